@@ -1,0 +1,1 @@
+"""Compile TOSA graphs to SPIR-V, validate them, and run them on Vulkan."""

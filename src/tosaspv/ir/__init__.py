@@ -1,0 +1,56 @@
+"""The graph representation. It knows no file format and no particular operator."""
+
+from tosaspv.ir.errors import (
+    NOWHERE,
+    DeviceError,
+    Fault,
+    FileError,
+    FormatError,
+    GraphError,
+    InputError,
+    Location,
+    ToolError,
+    TosaError,
+    UnsupportedError,
+)
+from tosaspv.ir.graph import Constant, Graph, Input, Node, Op, Origin, Result, Value
+from tosaspv.ir.types import (
+    UNKNOWN,
+    Array,
+    DType,
+    Ints,
+    NanMode,
+    ResizeMode,
+    RoundingMode,
+    TensorType,
+)
+
+__all__ = [
+    "NOWHERE",
+    "UNKNOWN",
+    "Array",
+    "Constant",
+    "DType",
+    "DeviceError",
+    "Fault",
+    "FileError",
+    "FormatError",
+    "Graph",
+    "GraphError",
+    "Input",
+    "InputError",
+    "Ints",
+    "Location",
+    "NanMode",
+    "Node",
+    "Op",
+    "Origin",
+    "ResizeMode",
+    "Result",
+    "RoundingMode",
+    "TensorType",
+    "ToolError",
+    "TosaError",
+    "UnsupportedError",
+    "Value",
+]

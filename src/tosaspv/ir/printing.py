@@ -1,0 +1,51 @@
+"""Graphs as text, one line a node, for people and for tests."""
+
+import json
+import re
+
+import numpy as np
+
+from tosaspv.ir.graph import Constant, Graph, Value
+from tosaspv.ir.types import DType
+
+_MOST_ELEMENTS_SHOWN = 8
+
+
+def format_graph(graph: Graph) -> str:
+    names: dict[Value, str] = {value: f"%{quote(value.name)}" for value in graph.inputs}
+
+    def mention(value: Value) -> str:
+        return format_constant(value) if isinstance(value, Constant) else names[value]
+
+    inputs = ", ".join(f"{names[value]}: {value.type}" for value in graph.inputs)
+    lines = [f"graph {quote(graph.name)}({inputs}):"]
+    for node in graph.nodes:
+        for output in node.outputs:
+            names[output] = f"%{len(names) - len(graph.inputs)}"
+        results = ", ".join(f"{names[output]}: {output.type}" for output in node.outputs)
+        arguments = [mention(value) for value in node.inputs]
+        arguments += [f"{key}={format_attribute(value)}" for key, value in node.attributes.items()]
+        lines.append(f"  {results} = {node.op.name}({', '.join(arguments)})")
+    outputs = (f"{quote(name)}={mention(value)}" for name, value in graph.outputs.items())
+    lines.append(f"  return {', '.join(outputs)}")
+    return "\n".join(lines)
+
+
+def format_constant(constant: Constant) -> str:
+    data = constant.data
+    if data is not None and constant.dtype is DType.SHAPE:
+        return str(data.tolist())
+    if data is None or data.size > _MOST_ELEMENTS_SHOWN:
+        return f"{constant.type}{{...}}"
+    return f"{constant.type}{{{', '.join(str(element) for element in data.ravel())}}}"
+
+
+def format_attribute(value: object) -> str:
+    if isinstance(value, tuple) and not hasattr(value, "_fields"):
+        return f"[{', '.join(format_attribute(item) for item in value)}]"
+    return str(value.tolist() if isinstance(value, np.ndarray) else value)
+
+
+def quote(name: str) -> str:
+    """A user's name as it is when plain, else quoted so that it cannot pass for other text."""
+    return name if re.fullmatch(r"[A-Za-z_][\w.:/-]*", name, re.ASCII) else json.dumps(name)

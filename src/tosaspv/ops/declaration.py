@@ -1,0 +1,236 @@
+"""An operator is declared once, as a typed function under `@operator`.
+
+The function's parameters are the operands and attributes, named and ordered as in the
+specification. Its body checks the error conditions and returns the result types. The builder, the
+checker, the readers and the writers all work from the `Operator` that this makes.
+"""
+
+import contextlib
+import contextvars
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from tosaspv.ir import (
+    NOWHERE,
+    Array,
+    Constant,
+    DType,
+    Fault,
+    GraphError,
+    Location,
+    Node,
+    Op,
+    TensorType,
+    Value,
+)
+from tosaspv.ops.arguments import complete_arguments
+from tosaspv.ops.parameters import OPERAND_KINDS, ByName, Kind, parameters_of
+from tosaspv.ops.rows import Needs, Row, Rows
+from tosaspv.ops.rules import Undecided, Violation, require
+from tosaspv.ops.values import require_legal_type
+
+Declaration: TypeAlias = Callable[..., TensorType | tuple[TensorType, TensorType]]
+Limit: TypeAlias = tuple[str, float, str]
+"""What is limited, its value, and the field of `Level` that limits it."""
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPERATORS: dict[str, "Operator"] = {}
+"""The TOSA operators by name, such as "CONV2D"."""
+
+_location: contextvars.ContextVar[Location | None] = contextvars.ContextVar("at", default=None)
+
+
+class Operator(Op):
+    """A declared operator. Calling it checks the arguments and adds a node to a graph."""
+
+    def __init__(
+        self,
+        declaration: Declaration,
+        name: str,
+        rows: Rows | None,
+        *,
+        broadcasts: bool,
+        limits: Callable[..., Iterable[Limit]],
+        needs: Callable[..., Needs | None],
+        other_types: Callable[..., Mapping[str, DType]],
+    ) -> None:
+        self.name = name
+        self.__doc__ = declaration.__doc__
+        self.__wrapped__ = declaration
+        self.rows = rows
+        self.is_tosa = rows is not None
+        self.broadcasts = broadcasts
+        self.parameters = parameters_of(declaration)
+        self.operands = tuple(p for p in self.parameters if p.kind in OPERAND_KINDS)
+        self.attributes = tuple(p for p in self.parameters if p.kind not in OPERAND_KINDS)
+        self.result_count = 1 if declaration.__annotations__["return"] is TensorType else 2
+        self.limits = ByName(limits)
+        self.needs = ByName(needs)
+        self.other_types = ByName(other_types)
+        self._reference: ByName[Any] | None = None
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        caller = sys._getframe(1)
+        location = _location.get() or Location(caller.f_code.co_filename, caller.f_lineno)
+        with self.refusing_at(location):
+            inputs, attributes = complete_arguments(self, arguments, keywords)
+        outputs = self.build(inputs, attributes, location).outputs
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def build(
+        self,
+        inputs: Sequence[Value],
+        attributes: Mapping[str, Any],
+        location: Location = NOWHERE,
+        names: Sequence[str] = (),
+    ) -> Node:
+        """A checked node with inferred types, from all its operands and attributes."""
+        with self.refusing_at(location):
+            arguments = self.bind(inputs, attributes)
+            self.check_operands(arguments)
+            self.find_row(arguments)
+            types = self.infer(arguments)
+        return Node(self, inputs, attributes, types, location, names)
+
+    def bind(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """Operands (or their arrays) and attributes, by name."""
+        names = [parameter.name for parameter in self.operands]
+        if self.operands and self.operands[-1].kind is Kind.TENSORS:
+            inputs = (*inputs[: len(names) - 1], tuple(inputs[len(names) - 1 :]))
+        if len(inputs) != len(names):
+            statement = f"there must be {len(names)} operands ({', '.join(names)})"
+            require(False, "operand-count", statement, operands=len(inputs))
+        return dict(zip(names, inputs, strict=True), **attributes)
+
+    def check_operands(self, arguments: Mapping[str, Any]) -> None:
+        """Each operand must be the kind of value that its parameter takes."""
+        if not self.is_tosa:
+            return
+        for name, kind, _ in self.operands:
+            for value in arguments[name] if kind is Kind.TENSORS else (arguments[name],):
+                require_legal_type(value.type, name)
+                if (value.dtype is DType.SHAPE) != (kind is Kind.SHAPE):
+                    wanted = "a shape" if kind is Kind.SHAPE else "a tensor"
+                    require(False, "type", f"{name} must be {wanted}", **{name: value.type})
+                if kind in (Kind.CONSTANT, Kind.SHAPE) and not isinstance(value, Constant):
+                    source = f"a result of {value.producer.op.name}" if value.producer else "an input"
+                    require(False, "constant", f"{name} must be a constant", **{name: source})
+
+    def row_types(self, arguments: Mapping[str, Any]) -> dict[str, DType]:
+        """The element types among `arguments` that choose the row."""
+        types = {}
+        for name, kind, _ in self.parameters:
+            argument = arguments.get(name)
+            if kind is Kind.TENSORS and argument:
+                argument = argument[0]
+            column = "output" if kind is Kind.RESULT_TYPE else name
+            if self.rows and column in self.rows.names and isinstance(argument, Value | DType):
+                types[column] = argument.dtype if isinstance(argument, Value) else argument
+        return types
+
+    def find_row(self, arguments: Mapping[str, Any]) -> Row | None:
+        """The row for these arguments, or None for an operation outside TOSA."""
+        if self.rows is None:
+            return None
+        types = self.row_types(arguments)
+        row = self.rows.find(types)
+        if row is None:
+            require(False, "type", f"the types must match a row ({self.rows})", **types)
+        return row
+
+    def infer(self, arguments: Mapping[str, Any]) -> tuple[TensorType, ...]:
+        result = self.__wrapped__(**arguments)
+        types = (result,) if isinstance(result, TensorType) else result
+        for type in types if self.is_tosa else ():
+            require_legal_type(type, "the result")
+        return types
+
+    def reference(self, function: F) -> F:
+        """Register the numpy reference.
+
+        It names what it needs among the operands (as arrays), the attributes, and `output`, the
+        result's type. What it returns is converted to that type.
+        """
+        self._reference = ByName(function)
+        return function
+
+    def evaluate(self, node: Node, arrays: Sequence[Array]) -> tuple[Array, ...]:
+        """Run the reference. Data that breaks a rule raises `GraphError`."""
+        with self.refusing_at(node.location), np.errstate(all="ignore"):
+            if self._reference is None:
+                raise Violation("unsupported", "this operation runs only once folded into TOSA")
+            arguments = self.bind(arrays, node.attributes)
+            results = self._reference(arguments | {"output": node.output.type})
+            results = results if self.result_count > 1 else (results,)
+            return tuple(
+                np.asarray(result).astype(output.dtype.numpy, copy=False)
+                for result, output in zip(results, node.outputs, strict=True)
+            )
+
+    @contextlib.contextmanager
+    def refusing_at(self, location: Location) -> Iterator[None]:
+        try:
+            yield
+        except Violation as broken:
+            raise GraphError(Fault(broken.rule, broken.message, self.name, location)) from None
+        except Undecided:
+            message = "the data of a shape operand is missing"
+            raise GraphError(Fault("constant", message, self.name, location)) from None
+
+
+def operator(
+    rows: Rows | None,
+    *,
+    name: str = "",
+    broadcasts: bool = False,
+    limits: Callable[..., Iterable[Limit]] = lambda: (),
+    needs: Callable[..., Needs | None] = lambda: None,
+    other_types: Callable[..., Mapping[str, DType]] = lambda: {},
+) -> Callable[[Declaration], Operator]:
+    """Declare an operator. Without `rows` it is outside TOSA, and must fold away.
+
+    The three functions name the arguments that they need. `limits` gives what a level bounds,
+    `needs` an extension that an attribute calls for, and `other_types` the types that plain numbers
+    take in operands outside the rows.
+    """
+
+    def declare(declaration: Declaration) -> Operator:
+        declared = Operator(
+            declaration,
+            name or declaration.__name__.rstrip("_").upper(),
+            rows,
+            broadcasts=broadcasts,
+            limits=limits,
+            needs=needs,
+            other_types=other_types,
+        )
+        if declared.is_tosa:
+            OPERATORS[declared.name] = declared
+        return declared
+
+    return declare
+
+
+def operator_of(node: Node) -> Operator:
+    return cast(Operator, node.op)
+
+
+def arguments_of(node: Node) -> dict[str, Any]:
+    """A node's operands and attributes, by name."""
+    return operator_of(node).bind(node.inputs, node.attributes)
+
+
+@contextlib.contextmanager
+def located_at(location: Location) -> Iterator[None]:
+    """Give the nodes built in this block a source location, in place of the calling line."""
+    token = _location.set(location)
+    try:
+        yield
+    finally:
+        _location.reset(token)
