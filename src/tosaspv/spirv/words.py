@@ -1,0 +1,40 @@
+"""Literals as 32-bit words, and back."""
+
+import struct
+from array import array
+from collections.abc import Sequence
+
+WORD_MASK = 0xFFFFFFFF
+MAX_INSTRUCTION_WORDS = 0xFFFF
+
+
+def words_to_bytes(words: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def string_words(text: str) -> tuple[int, ...]:
+    """UTF-8 with a closing zero, padded to whole words."""
+    encoded = text.encode(errors="replace").replace(b"\0", b"?")
+    count = len(encoded) // 4 + 1
+    return struct.unpack(f"<{count}I", encoded.ljust(4 * count, b"\0"))
+
+
+def split_string(words: "array[int]") -> "tuple[str, array[int]]":
+    """The string that `words` begin with, and the words after it."""
+    encoded = words_to_bytes(words).partition(b"\0")[0]
+    return encoded.decode(errors="replace"), words[len(encoded) // 4 + 1 :]
+
+
+def integer_words(value: int, bits: int, signed: bool = False) -> tuple[int, ...]:
+    """`value` wrapped to `bits`. Only a signed type fills the rest of its word with the sign."""
+    value &= (1 << bits) - 1
+    if bits == 64:
+        return value & WORD_MASK, value >> 32
+    if signed and value >> (bits - 1):
+        value |= WORD_MASK >> bits << bits
+    return (value,)
+
+
+def float_bits(value: float, bits: int) -> int:
+    """The IEEE 754 encoding of `value`."""
+    return int.from_bytes(struct.pack({16: "<e", 32: "<f", 64: "<d"}[bits], value), "little")
