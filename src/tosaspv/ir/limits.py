@@ -8,3 +8,12 @@ MAX_TENSOR_BYTES = 2**32
 
 MAX_NESTING = 64
 """The deepest nesting of brackets, regions or composite constants in a file."""
+
+MAX_SHARING = 64
+"""How many times its own size a file may describe, by referring to the same content repeatedly."""
+
+MAX_REWRITES_PER_NODE = 1000
+"""Folding gives up after this many rewrites a node, on average: its rules must be going round."""
+
+MAX_FOLD_PASSES = 16
+"""Folding stops after this many passes over a graph. Networks settle in two or three."""
