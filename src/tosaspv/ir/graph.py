@@ -160,7 +160,7 @@ class Graph:
         inputs: Sequence[Value],
         outputs: Value | Sequence[Value] | Mapping[str, Value],
         name: str = "main",
-        origin: Origin = Origin(),  # noqa: B008 (it is frozen)
+        origin: Origin = Origin(),
     ) -> None:
         if isinstance(outputs, Value):
             outputs = [outputs]

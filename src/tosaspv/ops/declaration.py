@@ -119,7 +119,9 @@ class Operator(Op):
                     wanted = "a shape" if kind is Kind.SHAPE else "a tensor"
                     require(False, "type", f"{name} must be {wanted}", **{name: value.type})
                 if kind in (Kind.CONSTANT, Kind.SHAPE) and not isinstance(value, Constant):
-                    source = f"a result of {value.producer.op.name}" if value.producer else "an input"
+                    source = (
+                        f"a result of {value.producer.op.name}" if value.producer else "an input"
+                    )
                     require(False, "constant", f"{name} must be a constant", **{name: source})
 
     def row_types(self, arguments: Mapping[str, Any]) -> dict[str, DType]:

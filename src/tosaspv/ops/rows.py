@@ -52,7 +52,9 @@ class Rows:
     def __init__(self, columns: str, rows: Mapping[Needs, str]) -> None:
         self.columns = tuple(tuple(column.split()) for column in columns.split("|"))
         self._rows = tuple(
-            Row(self._by_name(row), needs) for needs, text in rows.items() for row in text.split(",")
+            Row(self._by_name(row), needs)
+            for needs, text in rows.items()
+            for row in text.split(",")
         )
         self.names = frozenset(name for column in self.columns for name in column)
 

@@ -1,0 +1,1 @@
+"""The TOSA operators, one module a family. Each declaration has its reference beside it."""

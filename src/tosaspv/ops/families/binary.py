@@ -1,0 +1,278 @@
+"""Elementwise operators of several tensors, which broadcast dimensions of size 1."""
+
+import numpy as np
+
+from tosaspv.ir import Array, DType, Ints, NanMode, TensorType, Value
+from tosaspv.ops.declaration import operator
+from tosaspv.ops.numerics import checked, greater_of, lesser_of, widened
+from tosaspv.ops.parameters import ZERO, ConstantOperand
+from tosaspv.ops.rows import BF16, EITHER, FLOATS, FP, INT, INTEGERS, Rows
+from tosaspv.ops.rules import require, require_all, require_single, require_within, without_repeats
+
+_SAME = "input1 input2 output"
+_arithmetic = operator(Rows(_SAME, {EITHER: "i32", **FLOATS}), broadcasts=True)
+_ordering = operator(Rows(_SAME, {INT: "i32", **FLOATS}), broadcasts=True)
+_bitwise = operator(Rows(_SAME, INTEGERS), broadcasts=True)
+_logical = operator(Rows(_SAME, {EITHER: "bool"}), broadcasts=True)
+_logical_shift = operator(Rows(_SAME, {EITHER: "i8, i16, i32"}), broadcasts=True)
+_comparison = operator(
+    Rows("input1 input2 | output", {INT: "i32 bool", FP: "f16 bool, f32 bool", BF16: "bf16 bool"}),
+    broadcasts=True,
+)
+
+
+def broadcast_shape(*operands: Value) -> Ints:
+    shapes = tuple(operand.shape for operand in operands)
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    same_rank = len({len(shape) for shape in shapes}) == 1
+    require(same_rank, "rank", "the operands must have one rank", shapes=shapes)
+    fits = all(len({*sizes} - {1}) <= 1 for sizes in zip(*shapes, strict=True))
+    require(fits, "broadcast", "sizes must be equal, or 1, in each dimension", shapes=shapes)
+    return tuple(max(sizes) for sizes in zip(*shapes, strict=True))
+
+
+def _broadcast(input1: Value, input2: Value) -> TensorType:
+    return TensorType(input1.dtype, broadcast_shape(input1, input2))
+
+
+@_arithmetic
+def add(input1: Value, input2: Value) -> TensorType:
+    """The sum."""
+    return _broadcast(input1, input2)
+
+
+@_arithmetic
+def sub(input1: Value, input2: Value) -> TensorType:
+    """The difference."""
+    return _broadcast(input1, input2)
+
+
+add.reference(
+    lambda input1, input2, output: checked(widened(input1) + widened(input2), output.dtype)
+)
+sub.reference(
+    lambda input1, input2, output: checked(widened(input1) - widened(input2), output.dtype)
+)
+
+
+@operator(
+    Rows(
+        "input1 input2 | output",
+        {INT: "i8 i32, i16 i32", EITHER: "i32 i32", FP: "f16 f16, f32 f32", BF16: "bf16 bf16"},
+    ),
+    broadcasts=True,
+    other_types=lambda: {"shift": DType.INT8},
+)
+def mul(input1: Value, input2: Value, shift: ConstantOperand = ZERO) -> TensorType:
+    """The product, as i32 for integers. For i32, `shift` rounds that many low bits away."""
+    require(shift.dtype is DType.INT8, "type", "shift must be i8", shift=shift.type)
+    require_single(shift=shift)
+    if shift.known is not None:
+        most = 63 if input1.dtype is DType.INT32 else 0
+        require_within(shift.known, 0, most, "shift", f"the shift of a product of {input1.dtype}")
+    dtype = DType.INT32 if input1.dtype.is_integer else input1.dtype
+    return TensorType(dtype, broadcast_shape(input1, input2))
+
+
+@mul.reference
+def _mul(input1: Array, input2: Array, shift: Array) -> Array:
+    product: Array = widened(input1) * widened(input2)
+    if shift[0] == 0:
+        return product
+    # Halving last keeps the rounding term from overflowing 64 bits.
+    return checked(((product >> int(shift[0]) - 1) + 1) >> 1, DType.INT32)
+
+
+def _require_divisors(divisors: Array) -> None:
+    require_all(divisors != 0, "division-by-zero", "a divisor must not be 0", input2=divisors)
+
+
+@operator(Rows(_SAME, {EITHER: "i32"}), broadcasts=True)
+def intdiv(input1: Value, input2: Value) -> TensorType:
+    """The quotient, rounded toward zero."""
+    if input2.known is not None:
+        _require_divisors(without_repeats(input2.known))
+    return _broadcast(input1, input2)
+
+
+@intdiv.reference
+def _intdiv(input1: Array, input2: Array) -> Array:
+    _require_divisors(input2)
+    dividend = widened(input1)
+    return checked((dividend - np.fmod(dividend, input2)) // input2, DType.INT32)
+
+
+def _require_base(base: Array) -> None:
+    statement = "the base must be finite, and not negative"
+    require_all(np.isfinite(base) & (base >= 0), "domain", statement, input1=base)
+
+
+def _require_exponent(exponent: Array) -> None:
+    require_all(np.isfinite(exponent), "domain", "the exponent must be finite", input2=exponent)
+
+
+@operator(Rows(_SAME, FLOATS), broadcasts=True)
+def pow(input1: Value, input2: Value) -> TensorType:
+    """`input1`, which must not be negative, to the power `input2`."""
+    if input1.known is not None:
+        _require_base(widened(without_repeats(input1.known)))
+    if input2.known is not None:
+        _require_exponent(widened(without_repeats(input2.known)))
+    return _broadcast(input1, input2)
+
+
+@pow.reference
+def _pow(input1: Array, input2: Array) -> Array:
+    base, exponent = input1.astype(np.float64), input2.astype(np.float64)
+    _require_base(base)
+    _require_exponent(exponent)
+    statement = "the exponent of 0 must be positive"
+    require_all((base > 0) | (exponent > 0), "domain", statement, input1=base, input2=exponent)
+    return np.asarray(base**exponent)
+
+
+@_ordering
+def maximum(input1: Value, input2: Value, nan_mode: NanMode = NanMode.PROPAGATE) -> TensorType:
+    """The greater of the two."""
+    return _broadcast(input1, input2)
+
+
+@_ordering
+def minimum(input1: Value, input2: Value, nan_mode: NanMode = NanMode.PROPAGATE) -> TensorType:
+    """The lesser of the two."""
+    return _broadcast(input1, input2)
+
+
+@maximum.reference
+def _maximum(input1: Array, input2: Array, nan_mode: NanMode) -> Array:
+    return np.asarray(greater_of(nan_mode)(widened(input1), widened(input2)))
+
+
+@minimum.reference
+def _minimum(input1: Array, input2: Array, nan_mode: NanMode) -> Array:
+    return np.asarray(lesser_of(nan_mode)(widened(input1), widened(input2)))
+
+
+def _amounts(amounts: Array) -> Array:
+    require_within(amounts, 0, 8 * amounts.itemsize - 1, "shift", "a shift")
+    return amounts
+
+
+def _shifted(input1: Value, input2: Value) -> TensorType:
+    if input2.known is not None:
+        _amounts(without_repeats(input2.known))
+    return _broadcast(input1, input2)
+
+
+@_bitwise
+def arithmetic_right_shift(input1: Value, input2: Value, round: bool = False) -> TensorType:
+    """Shift right, keeping the sign. With `round`, a half rounds up."""
+    return _shifted(input1, input2)
+
+
+@_logical_shift
+def logical_left_shift(input1: Value, input2: Value) -> TensorType:
+    """Shift left."""
+    return _shifted(input1, input2)
+
+
+@_logical_shift
+def logical_right_shift(input1: Value, input2: Value) -> TensorType:
+    """Shift right, filling with zeros."""
+    return _shifted(input1, input2)
+
+
+@arithmetic_right_shift.reference
+def _arithmetic_right_shift(input1: Array, input2: Array, round: bool) -> Array:
+    amounts = widened(_amounts(input2))
+    return np.asarray((widened(input1) + ((1 << amounts) >> 1 if round else 0)) >> amounts)
+
+
+@logical_right_shift.reference
+def _logical_right_shift(input1: Array, input2: Array) -> Array:
+    return np.asarray((widened(input1) & 256**input1.itemsize - 1) >> _amounts(input2))
+
+
+logical_left_shift.reference(lambda input1, input2: widened(input1) << _amounts(input2))
+
+
+@_bitwise
+def bitwise_and(input1: Value, input2: Value) -> TensorType:
+    """The bits set in both."""
+    return _broadcast(input1, input2)
+
+
+@_bitwise
+def bitwise_or(input1: Value, input2: Value) -> TensorType:
+    """The bits set in either."""
+    return _broadcast(input1, input2)
+
+
+@_bitwise
+def bitwise_xor(input1: Value, input2: Value) -> TensorType:
+    """The bits set in exactly one."""
+    return _broadcast(input1, input2)
+
+
+@_logical
+def logical_and(input1: Value, input2: Value) -> TensorType:
+    """True where both are."""
+    return _broadcast(input1, input2)
+
+
+@_logical
+def logical_or(input1: Value, input2: Value) -> TensorType:
+    """True where either is."""
+    return _broadcast(input1, input2)
+
+
+@_logical
+def logical_xor(input1: Value, input2: Value) -> TensorType:
+    """True where exactly one is."""
+    return _broadcast(input1, input2)
+
+
+bitwise_and.reference(lambda input1, input2: input1 & input2)
+bitwise_or.reference(lambda input1, input2: input1 | input2)
+bitwise_xor.reference(lambda input1, input2: input1 ^ input2)
+logical_and.reference(lambda input1, input2: np.logical_and(input1, input2))
+logical_or.reference(lambda input1, input2: np.logical_or(input1, input2))
+logical_xor.reference(lambda input1, input2: np.logical_xor(input1, input2))
+
+
+@_comparison
+def equal(input1: Value, input2: Value) -> TensorType:
+    """True where the two are equal. NaN equals nothing."""
+    return TensorType(DType.BOOL, broadcast_shape(input1, input2))
+
+
+@_comparison
+def greater(input1: Value, input2: Value) -> TensorType:
+    """True where `input1` is greater."""
+    return TensorType(DType.BOOL, broadcast_shape(input1, input2))
+
+
+@_comparison
+def greater_equal(input1: Value, input2: Value) -> TensorType:
+    """True where `input1` is greater or equal."""
+    return TensorType(DType.BOOL, broadcast_shape(input1, input2))
+
+
+equal.reference(lambda input1, input2: widened(input1) == widened(input2))
+greater.reference(lambda input1, input2: widened(input1) > widened(input2))
+greater_equal.reference(lambda input1, input2: widened(input1) >= widened(input2))
+
+
+@operator(
+    Rows("input2 input3 output", {EITHER: "bool", **INTEGERS, **FLOATS}),
+    broadcasts=True,
+    other_types=lambda: {"input1": DType.BOOL},
+)
+def select(input1: Value, input2: Value, input3: Value) -> TensorType:
+    """`input2` where `input1` is true, and `input3` elsewhere."""
+    require(input1.dtype is DType.BOOL, "type", "the condition must be bool", input1=input1.type)
+    return TensorType(input2.dtype, broadcast_shape(input1, input2, input3))
+
+
+select.reference(lambda input1, input2, input3: np.where(input1, input2, input3))

@@ -1,0 +1,181 @@
+"""CAST and RESCALE."""
+
+import numpy as np
+
+from tosaspv.ir import Array, DType, RoundingMode, TensorType, Value
+from tosaspv.ops.declaration import operator
+from tosaspv.ops.numerics import checked, is_float, to_float32_rounding_to_odd, widened
+from tosaspv.ops.parameters import ZERO, ConstantOperand, ResultType, derived
+from tosaspv.ops.rows import (
+    BF16,
+    BF16_E4M3,
+    BF16_E5M2,
+    DOUBLE_ROUND,
+    E4M3,
+    E5M2,
+    FP,
+    INEXACT_ROUND,
+    INT,
+    INT16,
+    Rows,
+)
+from tosaspv.ops.rules import require, require_all, require_single, require_within, without_repeats
+
+
+def _pairs(sources: str, results: str) -> str:
+    return ", ".join(f"{a} {b}" for a in sources.split() for b in results.split() if a != b)
+
+
+def _both_ways(these: str, those: str) -> str:
+    return f"{_pairs(these, those)}, {_pairs(those, these)}"
+
+
+@operator(
+    Rows(
+        "input | output",
+        {
+            INT: _pairs("bool i8 i16 i32", "bool i8 i16 i32"),
+            FP: _both_ways("i8 i16 i32", "f16 f32") + ", f16 f32, f32 f16",
+            BF16: _both_ways("bf16", "i8 i16 i32 f32"),
+            E4M3: _both_ways("fp8e4m3", "f16 f32"),
+            E5M2: _both_ways("fp8e5m2", "f16 f32"),
+            BF16_E4M3: _both_ways("bf16", "fp8e4m3"),
+            BF16_E5M2: _both_ways("bf16", "fp8e5m2"),
+        },
+    )
+)
+def cast(input: Value, out_type: ResultType) -> TensorType:
+    """Convert to `out_type`. A float rounds to even and saturates; a narrowed integer wraps."""
+    return TensorType(out_type, input.shape)
+
+
+@cast.reference
+def _cast(input: Array, out_type: DType) -> Array:
+    if is_float(input) and out_type.is_integer:
+        rounded = np.rint(input.astype(np.float64))
+        return np.asarray(np.clip(np.nan_to_num(rounded), *out_type.range))
+    if out_type is DType.BF16 and input.dtype == np.int32:
+        return to_float32_rounding_to_odd(input)
+    return widened(input) if is_float(input) else input
+
+
+def _zero_point(zero_point: Array, is_unsigned: bool) -> int:
+    return int(_as_unsigned(zero_point)[0] if is_unsigned else zero_point[0])
+
+
+def _as_unsigned(data: Array) -> Array:
+    return data.view(f"u{data.itemsize}")
+
+
+def _check_zero_point(name: str, zero_point: Value, is_unsigned: bool) -> None:
+    require_single(**{name: zero_point})
+    if zero_point.known is None or zero_point.dtype is DType.INT8:
+        return
+    value = _zero_point(zero_point.known, is_unsigned)
+    if is_unsigned and zero_point.dtype is DType.INT16:
+        statement = f"{name} must be 0 or 32768 for unsigned i16"
+        require(value in (0, 32768), "zero-point", statement, **{name: value})
+    else:
+        statement = f"{name} must be 0 for {zero_point.dtype}"
+        require(value == 0, "zero-point", statement, **{name: value})
+
+
+def _check_scale(multiplier: Value, shift: Value, scale32: bool, channels: int) -> None:
+    wanted = DType.INT32 if scale32 else DType.INT16
+    statement = f"multiplier must be {wanted} when scale32 is {scale32}"
+    require(multiplier.dtype is wanted, "type", statement, multiplier=multiplier.type)
+    require(shift.dtype is DType.INT8, "type", "shift must be i8", shift=shift.type)
+    statement = f"multiplier and shift must have shape [{channels}]"
+    fits = multiplier.shape == shift.shape == (channels,)
+    require(fits, "operand-shape", statement, multiplier=multiplier.type, shift=shift.type)
+    if multiplier.known is not None:
+        multipliers = without_repeats(multiplier.known)
+        require_within(multipliers, 0, wanted.range[1], "multiplier", "a multiplier")
+    if shift.known is not None:
+        require_within(without_repeats(shift.known), 2, 62, "shift", "a shift")
+
+
+@operator(
+    Rows(
+        "input input_zp | output output_zp",
+        {
+            INT: _pairs("i8 i16 i32", "i8 i16 i32") + ", i8 i8, i16 i16, i32 i32",
+            INT16: _pairs("i48", "i8 i16 i32"),
+        },
+    ),
+    needs=lambda rounding_mode: {
+        RoundingMode.DOUBLE_ROUND: DOUBLE_ROUND,
+        RoundingMode.INEXACT_ROUND: INEXACT_ROUND,
+    }.get(rounding_mode),
+    other_types=lambda input, scale32: {
+        "multiplier": DType.INT32 if scale32 and input.dtype is not DType.INT48 else DType.INT16,
+        "shift": DType.INT8,
+    },
+)
+def rescale(
+    input: Value,
+    multiplier: ConstantOperand,
+    shift: ConstantOperand,
+    input_zp: ConstantOperand = ZERO,
+    output_zp: ConstantOperand = ZERO,
+    *,
+    scale32: bool = derived(lambda multiplier: multiplier.dtype is DType.INT32),
+    rounding_mode: RoundingMode = RoundingMode.SINGLE_ROUND,
+    per_channel: bool = derived(lambda multiplier: multiplier.type.size > 1),
+    input_unsigned: bool = False,
+    output_unsigned: bool = False,
+    out_type: ResultType,
+) -> TensorType:
+    """`(input - input_zp) * multiplier / 2**shift + output_zp`, rounded and saturated.
+
+    `multiplier` and `shift` have one element, or one for each channel of the last dimension.
+    """
+    _check_zero_point("input_zp", input_zp, input_unsigned)
+    _check_zero_point("output_zp", output_zp, output_unsigned)
+    is_i48 = input.dtype is DType.INT48
+    require(not (scale32 and is_i48), "scale32", "i48 must not use scale32", input=input.type)
+    is_double = rounding_mode is RoundingMode.DOUBLE_ROUND
+    require(scale32 or not is_double, "rounding", "DOUBLE_ROUND needs scale32", scale32=scale32)
+    found = {"input_unsigned": input_unsigned, "output_unsigned": output_unsigned}
+    require(not all(found.values()), "unsigned", "only one side may be unsigned", **found)
+    is_narrow = max(input.dtype.bits, out_type.bits) <= 16
+    statement = "an unsigned side needs i8 or i16 on both sides"
+    types = {"input": input.dtype, "output": out_type}
+    require(is_narrow or not any(found.values()), "unsigned", statement, **types, **found)
+    statement = "per_channel needs an input of rank 1 or more"
+    require(input.rank or not per_channel, "rank", statement, input=input.type)
+    _check_scale(multiplier, shift, scale32, input.shape[-1] if per_channel else 1)
+    return TensorType(out_type, input.shape)
+
+
+@rescale.reference
+def _rescale(
+    input: Array,
+    multiplier: Array,
+    shift: Array,
+    input_zp: Array,
+    output_zp: Array,
+    scale32: bool,
+    rounding_mode: RoundingMode,
+    input_unsigned: bool,
+    output_unsigned: bool,
+    output: TensorType,
+) -> Array:
+    value = np.atleast_1d(_as_unsigned(input) if input_unsigned else input).astype(np.int64)
+    value -= _zero_point(input_zp, input_unsigned)
+    shifts = widened(shift)
+    half = 1 << shifts - 1
+    if scale32 and max(-value.min(), value.max()) >= half.min():
+        statement = "a value must lie within 2**(shift - 1) of zero"
+        require_all(
+            (value >= -half) & (value < half), "overflow", statement, value=value, shift=shift
+        )
+    if rounding_mode is RoundingMode.DOUBLE_ROUND:
+        half = half + np.where(value >= 0, 1, -1) * np.where(shifts > 31, 1 << 30, 0)
+    value *= multiplier
+    value += half
+    value >>= shifts
+    checked(value, DType.INT32)
+    value += _zero_point(output_zp, output_unsigned)
+    low, high = (0, 2**output.dtype.bits - 1) if output_unsigned else output.dtype.range
+    return np.asarray(np.clip(value, low, high, out=value)).reshape(output.shape)

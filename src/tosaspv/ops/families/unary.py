@@ -1,0 +1,204 @@
+"""Elementwise operators of one tensor, activations included."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tosaspv.ir import Array, DType, NanMode, TensorType, Value
+from tosaspv.ops.declaration import operator
+from tosaspv.ops.numerics import checked, greater_of, is_float, lesser_of, widened
+from tosaspv.ops.parameters import ZERO, ConstantOperand, Scalar, derived
+from tosaspv.ops.rows import EITHER, FLOATS, INT, INT16, INTEGERS, Rows
+from tosaspv.ops.rules import require, require_all, require_rank, require_zero_points
+
+_ACTIVATION = Rows("input output", FLOATS)
+_FLOAT = Rows("input1 output", FLOATS)
+
+
+def _extremes(dtype: DType) -> tuple[float, float]:
+    return (-math.inf, math.inf) if dtype.is_float else dtype.range
+
+
+@operator(Rows("input output", {INT: "i8", INT16: "i16", **FLOATS}))
+def clamp(
+    input: Value,
+    min_val: Scalar = derived(lambda input: _extremes(input.dtype)[0]),
+    max_val: Scalar = derived(lambda input: _extremes(input.dtype)[1]),
+    nan_mode: NanMode = NanMode.PROPAGATE,
+) -> TensorType:
+    """Limit `input` to a range, open at an end not given. An ignored NaN becomes `min_val`."""
+    found = {"min_val": min_val, "max_val": max_val}
+    is_nan = math.isnan(min_val) or math.isnan(max_val)
+    require(not is_nan, "nan-bound", "the bounds must not be NaN", **found)
+    require(min_val <= max_val, "bounds", "min_val must not exceed max_val", **found)
+    return input.type
+
+
+@clamp.reference
+def _clamp(input: Array, min_val: float, max_val: float, nan_mode: NanMode) -> Array:
+    values = widened(input) if is_float(input) else input
+    return np.asarray(lesser_of(nan_mode)(greater_of(nan_mode)(values, min_val), max_val))
+
+
+@operator(_ACTIVATION)
+def erf(input: Value) -> TensorType:
+    """The Gauss error function."""
+    return input.type
+
+
+_ERF_SATURATES = 4.5  # Beyond this, erf is 1 to well within float32's precision.
+
+
+@functools.cache
+def _erf_over_x() -> Callable[[Array], Array]:
+    """numpy has no erf, so fit a series to the standard library's, good to 12 digits."""
+    ratio = np.vectorize(lambda x: math.erf(x) / x)
+    series = np.polynomial.Chebyshev.interpolate(ratio, 30, (0, _ERF_SATURATES))
+    return lambda x: np.asarray(series(x))
+
+
+@erf.reference
+def _erf(input: Array) -> Array:
+    x = np.clip(input.astype(np.float64), -_ERF_SATURATES, _ERF_SATURATES)
+    return np.asarray(x * _erf_over_x()(np.abs(x)))
+
+
+@operator(_ACTIVATION)
+def sigmoid(input: Value) -> TensorType:
+    """1 / (1 + exp(-x))."""
+    return input.type
+
+
+@operator(_ACTIVATION)
+def tanh(input: Value) -> TensorType:
+    """The hyperbolic tangent."""
+    return input.type
+
+
+@operator(Rows("input1 output", {INT: "i32", **FLOATS}))
+def abs(input1: Value) -> TensorType:
+    """The absolute value."""
+    return input1.type
+
+
+@operator(Rows("input1 output", INTEGERS))
+def bitwise_not(input1: Value) -> TensorType:
+    """Invert every bit."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def ceil(input1: Value) -> TensorType:
+    """Round up."""
+    return input1.type
+
+
+@operator(Rows("input1 output", {INT: "i32"}))
+def clz(input1: Value) -> TensorType:
+    """The number of leading zero bits."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def cos(input1: Value) -> TensorType:
+    """The cosine, of radians."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def exp(input1: Value) -> TensorType:
+    """e to the power of the input."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def floor(input1: Value) -> TensorType:
+    """Round down."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def log(input1: Value) -> TensorType:
+    """The natural logarithm."""
+    return input1.type
+
+
+@operator(Rows("input1 output", {EITHER: "bool"}))
+def logical_not(input1: Value) -> TensorType:
+    """True where the input is false."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def reciprocal(input1: Value) -> TensorType:
+    """1 / x."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def rsqrt(input1: Value) -> TensorType:
+    """1 / sqrt(x)."""
+    return input1.type
+
+
+@operator(_FLOAT)
+def sin(input1: Value) -> TensorType:
+    """The sine, of radians."""
+    return input1.type
+
+
+sigmoid.reference(lambda input: 1 / (1 + np.exp(-input.astype(np.float64))))
+tanh.reference(lambda input: np.tanh(input.astype(np.float64)))
+abs.reference(lambda input1, output: checked(np.abs(widened(input1)), output.dtype))
+bitwise_not.reference(lambda input1: ~input1)
+ceil.reference(lambda input1: np.ceil(widened(input1)))
+clz.reference(lambda input1: np.where(input1 < 0, 0, 32 - np.frexp(input1)[1]))
+cos.reference(lambda input1: np.cos(input1.astype(np.float64)))
+exp.reference(lambda input1: np.exp(input1.astype(np.float64)))
+floor.reference(lambda input1: np.floor(widened(input1)))
+log.reference(lambda input1: np.log(input1.astype(np.float64)))
+logical_not.reference(lambda input1: np.logical_not(input1))
+reciprocal.reference(lambda input1: 1 / widened(input1))
+rsqrt.reference(lambda input1: 1 / np.sqrt(input1.astype(np.float64)))
+sin.reference(lambda input1: np.sin(input1.astype(np.float64)))
+
+
+@operator(Rows("input1 input1_zp output_zp output", {**INTEGERS, **FLOATS}))
+def negate(
+    input1: Value, input1_zp: ConstantOperand = ZERO, output_zp: ConstantOperand = ZERO
+) -> TensorType:
+    """Change the sign, about the zero points. i8 and i16 saturate."""
+    require_zero_points(input1_zp=input1_zp, output_zp=output_zp)
+    return input1.type
+
+
+@negate.reference
+def _negate(input1: Array, input1_zp: Array, output_zp: Array, output: TensorType) -> Array:
+    if output.dtype.is_float:
+        return -widened(input1)
+    negated = checked(int(input1_zp[0]) + int(output_zp[0]) - widened(input1), DType.INT32)
+    return np.asarray(np.clip(negated, *output.dtype.range))
+
+
+@operator(Rows("input1 table | output", {INT: "i8 i8", INT16: "i16 i32"}))
+def table(input1: Value, table: ConstantOperand) -> TensorType:
+    """Look i8 up among 256 entries, or interpolate i16 among 513 to a result with 7 fraction bits."""
+    entries, result = (256, DType.INT8) if input1.dtype is DType.INT8 else (513, DType.INT32)
+    require_rank(1, table=table)
+    statement = f"a table for {input1.dtype} must have {entries} entries"
+    require(table.shape == (entries,), "table-size", statement, table=table.type)
+    return TensorType(result, input1.shape)
+
+
+@table.reference
+def _table(input1: Array, table: Array) -> Array:
+    if input1.dtype == np.int8:
+        return np.asarray(table[widened(input1) + 128])
+    entry, fraction = np.divmod(widened(input1) + 32768, 128)
+    base = widened(table)[entry]
+    slope = table[entry + 1] - base
+    statement = "neighbouring entries must differ by no more than i16 holds"
+    require_all((slope >= -32768) & (slope <= 32767), "table-slope", statement, difference=slope)
+    return np.asarray((base << 7) + slope * fraction)

@@ -1,0 +1,47 @@
+"""Arithmetic that several references share."""
+
+from typing import Any
+
+import numpy as np
+
+from tosaspv.ir import Array, DType, NanMode
+from tosaspv.ops.rules import require_fits
+
+
+def is_float(data: Array) -> bool:
+    return data.dtype.kind not in "biu"
+
+
+def widened(data: Array) -> Array:
+    """int64, or float32, in which one operation on a narrower float rounds as it would there."""
+    return data.astype(np.float32 if is_float(data) else np.int64, copy=False)
+
+
+def checked(result: Array, dtype: DType) -> Array:
+    """TOSA leaves an integer overflow undefined, so the reference reports it."""
+    if dtype.is_integer:
+        require_fits(result, dtype)
+    return result
+
+
+def greater_of(nan_mode: NanMode) -> np.ufunc:
+    return np.maximum if nan_mode is NanMode.PROPAGATE else np.fmax
+
+
+def lesser_of(nan_mode: NanMode) -> np.ufunc:
+    return np.minimum if nan_mode is NanMode.PROPAGATE else np.fmin
+
+
+def to_float32_rounding_to_odd(data: Array) -> Array:
+    """Narrow to float32 so that rounding again, to a shorter float, is as good as rounding once."""
+    wide = data.astype(np.float64)
+    near = wide.astype(np.float32)
+    is_even_and_inexact = (near != wide) & (near.view(np.int32) & 1 == 0)
+    toward: Any = np.where(wide > near, np.inf, -np.inf).astype(np.float32)
+    return np.where(is_even_and_inexact, np.nextafter(near, toward), near)
+
+
+def reciprocal_scale(count: Array) -> tuple[Array, Array]:
+    """The multiplier and shift with which an integer average divides by `count`."""
+    bits = np.frexp(count - 1)[1].astype(np.int64)
+    return ((2**30 + 1) << bits) // count, 30 + bits

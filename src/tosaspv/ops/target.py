@@ -1,0 +1,100 @@
+"""What a graph needs of a device, and what a device offers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tosaspv.ir import InputError
+from tosaspv.ops.rows import Needs
+
+PROFILES = ("PRO-INT", "PRO-FP")
+EXTENSIONS = (
+    "EXT-INT16",
+    "EXT-INT4",
+    "EXT-BF16",
+    "EXT-FP8E4M3",
+    "EXT-FP8E5M2",
+    "EXT-FFT",
+    "EXT-DOUBLEROUND",
+    "EXT-INEXACTROUND",
+)
+
+
+class Level(NamedTuple):
+    name: str
+    max_rank: int
+    max_kernel: int
+    max_stride: int
+    max_scale: int
+    max_log2_size: int
+    max_tensor_list_size: int
+
+
+LEVELS = {
+    "8K": Level("8K", 6, 8192, 8192, 256, 31, 64),
+    "none": Level("none", 32, 2**31 - 1, 2**31 - 1, 2048, 63, 256),
+}
+
+
+@dataclass(frozen=True, init=False)
+class Target:
+    """The subset of TOSA that a device supports. By default, all of it.
+
+    Names may be in any letter case, with or without `PRO-` and `EXT-`, as a list or one string
+    with commas.
+    """
+
+    profiles: tuple[str, ...]
+    extensions: tuple[str, ...]
+    level: str
+    max_rank: int
+
+    def __init__(
+        self,
+        profiles: Iterable[str] = PROFILES,
+        extensions: Iterable[str] = EXTENSIONS,
+        level: str = "none",
+        max_rank: int | None = None,
+    ) -> None:
+        level = _spelled(level, "level", LEVELS)
+        highest = LEVELS[level].max_rank
+        if max_rank is not None and max_rank < 1:
+            raise InputError(f"the highest rank must be at least 1, not {max_rank}")
+        vars(self).update(
+            profiles=_chosen(profiles, "profile", PROFILES),
+            extensions=_chosen(extensions, "extension", EXTENSIONS),
+            level=level,
+            max_rank=min(max_rank or highest, highest),
+        )
+
+    def offers(self, needs: Needs) -> bool:
+        has_profile = any(profile in self.profiles for profile in needs.profiles)
+        return has_profile and all(extension in self.extensions for extension in needs.extensions)
+
+
+class Requirements(NamedTuple):
+    """The least that runs a graph. With no `profiles`, either one will do."""
+
+    profiles: tuple[str, ...]
+    extensions: tuple[str, ...]
+    level: str
+    max_rank: int
+
+    def __str__(self) -> str:
+        names = ", ".join((*(self.profiles or [" or ".join(PROFILES)]), *self.extensions))
+        return f"{names}; level {self.level}; rank {self.max_rank}"
+
+
+def _chosen(names: Iterable[str], what: str, known: tuple[str, ...]) -> tuple[str, ...]:
+    if isinstance(names, str):
+        names = names.replace(",", " ").split()
+    spelled = {_spelled(name, what, known) for name in names}
+    return tuple(name for name in known if name in spelled)
+
+
+def _spelled(name: str, what: str, known: Iterable[str]) -> str:
+    wanted = name.strip().upper().replace("_", "-")
+    for candidate in known:
+        if wanted in (candidate.upper(), candidate.upper().rpartition("-")[2]):
+            return candidate
+    raise InputError(f"{name!r} is not a TOSA {what}; use {', '.join(known)}")
