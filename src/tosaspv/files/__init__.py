@@ -1,0 +1,1 @@
+"""Loading, saving and validating files, whatever their format."""

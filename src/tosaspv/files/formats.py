@@ -1,0 +1,77 @@
+"""Telling a file's format from its content."""
+
+import enum
+import mmap
+import os
+from pathlib import Path
+
+from tosaspv.ir import FileError, FormatError, UnsupportedError
+
+_LEAST_MAPPED_BYTES = 2**20
+"""A smaller file is copied, so that its graph holds no descriptor and outlives any overwriting."""
+
+_TEXT_SAMPLE_BYTES = 256
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+_ROUTES = "see 'Getting a model to TOSA' in docs/models.md"
+_ONNX = f"this is an ONNX model. Convert it to TFLite or to TOSA MLIR first; {_ROUTES}"
+_PYTORCH = f"this is a PyTorch file. Export it with ExecuTorch or torch-mlir first; {_ROUTES}"
+_KERAS = f"this is a Keras or TensorFlow model. Convert it to TFLite first; {_ROUTES}"
+_FOREIGN_SUFFIXES = {
+    ".onnx": _ONNX,
+    **dict.fromkeys([".pt", ".pth", ".pt2", ".pte", ".ckpt", ".safetensors"], _PYTORCH),
+    **dict.fromkeys([".h5", ".keras", ".pb"], _KERAS),
+}
+
+
+class Format(enum.Enum):
+    """Each binary format, with the offset and the spellings of its signature."""
+
+    TOSA = 4, (b"TOSA",)
+    TFLITE = 4, (b"TFL3",)
+    MLIR_BYTECODE = 0, (b"ML\xefR",)
+    SPIRV = 0, (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
+    VGF = 0, (b"VGF1",)
+    MLIR = 0, ()
+
+
+def contents_of(path: Path) -> memoryview:
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size < _LEAST_MAPPED_BYTES:
+                return memoryview(file.read())
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except IsADirectoryError:
+        raise FileError(f"{path}: this is a folder; name the model file in it") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise FileError(f"{path}: cannot be read: {reason}") from None
+
+
+def format_of(path: Path, data: memoryview) -> Format:
+    if not data:
+        raise FormatError(f"{path}: the file is empty")
+    head = bytes(data[:_TEXT_SAMPLE_BYTES])
+    for format in Format:
+        offset, signatures = format.value
+        if head.startswith(signatures, offset) and not head.startswith(b"//"):
+            return format
+    if route := _FOREIGN_SUFFIXES.get(path.suffix.lower()) or _foreign_route(head):
+        raise UnsupportedError(f"{path}: {route}")
+    if head.startswith(b"version https://git-lfs"):
+        raise FormatError(f"{path}: this is a Git LFS pointer; fetch the model with `git lfs pull`")
+    is_text = head.startswith(_UTF16_MARKS) or b"\0" not in head
+    if is_text and path.suffix.lower() not in (".tosa", ".tflite", ".spv", ".vgf", ".mlirbc"):
+        return Format.MLIR
+    if is_text and any(word in data[:4096].tobytes() for word in (b"module", b"func.func")):
+        return Format.MLIR
+    known = "TOSA flatbuffer, MLIR, TFLite, SPIR-V or VGF"
+    raise FormatError(f"{path}: not a {known} file, or damaged in its first bytes")
+
+
+def _foreign_route(head: bytes) -> str | None:
+    if head.startswith(b"PK") and (b"data.pkl" in head or b"archive_format" in head):
+        return _PYTORCH
+    if head[:1] == b"\x08" and head[2:3] == b"\x12":  # Protobuf: ir_version, then producer_name.
+        return _ONNX
+    return None

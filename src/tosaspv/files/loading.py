@@ -1,0 +1,63 @@
+"""A file in any format to a graph. Each reader is imported when needed, for a quick start."""
+
+import logging
+import os
+from pathlib import Path
+
+from tosaspv.files.formats import Format, contents_of, format_of
+from tosaspv.importers.inputs import InputShapes, require_same_shapes
+from tosaspv.ir import Graph, InputError
+from tosaspv.ops.checker import require_valid
+
+_log = logging.getLogger("tosaspv")
+
+
+def load(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) -> Graph:
+    """Read and check a model: a TOSA flatbuffer, MLIR, TFLite, a SPIR-V graph module or a VGF.
+
+    `input_shapes` maps an input's name or position to its shape, and fixes unknown dimensions. An
+    unknown leading dimension is otherwise 1. Such choices are logged, and kept in `origin.notes`.
+    """
+    graphs = read(path, input_shapes)
+    graph = min(graphs, key=lambda graph: graph.name != "main")
+    if any(constant.data is None for constant in graph.constants):
+        from tosaspv.serializer import require_data
+
+        require_data(graph, Path(path))
+    require_valid(graph)
+    if len(graphs) > 1:
+        _log.warning("%s: has %d entry points; taking %r", path, len(graphs), graph.name)
+    for note in graph.origin.notes:
+        _log.warning("%s: %s", path, note)
+    return graph
+
+
+def read(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) -> list[Graph]:
+    """The graph of each entry point, unchecked. A module's constants may lack their data."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a model is loaded from a path, not from a {type(path).__name__}")
+    path = Path(path)
+    data = contents_of(path)
+    format = format_of(path, data)
+    if format not in (Format.SPIRV, Format.VGF):
+        return [_import(format, data, str(path), input_shapes)]
+    graphs = _deserialize(format, data, path)
+    for graph in graphs:
+        require_same_shapes(graph, input_shapes)
+    return graphs
+
+
+def _import(format: Format, data: memoryview, file: str, shapes: InputShapes | None) -> Graph:
+    from tosaspv.importers.flatbuffer import read_flatbuffer
+
+    return read_flatbuffer(data, file, shapes)
+
+
+def _deserialize(format: Format, data: memoryview, path: Path) -> list[Graph]:
+    if format is Format.VGF:
+        from tosaspv.serializer.vgf import read_vgf
+
+        return read_vgf(path, data)
+    from tosaspv.serializer import read_spv
+
+    return read_spv(path, data)

@@ -1,0 +1,1 @@
+"""Readers of the formats that model converters write: TOSA flatbuffers, MLIR and TFLite."""

@@ -1,0 +1,5 @@
+"""The TOSA flatbuffer format (`.tosa`)."""
+
+from tosaspv.importers.flatbuffer.reader import read_flatbuffer
+
+__all__ = ["read_flatbuffer"]

@@ -1,0 +1,54 @@
+"""An operator's attribute table, read by the kinds in the operator's declaration."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tosaspv.importers.building import stored_attributes
+from tosaspv.importers.elements import packed_size, unpack
+from tosaspv.importers.flatbuffer.schema import CHOICES, OPERATOR_NAMES, OperatorField
+from tosaspv.importers.flatbuffer.tables import Damage, Table
+from tosaspv.ir import DType, Location, TensorType, UnsupportedError
+from tosaspv.ops.parameters import Kind, Parameter
+
+
+def attributes_of(name: str, operator: Table, dtype: DType, location: Location) -> dict[str, Any]:
+    """`dtype` is the element type of the first operand, in which CLAMP stores its bounds."""
+    table = operator.table(OperatorField.ATTRIBUTE)
+    if name == "CAST" and table and table.byte(0):
+        raise UnsupportedError(f"{location}: CAST with input_unsigned is not in TOSA 1.0")
+    fields = _in_schema_order(stored_attributes(name))
+    if not fields:
+        return {}
+    if table is None or OPERATOR_NAMES.get(operator.byte(OperatorField.ATTRIBUTE_TYPE)) != name:
+        raise Damage(f"{location.place} is {name}, but does not have that operator's attributes")
+    return {
+        parameter.name: _attribute(table, field, parameter, dtype, location)
+        for field, parameter in enumerate(fields)
+    }
+
+
+def _in_schema_order(parameters: Sequence[Parameter]) -> list[Parameter]:
+    """The schema follows the specification's order, except that `acc_type` comes last."""
+    return sorted(parameters, key=lambda parameter: parameter.kind is Kind.ACC_TYPE)
+
+
+def _attribute(
+    table: Table, field: int, parameter: Parameter, dtype: DType, location: Location
+) -> object:
+    match parameter.kind:
+        case Kind.INT:
+            return table.int32(field)
+        case Kind.INTS:
+            return table.int32s(field)
+        case Kind.BOOL:
+            return bool(table.byte(field))
+        case Kind.SCALAR:
+            data, type = table.bytes(field), TensorType(dtype, ())
+            if len(data) < packed_size(type):
+                raise Damage(f"{parameter.name} of {location.place} is too short to be {dtype}")
+            element = unpack(data, type)
+            return float(element) if dtype.is_float else int(element)
+    code = table.int32(field)
+    if code not in CHOICES[parameter.kind]:
+        raise Damage(f"{parameter.name} of {location.place} has the unknown value {code}")
+    return CHOICES[parameter.kind][code]

@@ -1,0 +1,144 @@
+"""A TOSA flatbuffer to a graph."""
+
+import functools
+import graphlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tosaspv.importers.building import GraphBuilder, refusing, require_supported
+from tosaspv.importers.flatbuffer.attributes import attributes_of
+from tosaspv.importers.flatbuffer.schema import (
+    OPERATOR_NAMES,
+    BlockField,
+    GraphField,
+    OperatorField,
+    RegionField,
+    VersionField,
+)
+from tosaspv.importers.flatbuffer.tables import Buffer, Damage, Table
+from tosaspv.importers.flatbuffer.tensors import Tensor, tensors_of
+from tosaspv.importers.inputs import Declared, InputShapes
+from tosaspv.ir import DType, FormatError, Graph, Location, UnsupportedError, Value
+from tosaspv.ops.rules import require
+
+_CONSTANTS = ("CONST", "CONST_SHAPE")
+
+
+class _Operation(NamedTuple):
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    table: Table
+    location: Location
+
+
+def read_flatbuffer(data: memoryview, file: str, input_shapes: InputShapes | None = None) -> Graph:
+    """The graph of the region named "main", or else of the first. Its constants view `data`."""
+    try:
+        root = Buffer(data).table(0)
+        _require_version_1(root, file)
+        name, block = _entry_block(root)
+        reader = _BlockReader(block, file, input_shapes)
+        reread = functools.partial(read_flatbuffer, data, file)
+        return reader.builder.finish(name, reader.read_outputs(), Location(file), reread)
+    except Damage as damage:
+        raise FormatError(f"{file}: truncated or damaged TOSA flatbuffer: {damage}") from None
+
+
+def _require_version_1(root: Table, file: str) -> None:
+    """Any stamp from 1.0 on will do, as later schemas only add. Earlier ones number differently."""
+    version = root.table(GraphField.VERSION)
+    if version is None:
+        raise Damage("it has no version")
+    if version.int32(VersionField.MAJOR, default=-1) == 0:
+        stamp = f"0.{version.int32(VersionField.MINOR)}"
+        raise UnsupportedError(f"{file}: this is TOSA {stamp}; export the model for TOSA 1.0")
+
+
+def _entry_block(root: Table) -> tuple[str, Table]:
+    regions = root.tables(GraphField.REGIONS)
+    entry = min(regions, key=lambda table: table.string(RegionField.NAME) != "main", default=None)
+    block = next(entry.tables(RegionField.BLOCKS), None) if entry else None
+    if entry is None or block is None:
+        raise Damage("it holds no graph")
+    return entry.string(RegionField.NAME) or "main", block
+
+
+class _BlockReader:
+    def __init__(self, block: Table, file: str, input_shapes: InputShapes | None) -> None:
+        self._block = block
+        tables = enumerate(block.tables(BlockField.OPERATORS))
+        self._operations = [
+            _operation(table, Location(file, place=f"operator {index}")) for index, table in tables
+        ]
+        self._tensors = tensors_of(block, file)
+        inputs = [self._tensor(name) for name in block.strings(BlockField.INPUTS)]
+        self.builder = GraphBuilder([(each.name, each.type) for each in inputs], input_shapes)
+        self._values: dict[str, Value] = {}
+        self._define([tensor.name for tensor in inputs], self.builder.inputs)
+
+    def read_outputs(self) -> list[tuple[str, Declared, Value]]:
+        for operation in _in_dependency_order(self._operations):
+            self._define(operation.outputs, self._results(operation))
+        names = self._block.strings(BlockField.OUTPUTS)
+        return [(name, self._tensor(name).type, self._value(name)) for name in names]
+
+    def _results(self, operation: _Operation) -> Sequence[Value]:
+        name, inputs, outputs, table, location = operation
+        with refusing(name, location):
+            self._require_declared(inputs, "operand-count", "operand")
+            self._require_declared(outputs, "result-count", "result")
+            if name in _CONSTANTS:
+                require(not inputs, "operand-count", "a constant has no operands", operands=inputs)
+                require(len(outputs) == 1, "result-count", "there must be 1 result", names=outputs)
+                return [self._tensors[outputs[0]].constant()]
+        operands = [self._value(input) for input in inputs]
+        dtype = self._tensors[inputs[0]].type.dtype if inputs else DType.INT8
+        attributes = attributes_of(name, table, dtype, location)
+        results = [self._tensors[output].type for output in outputs]
+        return self.builder.apply(name, operands, attributes, results, location, outputs)
+
+    def _require_declared(self, names: Sequence[str], rule: str, role: str) -> None:
+        for name in names:
+            if name not in self._tensors:
+                require(False, rule, f"each {role} must be a declared tensor", name=repr(name))
+
+    def _tensor(self, name: str) -> Tensor:
+        if name not in self._tensors:
+            raise Damage(f"the graph's interface names {name!r}, which is not a tensor")
+        return self._tensors[name]
+
+    def _value(self, name: str) -> Value:
+        if name not in self._values:
+            if not self._tensors[name].data:
+                raise Damage(f"tensor {name!r} is used, but nothing produces it")
+            self._values[name] = self._tensors[name].constant()  # Its CONST is left out.
+        return self._values[name]
+
+    def _define(self, names: Sequence[str], values: Sequence[Value]) -> None:
+        for name, value in zip(names, values, strict=True):
+            if name in self._values:
+                raise Damage(f"tensor {name!r} is produced twice")
+            self._values[name] = value
+
+
+def _operation(table: Table, location: Location) -> _Operation:
+    code = table.int32(OperatorField.OP)
+    name = OPERATOR_NAMES.get(code, f"opcode {code}")
+    if name not in _CONSTANTS:
+        require_supported(name, location)
+    inputs, outputs = table.strings(OperatorField.INPUTS), table.strings(OperatorField.OUTPUTS)
+    return _Operation(name, inputs, outputs, table, location)
+
+
+def _in_dependency_order(operations: Sequence[_Operation]) -> list[_Operation]:
+    producers = {name: index for index, each in enumerate(operations) for name in each.outputs}
+    needs = {
+        index: [producers[name] for name in each.inputs if name in producers]
+        for index, each in enumerate(operations)
+    }
+    try:
+        return [operations[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError as cycle:
+        first = operations[cycle.args[1][0]]
+        raise Damage(f"{first.location.place}, {first.name}, is part of a cycle") from None

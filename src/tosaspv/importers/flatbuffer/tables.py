@@ -1,0 +1,123 @@
+"""Flatbuffer tables, read by field number, from bytes that may be damaged."""
+
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import flatbuffers
+from flatbuffers import number_types
+
+from tosaspv.ir import Ints
+from tosaspv.ir.limits import MAX_SHARING
+
+T = TypeVar("T")
+
+_WORD = 4
+
+
+class Damage(Exception):
+    """The bytes are not a flatbuffer of the expected schema."""
+
+
+class Buffer:
+    """A whole file.
+
+    Many offsets may point at the same bytes, so a small file can describe endless content. What is
+    read is therefore charged against a multiple of the file's size.
+    """
+
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+        self._allowance = MAX_SHARING * len(data)
+        self._strings: dict[int, str] = {}
+        self._whole = flatbuffers.Table(data, 0)
+
+    def span(self, start: int, length: int) -> memoryview:
+        if start + length > len(self.data):
+            raise Damage(f"{length} bytes at offset {start} run past the end of the file")
+        self._allowance -= length
+        if self._allowance < 0:
+            raise Damage(f"shared offsets make its content over {MAX_SHARING} times its size")
+        return self.data[start : start + length]
+
+    def table(self, pointer: int) -> "Table":
+        return Table(self, self._follow(pointer))
+
+    def vector(self, pointer: int, item_bytes: int) -> tuple[int, memoryview]:
+        """Where the items start, and their bytes."""
+        position = self._follow(pointer)
+        count = _within_file(self._whole.Get, number_types.UOffsetTFlags, position)
+        return position + _WORD, self.span(position + _WORD, count * item_bytes)
+
+    def string(self, pointer: int) -> str:
+        position = self._follow(pointer)
+        if position not in self._strings:
+            self._strings[position] = str(self.vector(pointer, 1)[1], "utf-8", "backslashreplace")
+        return self._strings[position]
+
+    def _follow(self, pointer: int) -> int:
+        return _within_file(self._whole.Indirect, pointer)
+
+
+class Table:
+    """A field that is absent reads as zero, or as empty."""
+
+    def __init__(self, buffer: Buffer, position: int) -> None:
+        self.buffer = buffer
+        self._table = _within_file(flatbuffers.Table, buffer.data, position)
+
+    def int32(self, field: int, default: int = 0) -> int:
+        return self._scalar(field, number_types.Int32Flags, default)
+
+    def uint64(self, field: int) -> int:
+        return self._scalar(field, number_types.Uint64Flags, 0)
+
+    def byte(self, field: int) -> int:
+        return self._scalar(field, number_types.Uint8Flags, 0)
+
+    def string(self, field: int) -> str:
+        pointer = self._position(field)
+        return self.buffer.string(pointer) if pointer else ""
+
+    def table(self, field: int) -> "Table | None":
+        pointer = self._position(field)
+        return self.buffer.table(pointer) if pointer else None
+
+    def bytes(self, field: int) -> memoryview:
+        return self._vector(field, 1)[1]
+
+    def int32s(self, field: int) -> Ints:
+        return tuple(self._vector(field, _WORD)[1].cast("i"))
+
+    def strings(self, field: int) -> list[str]:
+        return [self.buffer.string(pointer) for pointer in self._pointers(field)]
+
+    def tables(self, field: int) -> Iterator["Table"]:
+        return map(self.buffer.table, self._pointers(field))
+
+    def _position(self, field: int) -> int:
+        offset: int = _within_file(self._table.Offset, _slot(field))
+        return self._table.Pos + offset if offset else 0
+
+    def _scalar(self, field: int, flags: Any, default: int) -> int:
+        return int(_within_file(self._table.GetSlot, _slot(field), default, flags))
+
+    def _vector(self, field: int, item_bytes: int) -> tuple[int, memoryview]:
+        pointer = self._position(field)
+        return self.buffer.vector(pointer, item_bytes) if pointer else (0, memoryview(b""))
+
+    def _pointers(self, field: int) -> range:
+        start, items = self._vector(field, _WORD)
+        return range(start, start + len(items), _WORD)
+
+
+def _slot(field: int) -> int:
+    """A vtable holds two sizes, and then two bytes a field."""
+    return 4 + 2 * field
+
+
+def _within_file(read: Callable[..., T], *arguments: Any) -> T:
+    try:
+        return read(*arguments)
+    except (struct.error, TypeError):  # The library's ways to say that an offset is out of range.
+        raise Damage("an offset points outside the file") from None

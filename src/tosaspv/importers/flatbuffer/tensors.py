@@ -1,0 +1,77 @@
+"""The tensors and shapes that a block declares."""
+
+from typing import NamedTuple
+
+from tosaspv.importers.elements import packed_size, unpack
+from tosaspv.importers.flatbuffer.schema import (
+    DTYPES,
+    LATER_DTYPES,
+    BlockField,
+    ShapeField,
+    TensorField,
+)
+from tosaspv.importers.flatbuffer.tables import Damage, Table
+from tosaspv.importers.inputs import Declared
+from tosaspv.ir import UNKNOWN, Constant, DType, TensorType, UnsupportedError
+from tosaspv.ir.limits import MAX_RANK
+
+
+class Tensor(NamedTuple):
+    name: str
+    type: Declared
+    data: memoryview
+
+    def constant(self) -> Constant:
+        dtype, shape = self.type
+        if shape is None or UNKNOWN in shape:
+            raise Damage(f"constant {self.name!r} is {self.type}, but must have a known shape")
+        type = TensorType(dtype, shape)
+        if type.size == 0 and dtype is not DType.SHAPE:
+            raise Damage(f"constant {self.name!r} is {type}, which has no elements")
+        if len(self.data) < packed_size(type):
+            sizes = f"{packed_size(type)} bytes, but has {len(self.data)}"
+            raise Damage(f"constant {self.name!r} is {type} and needs {sizes}")
+        return Constant(type, unpack(self.data, type), self.name)
+
+
+def tensors_of(block: Table, file: str) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    declared = [_tensor(table, file) for table in block.tables(BlockField.TENSORS)]
+    declared += [_shape(table) for table in block.tables(BlockField.SHAPES)]
+    for tensor in declared:
+        if tensors.setdefault(tensor.name, tensor) is not tensor:
+            raise Damage(f"two tensors are named {tensor.name!r}")
+    return tensors
+
+
+def _tensor(table: Table, file: str) -> Tensor:
+    name = table.string(TensorField.NAME)
+    if table.byte(TensorField.VARIABLE):
+        reason = "TOSA.001000.1 has no instruction for variables"
+        raise UnsupportedError(f"{file}: VARIABLE {name!r} is not supported: {reason}")
+    code = table.int32(TensorField.TYPE)
+    if code in LATER_DTYPES or table.int32(TensorField.SCALE_TYPE):
+        kind = LATER_DTYPES.get(code, "block-scaled")
+        raise UnsupportedError(f"{file}: tensor {name!r} is {kind}, which is not in TOSA 1.0")
+    if code not in DTYPES:
+        raise Damage(f"tensor {name!r} has the unknown element type {code}")
+    shape = table.int32s(TensorField.SHAPE)
+    if len(shape) > MAX_RANK:
+        message = f"tensor {name!r} has rank {len(shape)}; the limit is {MAX_RANK}"
+        raise UnsupportedError(f"{file}: {message}")
+    # Writers mark an unknown dimension with different negative numbers.
+    shape = tuple(max(size, UNKNOWN) for size in shape)
+    type = Declared(DTYPES[code], None if table.byte(TensorField.IS_UNRANKED) else shape)
+    return Tensor(name, type, _data(table))
+
+
+def _data(table: Table) -> memoryview:
+    offset = table.uint64(TensorField.OFFSET)
+    if offset > 1:  # A model over 2 GB keeps its weights after the flatbuffer.
+        return table.buffer.span(offset, table.uint64(TensorField.SIZE))
+    return table.bytes(TensorField.DATA)
+
+
+def _shape(table: Table) -> Tensor:
+    type = Declared(DType.SHAPE, (max(table.int32(ShapeField.RANK), UNKNOWN),))
+    return Tensor(table.string(ShapeField.NAME), type, table.bytes(ShapeField.DATA))
