@@ -1,0 +1,101 @@
+"""Recording commands, running them, and freeing what they use only once they have ended."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tosaspv.runtime.vulkan.api import Handle, check, ffi, vk
+from tosaspv.runtime.vulkan.context import Queue, Scope
+
+_PATIENCE = 50_000_000
+"""Nanoseconds to wait in the driver at a time. Python sees Ctrl-C only between the waits."""
+
+
+class Access(NamedTuple):
+    stages: int
+    mask: int
+
+
+SHADERS = Access(
+    vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+    vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT,
+)
+COPIES = Access(
+    vk.VK_PIPELINE_STAGE_TRANSFER_BIT,
+    vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT,
+)
+HOST = Access(vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT)
+
+
+def barrier(commands: Handle, earlier: list[Access], later: list[Access]) -> None:
+    """Make the `later` kinds of access wait for the `earlier`, and see their writes."""
+    # Different kinds of access have different bits, so adding them is a union.
+    before, after = (Access(*map(sum, zip(*side, strict=True))) for side in (earlier, later))
+    memory = vk.VkMemoryBarrier(srcAccessMask=before.mask, dstAccessMask=after.mask)
+    vk.lib.vkCmdPipelineBarrier(
+        commands, before.stages, after.stages, 0, 1, ffi.addressof(memory), 0, ffi.NULL, 0, ffi.NULL
+    )
+
+
+class Runner:
+    """Runs command buffers on a queue, one at a time."""
+
+    def __init__(self, scope: Scope, queue: Queue, pool_extension: Handle | None = None) -> None:
+        self._context = scope.context
+        self._queue = queue
+        pool = vk.VkCommandPoolCreateInfo(pNext=pool_extension, queueFamilyIndex=queue.family)
+        self._pool = scope.create("CommandPool", pool)
+        self._fence = scope.create("Fence", vk.VkFenceCreateInfo())
+        self._fences = ffi.new("VkFence[]", [self._fence])
+        self._commands = ffi.new("VkCommandBuffer[1]")
+        self._submission = vk.VkSubmitInfo(commandBufferCount=1, pCommandBuffers=self._commands)
+        self.is_busy = False
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[Handle]:
+        info = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
+        [commands] = vk.vkAllocateCommandBuffers(self._context.handle, info)
+        vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo())
+        yield commands
+        vk.vkEndCommandBuffer(commands)
+
+    def run(self, commands: Handle) -> None:
+        """Submit and wait. This is the hot path, so it goes around the binding's wrappers."""
+        self._check(vk.lib.vkResetFences(self._context.handle, 1, self._fences))
+        self._commands[0] = commands
+        submission = ffi.addressof(self._submission)
+        with self._queue.lock:
+            self.is_busy = True  # Before the call, since Ctrl-C is raised as a call returns.
+            result = vk.lib.vkQueueSubmit(self._queue.handle, 1, submission, self._fence)
+        self._check(result)
+        self.wait()
+
+    def wait(self) -> None:
+        """Wait for the last run, which is still going only if Ctrl-C interrupted it."""
+        while self.is_busy:
+            result = vk.lib.vkWaitForFences(self._context.handle, 1, self._fences, True, _PATIENCE)
+            if result != vk.VK_TIMEOUT:
+                self.is_busy = False
+                self._check(result)
+
+    def _check(self, result: int) -> None:
+        if result != vk.VK_SUCCESS:
+            self.is_busy = False
+            self._context.is_lost |= result == vk.VK_ERROR_DEVICE_LOST
+            check(result)
+
+
+def release(scope: Scope, runners: list[Runner]) -> None:
+    """Close `scope`. After Ctrl-C the device may still be using it, and a thread waits instead."""
+
+    def wait_and_close() -> None:
+        for runner in runners:
+            with contextlib.suppress(vk.VkError):
+                runner.wait()
+        scope.close()
+
+    if any(runner.is_busy for runner in runners):
+        threading.Thread(target=wait_and_close, daemon=True).start()
+    else:
+        scope.close()

@@ -1,0 +1,124 @@
+"""Compute pipelines for a plan's dispatches, and the driver's cache of them on disk."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from tosaspv.lowering.plan import Dispatch
+from tosaspv.runtime.vulkan.api import Handle, attempting, check, ffi, vk
+from tosaspv.runtime.vulkan.context import Scope
+
+ADDRESS_BYTES = 8
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_HEADER_BYTES = ffi.sizeof("VkPipelineCacheHeaderVersionOne")
+
+
+class Layout(NamedTuple):
+    of_set: Handle
+    of_pipeline: Handle
+
+
+class Pipeline(NamedTuple):
+    handle: Handle
+    layout: Layout
+
+
+def create_pipelines(
+    scope: Scope, dispatches: Sequence[Dispatch], folder: Path | None
+) -> list[Pipeline]:
+    """A pipeline for each dispatch. Dispatches with the same code share theirs."""
+    kernels = {dispatch.code: dispatch for dispatch in dispatches}
+    signatures = {code: _signature(dispatch) for code, dispatch in kernels.items()}
+    layouts = {key: _create_layout(scope, *key) for key in set(signatures.values())}
+
+    def create(code: bytes) -> Pipeline:
+        layout = layouts[signatures[code]]
+        with attempting(f"compile the kernel {kernels[code].name}"):
+            return Pipeline(_create_pipeline(scope, code, layout, cache), layout)
+
+    # A GPU's driver compiles in this call, and outside the interpreter's lock.
+    with (
+        pipeline_cache(scope, folder, kernels) as cache,
+        ThreadPoolExecutor(os.cpu_count()) as pool,
+    ):
+        pipelines = dict(zip(kernels, pool.map(create, kernels), strict=True))
+    return [pipelines[dispatch.code] for dispatch in dispatches]
+
+
+@contextlib.contextmanager
+def pipeline_cache(scope: Scope, folder: Path | None, codes: Iterable[bytes]) -> Iterator[Handle]:
+    """A VkPipelineCache that holds what it held the last time these modules were compiled."""
+    if folder is None:
+        yield ffi.NULL
+        return
+    device = scope.context.handle
+    path = folder / f"{hashlib.sha256(b''.join(codes)).hexdigest()}.pipelines"
+    stored = read_entry(path)
+    info = vk.VkPipelineCacheCreateInfo(
+        initialDataSize=len(stored), pInitialData=ffi.from_buffer(stored) if stored else None
+    )
+    with Scope(scope.context) as temporary:
+        cache = temporary.create("PipelineCache", info)
+        yield cache
+        size = ffi.new("size_t*")
+        check(vk.lib.vkGetPipelineCacheData(device, cache, size, ffi.NULL))
+        if size[0] > max(len(stored), _HEADER_BYTES):
+            data = ffi.new("char[]", size[0])
+            check(vk.lib.vkGetPipelineCacheData(device, cache, size, data))
+            write_entry(path, ffi.buffer(data, size[0])[:])
+
+
+def read_entry(path: Path) -> bytes:
+    """Nothing, if the entry is missing or damaged. Drivers trust these bytes, so we must check."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return b""
+    digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return data if hashlib.sha256(data).digest() == digest else b""
+
+
+def write_entry(path: Path, data: bytes) -> None:
+    """Other processes see the old entry or the new one. A failure costs only time later."""
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(hashlib.sha256(data).digest() + data)
+        draft.replace(path)
+
+
+def _signature(dispatch: Dispatch) -> tuple[int, int]:
+    addresses = sum(argument.by_address for argument in dispatch.arguments)
+    return len(dispatch.arguments) - addresses, addresses
+
+
+def _create_layout(scope: Scope, buffers: int, addresses: int) -> Layout:
+    compute = vk.VK_SHADER_STAGE_COMPUTE_BIT
+    bindings = [
+        vk.VkDescriptorSetLayoutBinding(index, vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, compute)
+        for index in range(buffers)
+    ]
+    of_set = scope.create(
+        "DescriptorSetLayout", vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
+    )
+    ranges = [vk.VkPushConstantRange(compute, 0, addresses * ADDRESS_BYTES)] if addresses else []
+    info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[of_set], pPushConstantRanges=ranges)
+    return Layout(of_set, scope.create("PipelineLayout", info))
+
+
+def _create_pipeline(scope: Scope, code: bytes, layout: Layout, cache: Handle) -> Handle:
+    with Scope(scope.context) as temporary:
+        module = temporary.create(
+            "ShaderModule", vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
+        )
+        # The binding copies `stage` into `info`, and frees its name with it: keep it in a variable.
+        stage = vk.VkPipelineShaderStageCreateInfo(
+            stage=vk.VK_SHADER_STAGE_COMPUTE_BIT, module=module, pName="main"
+        )
+        info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout.of_pipeline)
+        [handle] = vk.vkCreateComputePipelines(scope.context.handle, cache, 1, info, None)
+    return scope.own(handle, vk.vkDestroyPipeline)

@@ -1,0 +1,60 @@
+"""Fixtures for every test. All use of Vulkan is watched by the Khronos validation layer."""
+
+import ctypes
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+# The validation layer needs a newer C++ library than many systems have, and a process keeps the
+# first one that it loads. So this comes before numpy is imported, and with it tosaspv.
+for _library in platformdirs.user_cache_path("tosaspv").glob("*/validation/lib/libstdc++.so.6"):
+    ctypes.CDLL(str(_library))
+
+_SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of large test data beside the checkout."""
+    if not (_SHARED / "models").is_dir():
+        pytest.skip("the test data in ../shared is absent")
+    return _SHARED
+
+
+@pytest.fixture(scope="session")
+def _validation_log():
+    from tosaspv.runtime.vulkan.instance import enable_validation
+
+    messages = []
+    enable_validation(messages.append)
+    return messages
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_kernel_cache(tmp_path_factory, _validation_log):
+    """Tests neither read nor fill the user's cache of kernels."""
+    from tosaspv.runtime import cache
+
+    folder = tmp_path_factory.mktemp("kernels")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cache, "kernels_root", lambda: folder)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def validation_messages(_validation_log):
+    """What the validation layer has said. Any message that a test leaves here fails it."""
+    yield _validation_log
+    messages = _validation_log.copy()
+    _validation_log.clear()
+    if messages:
+        pytest.fail("Vulkan validation:\n" + "\n\n".join(messages), pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def device(_validation_log):
+    """The best Vulkan device. `device.masked(buffer_addresses=False)` stands for a lesser one."""
+    from tosaspv.runtime.vulkan.devices import choose_device
+
+    return choose_device()
