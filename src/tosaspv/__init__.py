@@ -1,1 +1,92 @@
-"""Compile TOSA graphs to SPIR-V, validate them, and run them on Vulkan."""
+"""Compile TOSA graphs to SPIR-V, validate them, and run them on Vulkan.
+
+Each name is imported on first use, so that a command loads only what it needs.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tosaspv.version import __version__
+
+__all__ = [
+    "Constant",
+    "Context",
+    "DType",
+    "DeviceError",
+    "Fault",
+    "FileError",
+    "FoldLog",
+    "FormatError",
+    "Graph",
+    "GraphError",
+    "InputError",
+    "NanMode",
+    "Node",
+    "ResizeMode",
+    "RoundingMode",
+    "Session",
+    "Target",
+    "TensorType",
+    "ToolError",
+    "TosaError",
+    "UnsupportedError",
+    "Value",
+    "__version__",
+    "fold",
+    "load",
+    "ops",
+    "rule",
+    "save",
+    "validate",
+]
+
+if TYPE_CHECKING:
+    from tosaspv import ops
+    from tosaspv.files.loading import load
+    from tosaspv.files.saving import save
+    from tosaspv.files.validating import validate
+    from tosaspv.ir import (
+        Constant,
+        DeviceError,
+        DType,
+        Fault,
+        FileError,
+        FormatError,
+        Graph,
+        GraphError,
+        InputError,
+        NanMode,
+        Node,
+        ResizeMode,
+        RoundingMode,
+        TensorType,
+        ToolError,
+        TosaError,
+        UnsupportedError,
+        Value,
+    )
+    from tosaspv.ops.target import Target
+    from tosaspv.rewrites import Context, FoldLog, fold, rule
+    from tosaspv.runtime.session import Session
+else:
+    # The names that are not listed here are those of `tosaspv.ir`.
+    _HOMES = {
+        "load": "files.loading",
+        "save": "files.saving",
+        "validate": "files.validating",
+        "Target": "ops.target",
+        "Session": "runtime.session",
+        **dict.fromkeys(["Context", "FoldLog", "fold", "rule"], "rewrites"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'tosaspv' has no attribute {name!r}")
+        if name == "ops":
+            return importlib.import_module("tosaspv.ops")
+        home = importlib.import_module(f"tosaspv.{_HOMES.get(name, 'ir')}")
+        globals()[name] = getattr(home, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

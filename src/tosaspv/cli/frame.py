@@ -1,0 +1,117 @@
+"""Chooses a command, runs it, and turns every way in which it can end into an exit status."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import tosaspv
+from tosaspv.cli import terminal
+
+COMMANDS = {
+    "compile": "fold a model and write it as a SPIR-V module or a VGF",
+    "validate": "list every fault of a model, and what it needs of a device",
+    "run": "run a model on arrays or random data",
+    "show": "print a summary, the graph, decisions, disassembly or a picture",
+    "compare": "find the first operator at which two runs diverge",
+    "bench": "measure latency, memory and the time of each kernel",
+    "conformance": "run or generate one-operator test cases",
+    "doctor": "report the tools and devices found, and what to do about each gap",
+    "setup": "install spirv-val, the Vulkan loader and a CPU driver",
+}
+
+_REFUSED = 1
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+class UsageError(Exception):
+    """The arguments parse, but do not go together."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        with terminal.session():
+            return _execute(_normalized(sys.argv[1:] if argv is None else argv))
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except KeyboardInterrupt:
+        terminal.tell("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _abandon_stdout()
+        return _BROKEN_PIPE
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        terminal.tell(f"error: {_explained(error)}")
+        if isinstance(error, OSError):
+            _abandon_stdout()
+        return _REFUSED
+
+
+def _execute(words: list[str]) -> int:
+    overview = _overview()
+    if not words:
+        overview.print_help(sys.stderr)
+        return 2
+    name = overview.parse_args(words[:1]).command
+    command = importlib.import_module(f"tosaspv.cli.{name}")
+    parser = argparse.ArgumentParser(
+        f"tosaspv {name}", description=command.__doc__, allow_abbrev=False
+    )
+    command.configure(parser)
+    try:
+        return int(command.execute(parser.parse_args(words[1:])))
+    except UsageError as error:
+        parser.error(str(error))
+
+
+def _overview() -> argparse.ArgumentParser:
+    listing = terminal.table(COMMANDS.items(), indent=2)
+    parser = argparse.ArgumentParser(
+        "tosaspv",
+        description="Compile TOSA graphs to SPIR-V, validate them, and run them on Vulkan.",
+        epilog=f"commands:\n{listing}\n\n`tosaspv COMMAND --help` describes one.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "command", type=str.lower, choices=COMMANDS, metavar="COMMAND", help="one of those below"
+    )
+    parser.add_argument("--version", action="version", version=f"tosaspv {tosaspv.__version__}")
+    return parser
+
+
+def _normalized(words: Sequence[str]) -> list[str]:
+    """The words with `--Input_Shape` spelled `--input-shape`. Values stay as they are."""
+    normalized = list(words)
+    for position, word in enumerate(words):
+        if word == "--":
+            break
+        if word.startswith("--"):
+            name, equals, value = word.partition("=")
+            normalized[position] = name.strip().lower().replace("_", "-") + equals + value
+    return normalized
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}" if str(error) else "out of memory"
+    if isinstance(error, OSError):
+        return f"{error.filename or 'cannot go on'}: {error.strerror or error}"
+    # A broken installation may be unable to import even the error classes.
+    if not isinstance(error, ImportError) and isinstance(error, tosaspv.TosaError):
+        return str(error)
+    return (
+        f"{type(error).__name__}: {error}\n"
+        "This is a fault in tosaspv. `python -X dev -m tosaspv ...` shows where it arose."
+    )
+
+
+def _abandon_stdout() -> None:
+    """Keep Python from flushing into a closed or full file again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,137 @@
+"""Options that several commands share, and what they mean."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+import tosaspv
+from tosaspv.cli import terminal
+from tosaspv.cli.frame import UsageError
+from tosaspv.ir import Graph, InputError, Ints
+from tosaspv.ops.target import EXTENSIONS, LEVELS, PROFILES, Target
+
+BACKENDS = ("auto", "compute", "graph", "numpy")
+
+
+def keyword(text: str) -> str:
+    return text.strip().lower()
+
+
+def positive(text: str) -> int:
+    return _at_least(1, text)
+
+
+def natural(text: str) -> int:
+    return _at_least(0, text)
+
+
+def _at_least(least: int, text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+    return int(text)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="a TOSA flatbuffer, MLIR, TFLite, .spv or .vgf"
+    )
+    parser.add_argument(
+        "--input-shape",
+        type=_named_shape,
+        action="append",
+        default=[],
+        metavar="[NAME=]SHAPE",
+        help="fix an input's unknown dimensions, as in image=1x32x32x3; once for each input",
+    )
+
+
+def _named_shape(text: str) -> tuple[str, Ints]:
+    name, _, shape = text.rpartition("=")
+    sizes = re.split(r"\s*[x,]\s*|\s+", shape.lower().strip(" \t[]()").rstrip(","))
+    if not all(size.isdecimal() and int(size) > 0 for size in sizes):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as image=1x32x32x3")
+    return name.strip(), tuple(int(size) for size in sizes)
+
+
+def input_shapes(arguments: argparse.Namespace) -> dict[str | int, Ints]:
+    """A shape without a name is for the input at its own position among the shapes."""
+    shapes: dict[str | int, Ints] = {}
+    for position, (name, shape) in enumerate(arguments.input_shape):
+        if shapes.setdefault(name or position, shape) != shape:
+            raise UsageError(f"--input-shape gives two shapes for {name!r}")
+    return shapes
+
+
+def loaded(arguments: argparse.Namespace) -> Graph:
+    with terminal.working(f"reading {arguments.model.name}"):
+        return tosaspv.load(arguments.model, input_shapes(arguments))
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("target", "The part of TOSA allowed. By default, all of it.")
+    group.add_argument("--profiles", metavar="LIST", help=f"of {', '.join(PROFILES)}")
+    group.add_argument("--extensions", metavar="LIST", help=f"none, or of {', '.join(EXTENSIONS)}")
+    group.add_argument("--level", help=" or ".join(LEVELS))
+    group.add_argument("--max-rank", type=positive, metavar="N", help="the highest tensor rank")
+
+
+def target(arguments: argparse.Namespace) -> Target | None:
+    """None unless a target option is given."""
+    options = {name: vars(arguments)[name] for name in Target.__dataclass_fields__}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if keyword(given.get("extensions", "")) == "none":
+        given["extensions"] = ()
+    try:
+        return Target(**given) if given else None
+    except InputError as error:
+        raise UsageError(error) from None
+
+
+def add_folding(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("folding")
+    group.add_argument("--no-fold", action="store_true", help="take the graph as it is written")
+    group.add_argument(
+        "--exact", action="store_true", help="skip the rewrites that change float rounding"
+    )
+    group.add_argument(
+        "--single-round",
+        action="store_true",
+        help="turn every DOUBLE_ROUND into SINGLE_ROUND; results may change",
+    )
+
+
+def folded(
+    graph: Graph,
+    arguments: argparse.Namespace,
+    target: Target | None = None,
+    log: "tosaspv.FoldLog | None" = None,
+) -> Graph:
+    if arguments.no_fold:
+        if arguments.single_round:
+            raise UsageError("--single-round is a rewrite, so it cannot go with --no-fold")
+        return graph
+    with terminal.working("folding"):
+        result = tosaspv.fold(
+            graph,
+            target=target,
+            exact=arguments.exact,
+            single_round=arguments.single_round,
+            log=log,
+        )
+    for note in result.origin.notes[len(graph.origin.notes) :]:
+        terminal.note(note)
+    return result
+
+
+def add_backend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend",
+        type=keyword,
+        choices=BACKENDS,
+        default="auto",
+        help="auto, the default, is graph where a device has it natively, and else compute",
+    )
+    parser.add_argument(
+        "--device", help="a device's number or part of its name, as `tosaspv doctor` lists them"
+    )
