@@ -8,15 +8,19 @@ from tosaspv.files.formats import Format, contents_of, format_of
 from tosaspv.importers.inputs import InputShapes, require_same_shapes
 from tosaspv.ir import Graph, InputError
 from tosaspv.ops.checker import require_valid
+from tosaspv.ops.target import Target
 
 _log = logging.getLogger("tosaspv")
 
 
-def load(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) -> Graph:
+def load(
+    path: str | os.PathLike[str], input_shapes: InputShapes | None = None, *, level: str = "8K"
+) -> Graph:
     """Read and check a model: a TOSA flatbuffer, MLIR, TFLite, a SPIR-V graph module or a VGF.
 
     `input_shapes` maps an input's name or position to its shape, and fixes unknown dimensions. An
     unknown leading dimension is otherwise 1. Such choices are logged, and kept in `origin.notes`.
+    `level="none"` lifts the limits of TOSA's 8K level, such as the highest rank of 6.
     """
     graphs = read(path, input_shapes)
     graph = min(graphs, key=lambda graph: graph.name != "main")
@@ -24,7 +28,7 @@ def load(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) 
         from tosaspv.serializer import require_data
 
         require_data(graph, Path(path))
-    require_valid(graph)
+    require_valid(graph, Target(level=level))
     if len(graphs) > 1:
         _log.warning("%s: has %d entry points; taking %r", path, len(graphs), graph.name)
     for note in graph.origin.notes:
@@ -48,9 +52,13 @@ def read(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) 
 
 
 def _import(format: Format, data: memoryview, file: str, shapes: InputShapes | None) -> Graph:
-    from tosaspv.importers.flatbuffer import read_flatbuffer
+    if format is Format.TOSA:
+        from tosaspv.importers.flatbuffer import read_flatbuffer
 
-    return read_flatbuffer(data, file, shapes)
+        return read_flatbuffer(data, file, shapes)
+    from tosaspv.importers.mlir.reader import read_mlir
+
+    return read_mlir(data, file, shapes)
 
 
 def _deserialize(format: Format, data: memoryview, path: Path) -> list[Graph]:

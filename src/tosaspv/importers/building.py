@@ -118,14 +118,7 @@ class GraphBuilder:
         if value.dtype is not DType.INT64 or value.known is None:
             return value
         if value not in self._narrowed:
-            data = without_repeats(value.known)
-            low, high = DType.INT32.range
-            for extreme in (data.min(initial=0), data.max(initial=0)):
-                statement = "an i64 constant must fit i32, as TOSA 1.0 has no 64-bit integers"
-                require(low <= extreme <= high, "overflow", statement, value=extreme)
-            narrow = np.broadcast_to(data.astype(np.int32), value.shape)
-            type = TensorType(DType.INT32, value.shape)
-            self._narrowed[value] = Constant(type, narrow, value.name)
+            self._narrowed[value] = as_int32(value)
             self._narrowed[self._narrowed[value]] = self._narrowed[value]
         return self._narrowed[value]
 
@@ -170,6 +163,17 @@ class GraphBuilder:
         has_int64 = result.dtype is DType.INT64 or operand in self._narrowed
         both_int32 = operand.dtype is _narrow(result.dtype) is DType.INT32
         return has_int64 and both_int32 and result.admits(operand.shape)
+
+
+def as_int32(constant: Value) -> Constant:
+    assert constant.known is not None
+    data = without_repeats(constant.known)
+    low, high = DType.INT32.range
+    for extreme in (data.min(initial=0), data.max(initial=0)):
+        statement = "a 64-bit constant must fit i32, as TOSA 1.0 has no 64-bit integers"
+        require(low <= extreme <= high, "overflow", statement, value=extreme)
+    narrow = np.broadcast_to(data.astype(np.int32), constant.shape)
+    return Constant(TensorType(DType.INT32, constant.shape), narrow, constant.name)
 
 
 def _node(

@@ -6,8 +6,8 @@ from typing import Any
 from tosaspv.importers.building import stored_attributes
 from tosaspv.importers.elements import packed_size, unpack
 from tosaspv.importers.flatbuffer.schema import CHOICES, OPERATOR_NAMES, OperatorField
-from tosaspv.importers.flatbuffer.tables import Damage, Table
 from tosaspv.ir import DType, Location, TensorType, UnsupportedError
+from tosaspv.ir.flatbuffer_tables import Damage, Table
 from tosaspv.ops.parameters import Kind, Parameter
 
 

@@ -10,9 +10,9 @@ from tosaspv.importers.flatbuffer.schema import (
     ShapeField,
     TensorField,
 )
-from tosaspv.importers.flatbuffer.tables import Damage, Table
 from tosaspv.importers.inputs import Declared
 from tosaspv.ir import UNKNOWN, Constant, DType, TensorType, UnsupportedError
+from tosaspv.ir.flatbuffer_tables import Damage, Table
 from tosaspv.ir.limits import MAX_RANK
 
 

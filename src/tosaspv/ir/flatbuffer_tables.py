@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import flatbuffers
 from flatbuffers import number_types
 
-from tosaspv.ir import Ints
 from tosaspv.ir.limits import MAX_SHARING
+from tosaspv.ir.types import Ints
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Buffer:
         return self._strings[position]
 
     def _follow(self, pointer: int) -> int:
-        return _within_file(self._whole.Indirect, pointer)
+        return int(_within_file(self._whole.Indirect, pointer))
 
 
 class Table:

@@ -1,0 +1,1 @@
+"""MLIR text: the TOSA dialect, and in `wide` the other operations that fold into it."""

@@ -1,0 +1,111 @@
+"""The syntax of modules and functions, and a function's interface."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tosaspv.importers.mlir.parser import Parser, Syntax
+from tosaspv.importers.mlir.syntax import FunctionType, Operation, Ssa, Type
+
+_NAME_ATTRIBUTES = ("tf_saved_model.index_path", "ml_program.identifier", "iree.abi.name")
+"""Where producers put the name of one argument or result."""
+
+
+def _module(parser: Parser) -> Operation:
+    if parser.token.startswith("@"):
+        parser.symbol()
+    attributes = parser.dictionary() if parser.accept("attributes") else {}
+    return Operation(attributes=attributes, regions=[parser.region()])
+
+
+def _function(parser: Parser) -> Operation:
+    visibility = parser.advance() if parser.token in ("public", "private", "nested") else "public"
+    name = parser.symbol()
+    arguments = parser.bracketed("()", lambda: _argument(parser))
+    results: list[tuple[Type, dict[str, Any]]] = []
+    if parser.accept("->"):
+        if parser.token == "(":
+            results = parser.bracketed("()", lambda: (parser.type(), parser.dictionary()))
+        else:
+            results = [(parser.type(), {})]
+    values = [value for value, _ in arguments]
+    attributes = parser.dictionary() if parser.accept("attributes") else {}
+    attributes |= {
+        "sym_name": name,
+        "sym_visibility": visibility,
+        "function_type": FunctionType([each.type for each in values], [t for t, _ in results]),
+        "arg_attrs": [each for _, each in arguments],
+        "res_attrs": [each for _, each in results],
+    }
+    regions = [parser.region(values)] if parser.token == "{" else []
+    return Operation(attributes=attributes, regions=regions)
+
+
+def _argument(parser: Parser) -> tuple[Ssa, dict[str, Any]]:
+    value = parser.argument() if parser.at_operand() else Ssa("", parser.type())
+    attributes = parser.dictionary()
+    parser.skip_location()
+    return value, attributes
+
+
+def terminator(parser: Parser) -> Operation:
+    """`%a, %b : type, type`, as `return` and the yields are written."""
+    attributes = parser.dictionary()
+    operands = parser.operands()
+    parser.operand_types(operands)
+    return Operation(operands, attributes)
+
+
+SYNTAX: Mapping[str, Syntax] = {
+    "builtin.module": _module,
+    "func.func": _function,
+    "func.return": terminator,
+}
+
+
+def functions_in(operations: Sequence[Operation]) -> Iterator[Operation]:
+    """The functions that have a body, in these operations and the modules among them."""
+    for operation in operations:
+        if operation.name == "builtin.module":
+            for region in operation.regions:
+                yield from functions_in(region.operations)
+        elif operation.name != "func.func":
+            raise operation.unsupported("only functions are supported outside a function")
+        elif operation.regions and operation.regions[0].operations:
+            yield operation
+
+
+def name_of(function: Operation) -> str:
+    name = function.attributes.get("sym_name")
+    if not isinstance(name, str):
+        raise function.malformed("it has no sym_name")
+    return name
+
+
+def input_names(function: Operation) -> list[str]:
+    own = [argument.name[1:] for argument in function.regions[0].arguments]
+    return _names(function, "inputs", "arg_attrs", own)
+
+
+def output_names(function: Operation, count: int) -> list[str]:
+    return _names(function, "outputs", "res_attrs", [f"output_{n}" for n in range(count)])
+
+
+def _names(function: Operation, side: str, key: str, fallbacks: list[str]) -> list[str]:
+    """The names that the producer recorded, where there is one for each."""
+    entry = function.attributes.get("tf.entry_function")
+    listed = entry.get(side) if isinstance(entry, dict) else None
+    if isinstance(listed, str) and listed and len(listed.split(",")) == len(fallbacks):
+        return [name.strip() for name in listed.split(",")]
+    dictionaries = function.attributes.get(key)
+    if not isinstance(dictionaries, list) or len(dictionaries) != len(fallbacks):
+        return fallbacks
+    return [_name_in(each) or name for each, name in zip(dictionaries, fallbacks, strict=True)]
+
+
+def _name_in(attributes: object) -> str:
+    if isinstance(attributes, dict):
+        for key in _NAME_ATTRIBUTES:
+            match attributes.get(key):
+                case str(name) | [str(name)]:
+                    return name
+    return ""

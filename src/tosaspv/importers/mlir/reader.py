@@ -1,0 +1,89 @@
+"""MLIR text to a graph."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from tosaspv.importers.building import GraphBuilder
+from tosaspv.importers.inputs import InputShapes
+from tosaspv.importers.mlir import functions, tosa
+from tosaspv.importers.mlir.context import Build, Context
+from tosaspv.importers.mlir.parser import Parser, Syntax
+from tosaspv.importers.mlir.syntax import FunctionType, Operation
+from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
+
+T = TypeVar("T")
+
+
+def read_mlir(text: memoryview, file: str, input_shapes: InputShapes | None = None) -> Graph:
+    """The graph of the function named "main", or else of the first public one."""
+    found = list(functions.functions_in(Parser(text, file, _syntax_of).top_level()))
+    if not found:
+        raise FormatError(f"{file}: there is no function in this MLIR file")
+    public = [each for each in found if each.attributes.get("sym_visibility") != "private"] or found
+    entry = min(public, key=lambda function: functions.name_of(function) != "main")
+    notes = []
+    if len(public) > 1:
+        notes.append(f"of its {len(public)} functions, {functions.name_of(entry)!r} is taken")
+    return _graph_of(entry, notes, input_shapes)
+
+
+def _graph_of(function: Operation, notes: Sequence[str], input_shapes: InputShapes | None) -> Graph:
+    location = function.location
+    arguments, (*body, last) = function.regions[0]
+    _require_signature(function, last)
+    types = [argument.type.declared(location) for argument in arguments]
+    inputs = list(zip(functions.input_names(function), types, strict=True))
+    context = Context(GraphBuilder(inputs, input_shapes))
+    context.builder.notes += notes
+    context.values.update(zip(arguments, context.builder.inputs, strict=True))
+    for operation in body:
+        values = _build_of(operation.name, operation.location)(operation, context)
+        context.values.update(zip(operation.results, values, strict=True))
+
+    names = functions.output_names(function, len(last.operands))
+    types = [operand.type.declared(location) for operand in last.operands]
+    outputs = list(zip(names, types, context.operands(last), strict=True))
+    reread = functools.partial(_graph_of, function, notes)
+    return context.builder.finish(functions.name_of(function), outputs, last.location, reread)
+
+
+def _require_signature(function: Operation, last: Operation) -> None:
+    if last.name != "func.return" or not last.operands:
+        raise function.malformed("it must end by returning at least one value")
+    signature = function.attributes.get("function_type")
+    arguments = [argument.type for argument in function.regions[0].arguments]
+    if not isinstance(signature, FunctionType) or signature.inputs != arguments:
+        raise function.malformed("its function_type must match its arguments")
+    returned = [operand.type for operand in last.operands]
+    if signature.results != returned:
+        found, wanted = (", ".join(map(str, types)) for types in (returned, signature.results))
+        raise last.malformed(f"it returns ({found}), but the function's results are ({wanted})")
+
+
+def _syntax_of(name: str, location: Location) -> Syntax:
+    if name in functions.SYNTAX:
+        return functions.SYNTAX[name]
+    if name.startswith("tosa."):
+        tosa.supported_name(name, location)
+        return tosa.syntax
+    from tosaspv.importers.mlir import wide
+
+    return _supported(wide.SYNTAX, name, location)
+
+
+def _build_of(name: str, location: Location) -> Build:
+    if name.startswith("tosa."):
+        return tosa.build
+    from tosaspv.importers.mlir import wide
+
+    return _supported(wide.BUILDERS, name, location)
+
+
+def _supported(table: Mapping[str, T], name: str, location: Location) -> T:
+    if name in table:
+        return table[name]
+    if "." not in name:
+        raise FormatError(f"{location}: expected an MLIR operation, found {name[:40]!r}")
+    remedy = "inline it" if name == "func.call" else "lower it to TOSA"
+    raise UnsupportedError(f"{location}: the operation {name!r} is not supported; {remedy} first")

@@ -1,0 +1,128 @@
+"""The TOSA dialect: one syntax and one builder for all its operators."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+from tosaspv.importers.building import refusing, require_supported, stored_attributes
+from tosaspv.importers.inputs import Declared
+from tosaspv.importers.mlir.context import Context
+from tosaspv.importers.mlir.dense import Dense
+from tosaspv.importers.mlir.parser import Parser
+from tosaspv.importers.mlir.syntax import DTYPES, Operation, Type
+from tosaspv.importers.mlir.unsigned import with_signless_operands
+from tosaspv.importers.shapes import shape_constant
+from tosaspv.ir import DType, Location, NanMode, Value
+from tosaspv.ir.limits import MAX_RANK
+from tosaspv.ops.parameters import ENUMS, Kind, Parameter
+
+_CONSTANTS = ("CONST", "CONST_SHAPE")
+_OPTIONAL = {
+    "nan_mode": NanMode.PROPAGATE,
+    **dict.fromkeys(["local_bound", "input_unsigned", "output_unsigned", "allow_broadcast"], False),
+}
+_WANTED = {
+    Kind.INT: "an integer",
+    Kind.INTS: "an array of integers",
+    Kind.BOOL: "true or false",
+    Kind.ACC_TYPE: "an element type",
+    Kind.SCALAR: "a number of the input's type",
+    **{kind: " or ".join(enumeration) for kind, enumeration in ENUMS.items()},
+}
+
+
+def supported_name(name: str, location: Location) -> str:
+    """The specification's name for "tosa.conv2d". An operator that has no node is refused."""
+    name = name.removeprefix("tosa.").upper().replace("INT_DIV", "INTDIV")
+    if name not in _CONSTANTS:
+        require_supported(name, location)
+    return name
+
+
+def syntax(parser: Parser) -> Operation:
+    """Operands, then attributes as `pad([0, 0])` or `mode<BILINEAR>` or in a dictionary."""
+    operation = Operation(parser.operands())
+    while parser.at_word():
+        keyword = parser.advance()
+        closing = {"(": ")", "<": ">"}.get(parser.token)
+        operation.attributes[keyword] = True
+        if closing:
+            parser.advance()
+            operation.attributes[keyword] = parser.attribute()
+            parser.expect(closing)
+    operation.attributes |= parser.dictionary()
+    operation.result_types = parser.signature(operation.operands)
+    return operation
+
+
+def build(operation: Operation, context: Context) -> Sequence[Value]:
+    location = operation.location
+    name = supported_name(operation.name, location)
+    if name in _CONSTANTS:
+        return [_constant(name, operation, context)]
+    results = [type.declared(location) for type in operation.result_types]
+    attributes = {each.name: _attribute(each, operation) for each in stored_attributes(name)}
+    operands = with_signless_operands(name, operation, context.operands(operation), attributes)
+    if name == "CAST" and _changes_nothing(operands, results):
+        return operands
+    names = [result.name[1:] for result in operation.results]
+    return context.builder.apply(name, operands, attributes, results, location, names)
+
+
+def _changes_nothing(operands: Sequence[Value], results: Sequence[Declared]) -> bool:
+    """MLIR allows such a cast, but TOSA has no row for it."""
+    match operands, results:
+        case [operand], [result]:
+            return operand.dtype is result.dtype and result.admits(operand.shape)
+    return False
+
+
+def _constant(name: str, operation: Operation, context: Context) -> Value:
+    dense = operation.attributes.get("values", operation.attributes.get("value"))
+    if not isinstance(dense, Dense) or operation.operands or len(operation.results) != 1:
+        raise operation.malformed("it must have dense `values`, no operands and one result")
+    (result,) = operation.results
+    declared = result.type.declared(operation.location)
+    if name == "CONST":
+        constant = context.constant(dense, result.name[1:])
+    elif dense.array.dtype.kind != "i" or dense.array.size > 2 * MAX_RANK:
+        raise operation.malformed(f"a shape cannot be {dense.type}")
+    else:
+        with refusing(name, operation.location):
+            # An empty shape is also written with one value, which means nothing.
+            constant = shape_constant(
+                [] if declared.shape == (0,) else dense.array.ravel().tolist()
+            )
+    if declared.dtype is not constant.dtype or not declared.admits(constant.shape):
+        raise operation.malformed(f"its values are {dense.type}, but its result is {result.type}")
+    return constant
+
+
+def _attribute(parameter: Parameter, operation: Operation) -> Any:
+    name, kind, _ = parameter
+    written = operation.attributes.get(name, _OPTIONAL.get(name))
+    if written is None:
+        raise operation.malformed(f"the attribute {name}, which TOSA 1.0 requires, is missing")
+    match kind, written:
+        case (Kind.BOOL, bool()) | (Kind.INT, int()):
+            return bool(written) if kind is Kind.BOOL else int(written)
+        case Kind.INTS, list() if all(type(item) is int for item in written):
+            return tuple(written)
+        case Kind.ACC_TYPE, Type(element, (), False) if element in DTYPES:
+            return DTYPES[element]
+        case Kind.SCALAR, int() | float():
+            if (scalar := _scalar(written, operation)) is not None:
+                return scalar
+        case _, str() if kind in ENUMS and written in ENUMS[kind].__members__:
+            return ENUMS[kind](written)
+    raise operation.malformed(f"{name} must be {_WANTED[kind]}, not {reprlib.repr(written)}")
+
+
+def _scalar(number: float, operation: Operation) -> float | None:
+    dtype = DTYPES.get(operation.operands[0].type.element) if operation.operands else None
+    if dtype and dtype.is_float:
+        return float(number)
+    if dtype is DType.INT64 and isinstance(number, int):  # The tensor is narrowed to i32.
+        low, high = DType.INT32.range
+        return min(max(number, low), high)
+    return number if isinstance(number, int) else None
