@@ -17,3 +17,9 @@ MAX_REWRITES_PER_NODE = 1000
 
 MAX_FOLD_PASSES = 16
 """Folding stops after this many passes over a graph. Networks settle in two or three."""
+
+MAX_CONSTANT_GROWTH_BYTES = 2**26
+"""Folding makes no more constants once they take this much more than twice their first size."""
+
+MAX_CHECKED_ELEMENTS = 4096
+"""The checker runs an operator whose operands are all constants, if no tensor is larger."""

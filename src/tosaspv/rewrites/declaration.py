@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from tosaspv.ir import GraphError, InputError, Node, Op, Value
+from tosaspv.ops.target import Target
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 """A value for each result of the node, of that result's type. None leaves the node alone."""
@@ -14,8 +15,15 @@ Replacement: TypeAlias = Value | Sequence[Value] | None
 class Context(Protocol):
     """What a rule may ask of the driver, if it takes a second parameter."""
 
+    @property
+    def target(self) -> Target | None:
+        """The target that `fold` was given. The driver holds every replacement to it."""
+
+    def count_users(self, value: Value) -> int:
+        """How many nodes use `value`, and one more if the graph returns it."""
+
     def has_other_users(self, value: Value) -> bool:
-        """Whether more than one node uses `value`, or the graph returns it."""
+        """Whether `value` has more than one user, so that it outlives this rewrite."""
 
     def explain(self, reason: str) -> None:
         """Log why the rule is about to rewrite the node, or to leave it."""
@@ -51,7 +59,9 @@ def rule(*operators: Op | str, changes_rounding: bool = False) -> Callable[[Rule
     is illegal. `fold(exact=True)` skips the rules marked `changes_rounding`.
     """
     if not all(isinstance(operator, Op | str) for operator in operators):
-        raise InputError("rule takes operators, as in @rule(ops.add); write @rule() for all of them")
+        raise InputError(
+            "rule takes operators, as in @rule(ops.add); write @rule() for all of them"
+        )
     names = tuple(op.upper() if isinstance(op, str) else op.name for op in operators)
 
     def declare(function: RuleFunction) -> Rule:

@@ -15,62 +15,74 @@ from tosaspv.ir import (
     Value,
 )
 from tosaspv.ir.errors import raise_if_any
-from tosaspv.ir.limits import MAX_FOLD_PASSES, MAX_REWRITES_PER_NODE
-from tosaspv.ops.declaration import located_at, operator_of
+from tosaspv.ir.limits import MAX_CONSTANT_GROWTH_BYTES, MAX_FOLD_PASSES, MAX_REWRITES_PER_NODE
+from tosaspv.ops.declaration import located_at
+from tosaspv.ops.rules import Undecided
 from tosaspv.ops.target import Target
-from tosaspv.rewrites.legality import Legality
-from tosaspv.rewrites.log import Decision, FoldLog
 from tosaspv.rewrites.declaration import BrokenGraph, Rule
+from tosaspv.rewrites.legality import Legality, is_lowering, is_tosa
+from tosaspv.rewrites.log import Decision, FoldLog
 from tosaspv.rewrites.worklist import Worklist
 
 COMMON_SUBEXPRESSION = "common_subexpression"
 
 
-def rewrite(
-    graph: Graph, rules: Sequence[Rule], target: Target | None = None, log: FoldLog | None = None
-) -> Graph:
-    """Apply just these rules, earlier ones first, and refuse what is not TOSA in the end."""
-    driver = _Driver(graph, rules, target)
-    try:
-        # One pass follows every chain of rewrites. Another is for the rules that were held back by
-        # a user which has died since.
-        for _ in range(MAX_FOLD_PASSES):
-            before, graph = graph, driver.run_pass(graph)
-            if graph is before:
-                break
-    finally:
-        if log is not None:
-            log.fired.update(driver.fired)
-            log.decisions.extend(driver.decisions)
-    raise_if_any(driver.refusal(node) for node in graph.nodes if not operator_of(node).is_tosa)
-    return graph
+class Driver:
+    """Rewrites one graph. It is also the `Context` that rules see."""
 
-
-class _Driver:
-    """Also the `Context` that rules see."""
-
-    def __init__(self, graph: Graph, rules: Sequence[Rule], target: Target | None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target | None = None,
+        exact: bool = False,
+        log: FoldLog | None = None,
+    ) -> None:
+        self.target = target
         self.fired: Counter[str] = Counter()
-        self.decisions: dict[Decision, None] = {}
-        self._rules = rules
-        self._rules_by_operator: dict[str, list[Rule]] = {}
-        self._legality = Legality(graph, target)
+        self._graph = graph
+        self._exact = exact
+        self._log = log or FoldLog()
+        self._logged: set[Decision] = set()
         self._rewrites_left = MAX_REWRITES_PER_NODE * len(graph.nodes)
+        constant_bytes = sum(constant.type.nbytes for constant in graph.constants)
+        self._most_constant_bytes = 2 * constant_bytes + MAX_CONSTANT_GROWTH_BYTES
         self._reasons: list[str] = []
         self._why_left: dict[Node, list[str]] = {}
 
+    def count_users(self, value: Value) -> int:
+        return self._work.count_users(value)
+
     def has_other_users(self, value: Value) -> bool:
-        return self._work.has_other_users(value)
+        return self._work.count_users(value) > 1
 
     def explain(self, reason: str) -> None:
         self._reasons.append(reason)
 
-    def run_pass(self, graph: Graph) -> Graph:
-        self._work = Worklist(graph)
+    def settle(self, rules: Sequence[Rule]) -> None:
+        """Apply the rules, earlier ones first, until none fires.
+
+        One pass follows every chain of rewrites. Another is for the rules that were held back by a
+        user which has died since.
+        """
+        self._rules = [rule for rule in rules if not (self._exact and rule.changes_rounding)]
+        self._rules_by_operator: dict[str, list[Rule]] = {}
+        for _ in range(MAX_FOLD_PASSES):
+            before, self._graph = self._graph, self._run_pass()
+            if self._graph is before:
+                return
+
+    def result(self) -> Graph:
+        """The graph. Whatever in it is not TOSA is refused, with the reasons that rules gave."""
+        raise_if_any(self._refusal(node) for node in self._graph.nodes if not is_tosa(node))
+        return self._graph
+
+    def _run_pass(self) -> Graph:
+        self._work = Worklist(self._graph)
+        self._legality = Legality(self._graph, self.target)
         self._why_left.clear()
         while node := self._work.next():
             if twin := self._work.twins.node(node):
-                self.fired[COMMON_SUBEXPRESSION] += 1
+                self._count(COMMON_SUBEXPRESSION)
                 self._work.replace(node, twin.outputs, ())
                 continue
             with located_at(node.location):
@@ -78,8 +90,8 @@ class _Driver:
                     self._work.twins.add(node)
         return self._work.finish()
 
-    def refusal(self, node: Node) -> Fault:
-        reasons = "; ".join(self._why_left.get(node, ())) or "no rule applies to it"
+    def _refusal(self, node: Node) -> Fault:
+        reasons = "; ".join(dict.fromkeys(self._why_left.get(node, ["no rule applies to it"])))
         message = f"this is not TOSA, and does not fold into TOSA: {reasons}"
         return Fault("unsupported", message, node.op.name, node.location)
 
@@ -98,12 +110,21 @@ class _Driver:
             applied = False
             fault = error.faults[0]
             self.explain(f"the new {fault.operator} would be illegal: {fault.message}")
-        for reason in self._reasons:
-            self.decisions[Decision(rule.name, node.op.name, node.location, applied, reason)] = None
-            if not applied:
-                self._why_left.setdefault(node, []).append(reason)
-        self._reasons.clear()
+        except Undecided:
+            applied = False
+        if self._reasons:
+            self._record(rule, node, applied)
         return applied
+
+    def _record(self, rule: Rule, node: Node, applied: bool) -> None:
+        for reason in self._reasons:
+            decision = Decision(rule.name, node.op.name, node.location, applied, reason)
+            if decision not in self._logged:
+                self._logged.add(decision)
+                self._log.decisions.append(decision)
+        if not (applied or is_tosa(node)):
+            self._why_left.setdefault(node, []).extend(self._reasons)
+        self._reasons.clear()
 
     def _replace(self, rule: Rule, node: Node) -> bool:
         replacement = rule(node, self)
@@ -113,20 +134,28 @@ class _Driver:
         if values == node.outputs:
             return False
         new_nodes = self._work.new_nodes(values)
-        _require_no_cycle(values, new_nodes, rule, node)
-        self._legality.admit(node, new_nodes)
-        self._count(rule)
+        used = {*values, *(operand for new in new_nodes for operand in new.inputs)}
+        if not used.isdisjoint(node.outputs):
+            raise _misuse(rule, node, "used the result that it replaces")
+        self._legality.require(node, new_nodes)
+        if self._work.constant_bytes_with(used) > self._most_constant_bytes and not is_lowering(
+            node
+        ):
+            self.explain("the constants have grown as far as they may")
+            return False
+        self._count(rule.name)
         for old, new in zip(node.outputs, values, strict=True):
             if not (new.name or isinstance(new, Input) or self._work.is_used(new)):
                 new.name = old.name  # Nothing but the rule has seen this value.
         self._work.replace(node, values, new_nodes)
         return True
 
-    def _count(self, rule: Rule) -> None:
-        self.fired[rule.name] += 1
+    def _count(self, name: str) -> None:
+        self.fired[name] += 1
+        self._log.fired[name] += 1
         self._rewrites_left -= 1
         if self._rewrites_left < 0:
-            busiest = ", ".join(f"{name} {n} times" for name, n in self.fired.most_common(2))
+            busiest = ", ".join(f"{each} {n} times" for each, n in self.fired.most_common(2))
             raise InputError(f"the rules never settle, and may be undoing each other: {busiest}")
 
 
@@ -147,12 +176,6 @@ def _refines(new: TensorType, old: TensorType) -> bool:
     if new.dtype is not old.dtype or new.rank != old.rank:
         return False
     return all(was in (size, UNKNOWN) for size, was in zip(new.shape, old.shape, strict=True))
-
-
-def _require_no_cycle(values: Sequence[Value], new: Sequence[Node], rule: Rule, node: Node) -> None:
-    used = [*values, *(operand for other in new for operand in other.inputs)]
-    if any(value.producer is node for value in used):
-        raise _misuse(rule, node, "used the result that it replaces")
 
 
 def _misuse(rule: Rule, node: Node, complaint: str) -> InputError:

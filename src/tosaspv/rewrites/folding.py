@@ -1,15 +1,27 @@
 """`fold`, and the order in which its rules are tried."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from tosaspv.ir import Graph
-from tosaspv.ops.declaration import operator_of
+from tosaspv.ir import Graph, InputError
 from tosaspv.ops.target import Target
+from tosaspv.rewrites import arithmetic, casts, identities, layout, transposes, windows
+from tosaspv.rewrites.constants import fold_constants
 from tosaspv.rewrites.declaration import Rule
-from tosaspv.rewrites.driver import rewrite
+from tosaspv.rewrites.driver import Driver
+from tosaspv.rewrites.legality import is_tosa
 from tosaspv.rewrites.log import FoldLog
 
-RULES: tuple[Rule, ...] = ()
+# A rule that removes a node comes before one that only moves it.
+RULES: tuple[Rule, ...] = (
+    fold_constants,
+    *identities.RULES,
+    *arithmetic.RULES,
+    *layout.RULES,
+    *casts.RULES,
+    *windows.RULES,
+    *transposes.RULES,
+)
 
 
 def fold(
@@ -21,10 +33,34 @@ def fold(
     rules: Sequence[Rule] = (),
     log: FoldLog | None = None,
 ) -> Graph:
-    """A smaller graph, all of it TOSA, with the same interface and results."""
+    """A smaller graph, all of it TOSA, with the same interface and results.
+
+    No rewrite needs what `target` lacks or, with no target, what the graph does not need already.
+    `exact` switches off the rules that change rounding. `single_round` converts every DOUBLE_ROUND,
+    which may change results. `rules` are your own, and are tried first. `log` is told what fired.
+    """
+    if not all(isinstance(each, Rule) for each in rules):
+        raise InputError("each of the rules must be a function under @rule(...)")
     chosen = [*rules, *RULES]
-    if not all(operator_of(node).is_tosa for node in graph.nodes):
+    if single_round:
+        chosen.insert(chosen.index(arithmetic.drop_idle_double_round) + 1, _FORCED)
+    driver = Driver(graph, target, exact, log)
+    if not all(map(is_tosa, graph.nodes)):
         from tosaspv.rewrites import wide
 
+        # Lowering waits, or an extension would be lowered before its convolution saw it.
         chosen += wide.RULES
-    return rewrite(graph, [r for r in chosen if not (exact and r.changes_rounding)], target, log)
+        driver.settle(chosen)
+        chosen += wide.LOWERINGS
+    driver.settle(chosen)
+    folded = driver.result()
+    return _noting_single_round(folded) if driver.fired[_FORCED.name] else folded
+
+
+_FORCED = arithmetic.force_single_round
+
+
+def _noting_single_round(graph: Graph) -> Graph:
+    note = "DOUBLE_ROUND was converted to SINGLE_ROUND, so results may change"
+    origin = replace(graph.origin, notes=(*graph.origin.notes, note))
+    return Graph(graph.inputs, graph.outputs, graph.name, origin)

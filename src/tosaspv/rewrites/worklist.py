@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tosaspv.ir import Constant, Graph, Node, Result, Value
+from tosaspv.ops.declaration import operator_of
 from tosaspv.rewrites.sharing import Twins
 
 
@@ -19,9 +20,9 @@ class Worklist:
         self._graph = graph
         self._waiting = list(reversed(graph.nodes))
         self._live = set(graph.nodes)
-        self._returned = set(graph.outputs.values())
         self._uses = Counter(value for node in graph.nodes for value in set(node.inputs))
-        self._uses.update(self._returned)
+        self._uses.update(set(graph.outputs.values()))
+        self._constant_bytes = _constant_bytes(self._uses)
         self._forward: dict[Value, Value] = {}
         self.twins = Twins()
 
@@ -33,7 +34,7 @@ class Worklist:
             inputs = tuple(self._latest(value) for value in node.inputs)
             if inputs == node.inputs:
                 return node
-            rebuilt = node.with_inputs(inputs)
+            rebuilt = _on_operands(node, inputs)
             self.replace(node, rebuilt.outputs, [rebuilt])
         return None
 
@@ -43,8 +44,13 @@ class Worklist:
             return self._graph
         return self._graph.with_outputs(outputs)
 
-    def has_other_users(self, value: Value) -> bool:
-        return self._uses[value] > 1 or value in self._returned
+    def count_users(self, value: Value) -> int:
+        return self._uses[value]
+
+    def constant_bytes_with(self, values: Iterable[Value]) -> int:
+        """The size of the constants in use, if these values were too. 0 if that adds none."""
+        added = _constant_bytes(value for value in values if value not in self._uses)
+        return added and self._constant_bytes + added
 
     def is_used(self, value: Value) -> bool:
         return value in self._uses
@@ -67,7 +73,8 @@ class Worklist:
     def replace(self, node: Node, values: Sequence[Value], new_nodes: Sequence[Node]) -> None:
         """Give the uses of `node` to `values`, and queue the new nodes that compute those."""
         for new in new_nodes:
-            self._uses.update(set(new.inputs))
+            for operand in set(new.inputs):
+                self._use(operand, 1)
         self._live.update(new_nodes)
         self._waiting.extend(reversed(new_nodes))
         for old, value in zip(node.outputs, values, strict=True):
@@ -77,9 +84,12 @@ class Worklist:
     def _redirect(self, old: Value, new: Value) -> None:
         if old in self._uses:
             self._forward[old] = new
-            self._uses[new] += self._uses[old]
-            if old in self._returned:
-                self._returned.add(new)
+            self._use(new, self._uses[old])
+
+    def _use(self, value: Value, times: int) -> None:
+        if isinstance(value, Constant) and value not in self._uses:
+            self._constant_bytes += value.type.nbytes
+        self._uses[value] += times
 
     def _latest(self, value: Value) -> Value:
         while value in self._forward:
@@ -113,6 +123,19 @@ class Worklist:
             if not self._uses[value]:
                 del self._uses[value]
                 self._forward.pop(value, None)
+                self._constant_bytes -= _constant_bytes([value])
             if following is None:
                 return value
             value = following
+
+
+def _constant_bytes(values: Iterable[Value]) -> int:
+    return sum(value.type.nbytes for value in values if isinstance(value, Constant))
+
+
+def _on_operands(node: Node, inputs: Sequence[Value]) -> Node:
+    if all(new.type == old.type for new, old in zip(inputs, node.inputs, strict=True)):
+        return node.with_inputs(inputs)
+    # A size that was unknown has become known, and may tell more about the results.
+    names = [output.name for output in node.outputs]
+    return operator_of(node).build(inputs, node.attributes, node.location, names)

@@ -1,0 +1,137 @@
+"""Cheaper forms of elementwise operators."""
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.ir import NanMode, Node, RoundingMode
+from tosaspv.rewrites.declaration import Context, Replacement, rule
+from tosaspv.rewrites.matching import BROADCASTING, data_operands, made_by, rebuilt, uniform
+
+_LAST_SHIFT_ROUNDED_ONCE = 31
+
+
+@rule(ops.clamp)
+def merge_clamps(node: Node) -> Replacement:
+    """Merge two CLAMPs into one, whose bounds are the first's clamped by the second.
+
+    Clamping keeps order. A NaN becomes the lower bound of the first CLAMP that ignores it, so if
+    only the second does, that bound must be the merged one.
+    """
+    inner = made_by(node.inputs[0], ops.clamp)
+    if inner is None:
+        return None
+    least, greatest = node.attributes["min_val"], node.attributes["max_val"]
+    low = min(greatest, max(inner.attributes["min_val"], least))
+    high = min(greatest, max(inner.attributes["max_val"], least))
+    nan_mode = inner.attributes["nan_mode"]
+    if node.output.dtype.is_float:
+        if low == high == 0:
+            return None  # The result is a zero, whose sign may depend on the element.
+        if nan_mode == NanMode.PROPAGATE and node.attributes["nan_mode"] == NanMode.IGNORE:
+            if float(low).hex() != float(least).hex():
+                return None
+            nan_mode = NanMode.IGNORE
+    return rebuilt(inner, min_val=low, max_val=high, nan_mode=nan_mode)
+
+
+@rule(ops.select)
+def select_of_not(node: Node) -> Replacement:
+    """Select by `c` in place of `not c`.
+
+    The two choices swap.
+    """
+    condition, if_true, if_false = node.inputs
+    negation = made_by(condition, ops.logical_not)
+    return negation and rebuilt(node, negation.inputs[0], if_false, if_true)
+
+
+@rule(*BROADCASTING)
+def tile_into_broadcast(node: Node) -> Replacement:
+    """Drop a TILE that only repeats axes of one element, where its user broadcasts them.
+
+    Broadcasting repeats them in the same way. Another operand must still give the result its size.
+    """
+    operands = data_operands(node)
+    for index, operand in enumerate(operands):
+        tile = made_by(operand, ops.tile)
+        if tile is None:
+            continue
+        source = tile.inputs[0]
+        untiled = (*operands[:index], source, *operands[index + 1 :])
+        if (
+            all(size in (1, tiled) for size, tiled in zip(source.shape, operand.shape, strict=True))
+            and np.broadcast_shapes(*(value.shape for value in untiled)) == node.output.shape
+        ):
+            return rebuilt(node, *untiled)
+    return None
+
+
+@rule(ops.pow)
+def square_as_mul(node: Node) -> Replacement:
+    """Make `x ** 2` a MUL, and `x ** 1` just `x`.
+
+    The product is the power, correctly rounded. It also holds for negative `x`, which exporters
+    rely on and POW leaves undefined.
+    """
+    base = node.inputs[0]
+    exponent = _exponent(node)
+    if exponent == 1:
+        return base
+    return ops.mul(base, base) if exponent == 2 else None
+
+
+@rule(ops.pow, changes_rounding=True)
+def power_as_muls(node: Node) -> Replacement:
+    """Make `x ** 3` and `x ** 4` two MULs.
+
+    The square is rounded on the way. It overflows only where the power does.
+    """
+    base = node.inputs[0]
+    exponent = _exponent(node)
+    if exponent not in (3, 4):
+        return None
+    square = ops.mul(base, base)
+    return ops.mul(square, base if exponent == 3 else square)
+
+
+def _exponent(power: Node) -> float | None:
+    base, exponent = power.inputs
+    return uniform(exponent) if base.type == power.output.type else None
+
+
+@rule(ops.rescale)
+def drop_idle_double_round(node: Node) -> Replacement:
+    """Use SINGLE_ROUND for DOUBLE_ROUND where no shift is above 31.
+
+    The second rounding is made only for larger shifts.
+    """
+    shifts = node.inputs[2].known
+    if not _rounds_twice(node) or shifts is None or shifts.max() > _LAST_SHIFT_ROUNDED_ONCE:
+        return None
+    return rebuilt(node, rounding_mode=RoundingMode.SINGLE_ROUND)
+
+
+@rule(ops.rescale)
+def force_single_round(node: Node, context: Context) -> Replacement:
+    """Use SINGLE_ROUND for every DOUBLE_ROUND. Only with `single_round=True`.
+
+    This one changes integers: the RESCALE's result may differ by 1.
+    """
+    if not _rounds_twice(node):
+        return None
+    context.explain("DOUBLE_ROUND became SINGLE_ROUND as asked, so a result may differ by 1")
+    return rebuilt(node, rounding_mode=RoundingMode.SINGLE_ROUND)
+
+
+def _rounds_twice(rescale: Node) -> bool:
+    return bool(rescale.attributes["rounding_mode"] == RoundingMode.DOUBLE_ROUND)
+
+
+RULES = (
+    merge_clamps,
+    select_of_not,
+    tile_into_broadcast,
+    square_as_mul,
+    power_as_muls,
+    drop_idle_double_round,
+)

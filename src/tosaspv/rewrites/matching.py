@@ -1,0 +1,98 @@
+"""What rules share: looking at operands, and building near copies."""
+
+from typing import Any
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.ir import Array, Constant, Ints, Node, Op, TensorType, Value
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.rules import shape_values, without_repeats
+
+SMALL_CONSTANT_BYTES = 2**16
+"""By how much one rewrite may grow the constants."""
+
+CONVOLUTIONS = (ops.conv2d, ops.conv3d, ops.depthwise_conv2d, ops.transpose_conv2d)
+REDUCTIONS = (
+    *(ops.reduce_all, ops.reduce_any, ops.reduce_max, ops.reduce_min),
+    *(ops.reduce_product, ops.reduce_sum),
+)
+BROADCASTING = (
+    *(ops.add, ops.sub, ops.mul, ops.intdiv, ops.pow, ops.maximum, ops.minimum),
+    *(ops.arithmetic_right_shift, ops.logical_left_shift, ops.logical_right_shift),
+    *(ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor),
+    *(ops.logical_and, ops.logical_or, ops.logical_xor),
+    *(ops.equal, ops.greater, ops.greater_equal, ops.select),
+)
+UNARY = (
+    *(ops.abs, ops.negate, ops.ceil, ops.floor, ops.clamp, ops.cast, ops.rescale, ops.table),
+    *(ops.bitwise_not, ops.logical_not, ops.clz, ops.reciprocal, ops.rsqrt),
+    *(ops.exp, ops.log, ops.sin, ops.cos, ops.erf, ops.sigmoid, ops.tanh),
+)
+ELEMENTWISE = BROADCASTING + UNARY
+
+_OVERTAKEN = (ops.cast, ops.concat, ops.pad, ops.reshape, ops.transpose)
+_LONGEST_OVERTAKING = 8
+
+
+def made_by(value: Value, *operators: Op) -> Node | None:
+    node = value.producer
+    return node if node is not None and node.op in operators else None
+
+
+def uniform(value: Value) -> float | None:
+    """The one element that fills a constant, if there is one."""
+    if value.known is None:
+        return None
+    data = without_repeats(value.known)
+    bits = data.view(f"u{data.itemsize}")
+    if bits.size > 1 and (bits.flat[0] != bits.flat[-1] or bits.min() != bits.max()):
+        return None
+    return float(data.flat[0]) if value.dtype.is_float else int(data.flat[0])
+
+
+def data_operands(node: Node) -> tuple[Value, ...]:
+    """The leading operands, whose axes are the result's. The others are parameters."""
+    if node.op in (ops.concat, ops.select):
+        return node.inputs
+    return node.inputs[: 2 if node.op in BROADCASTING else 1]
+
+
+def is_per_channel(node: Node) -> bool:
+    return bool(node.attributes.get("per_channel"))
+
+
+def padding_of(pad: Node) -> list[Ints]:
+    """Before and after, for each axis."""
+    flat = shape_values(pad.inputs[1])
+    return [flat[index : index + 2] for index in range(0, len(flat), 2)]
+
+
+def may_overtake(node: Node) -> bool:
+    """Whether a user may move ahead of `node`.
+
+    Not into a long run of such nodes: every later user would go all the way, in quadratic time.
+    """
+    for _ in range(_LONGEST_OVERTAKING):
+        earlier = next(filter(None, (made_by(value, *_OVERTAKEN) for value in node.inputs)), None)
+        if earlier is None:
+            return True
+        node = earlier
+    return False
+
+
+def rebuilt(node: Node, *leading: Value, **attributes: Any) -> Value:
+    """`node` with other leading operands, or other attributes."""
+    inputs = (*leading, *node.inputs[len(leading) :])
+    return operator_of(node).build(inputs, {**node.attributes, **attributes}, node.location).output
+
+
+def constant(data: Array, like: Value) -> Constant:
+    return Constant(TensorType(like.dtype, data.shape), data.astype(like.dtype.numpy, copy=False))
+
+
+def filled(type: TensorType, element: float) -> Constant | None:
+    """A constant of one element, unless it would take more room than the node that it saves."""
+    if type.nbytes > SMALL_CONSTANT_BYTES:
+        return None
+    return Constant(type, np.broadcast_to(np.array(element, type.dtype.numpy), type.shape))
