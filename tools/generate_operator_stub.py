@@ -75,11 +75,19 @@ def default_text(default: object) -> str:
     return f" = {default!r}"
 
 
+def quoted(docstring: str) -> str:
+    """Wrapped again, as a method is indented further than its declaration."""
+    paragraphs = f'"""{docstring}"""'.split("\n\n")
+    indent = " " * 8
+    wrapper = textwrap.TextWrapper(100, initial_indent=indent, subsequent_indent=indent)
+    return "\n\n".join(map(wrapper.fill, paragraphs))
+
+
 def builder(op: Operator) -> str:
     name = op.name.lower()
     class_name = "_" + name.title().replace("_", "")
     result = "Value" if op.result_count == 1 else "tuple[Value, Value]"
-    docstring = textwrap.indent(f'"""{inspect.getdoc(op)}"""', " " * 8)
+    docstring = quoted(inspect.getdoc(op) or "")
     return (
         f"class {class_name}(Operator):\n"
         f"    def __call__(self, {', '.join(parameters(op))}) -> {result}:\n{docstring}\n\n"

@@ -156,7 +156,9 @@ bitwise_xor: _BitwiseXor
 
 class _Cast(Operator):
     def __call__(self, input: _Tensor, out_type: _Type) -> Value:
-        """Convert to `out_type`. A float rounds to even and saturates; a narrowed integer wraps."""
+        """Convert to `out_type`.
+
+        A float that becomes an integer rounds to even and saturates. A narrowed integer wraps."""
 
 cast: _Cast
 
@@ -174,7 +176,7 @@ class _Clamp(Operator):
         max_val: SupportsFloat = ...,
         nan_mode: NanMode | str = NanMode.PROPAGATE,
     ) -> Value:
-        """Limit `input` to a range, open at an end not given. An ignored NaN becomes `min_val`."""
+        """Limit to a range, open at an end not given. An ignored NaN becomes `min_val`."""
 
 clamp: _Clamp
 
@@ -206,8 +208,8 @@ class _Conv2D(Operator):
     ) -> Value:
         """Convolve `input` [N, H, W, IC] with `weight` [OC, KH, KW, IC], and add `bias`.
 
-        `pad` is top, bottom, left, right. `local_bound` forbids fast algorithms whose error depends on
-        the largest input of the whole tensor."""
+        `pad` is top, bottom, left, right. `local_bound` forbids fast algorithms whose error depends
+        on the largest input of the whole tensor."""
 
 conv2d: _Conv2D
 
@@ -225,7 +227,7 @@ class _Conv3D(Operator):
         acc_type: _Type | None = None,
         local_bound: bool = False,
     ) -> Value:
-        """Convolve `input` [N, D, H, W, IC] with `weight` [OC, KD, KH, KW, IC], and add `bias`."""
+        """Convolve `input` [N, D, H, W, IC] with `weight` [OC, KD, KH, KW, IC], plus `bias`."""
 
 conv3d: _Conv3D
 
@@ -249,7 +251,7 @@ class _DepthwiseConv2D(Operator):
         acc_type: _Type | None = None,
         local_bound: bool = False,
     ) -> Value:
-        """Convolve each channel of `input` [N, H, W, C] with its M filters in `weight` [KH, KW, C, M]."""
+        """Convolve each channel of `input` [N, H, W, C] with M filters: `weight` [KH, KW, C, M]."""
 
 depthwise_conv2d: _DepthwiseConv2D
 
@@ -417,13 +419,17 @@ negate: _Negate
 
 class _Pad(Operator):
     def __call__(self, input1: _Tensor, padding: Value | _Ints, pad_const: _Tensor = 0) -> Value:
-        """Surround with `pad_const`. `padding` lists the amounts before and after each dimension."""
+        """Surround with `pad_const`. `padding` lists the amounts before and after each
+        dimension."""
 
 pad: _Pad
 
 class _Pow(Operator):
     def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
-        """`input1`, which must not be negative, to the power `input2`."""
+        """`input1` to the power `input2`.
+
+        The base must be finite and not negative, unless the exponent is a constant of whole
+        numbers."""
 
 pow: _Pow
 
@@ -512,8 +518,8 @@ class _Resize(Operator):
     ) -> Value:
         """Resample `input` [N, H, W, C]. `scale` is the fractions y_n, y_d, x_n, x_d.
 
-        Output row `o` samples input row `(o * y_d + offset_y) / y_n`. A bilinear result of integers is
-        wider than its input, and scaled by `y_n * x_n`."""
+        Output row `o` samples input row `(o * y_d + offset_y) / y_n`. A bilinear result of integers
+        is wider than its input, and scaled by `y_n * x_n`."""
 
 resize: _Resize
 
@@ -525,7 +531,8 @@ reverse: _Reverse
 
 class _Rfft2D(Operator):
     def __call__(self, input_real: _Tensor, local_bound: bool = False) -> tuple[Value, Value]:
-        """The real and imaginary parts, each [N, H, W / 2 + 1], of the transform of a real signal."""
+        """The real and imaginary parts, each [N, H, W / 2 + 1], of the transform of a real
+        signal."""
 
 rfft2d: _Rfft2D
 
@@ -537,7 +544,7 @@ rsqrt: _Rsqrt
 
 class _Scatter(Operator):
     def __call__(self, values_in: _Tensor, indices: _Tensor, input: _Tensor) -> Value:
-        """`values_in` [N, K, C] with the rows at `indices` [N, W] replaced by `input` [N, W, C]."""
+        """Replace the rows of `values_in` [N, K, C] at `indices` [N, W] by `input` [N, W, C]."""
 
 scatter: _Scatter
 
@@ -573,7 +580,7 @@ sub: _Sub
 
 class _Table(Operator):
     def __call__(self, input1: _Tensor, table: _Tensor) -> Value:
-        """Look i8 up among 256 entries, or interpolate i16 among 513 to a result with 7 fraction bits."""
+        """Look i8 up among 256 entries, or interpolate i16 among 513, to 7 fraction bits."""
 
 table: _Table
 
@@ -591,7 +598,7 @@ tile: _Tile
 
 class _Transpose(Operator):
     def __call__(self, input1: _Tensor, perms: _Ints) -> Value:
-        """Reorder dimensions: dimension `i` of the result is dimension `perms[i]` of the input."""
+        """Dimension `i` of the result is dimension `perms[i]` of the input."""
 
 transpose: _Transpose
 

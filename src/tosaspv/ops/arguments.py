@@ -65,7 +65,7 @@ def _operand_if_typed(name: str, kind: Kind, given: Any) -> Any:
     if isinstance(given, Value):
         return given
     if kind is Kind.SHAPE:
-        return constant_of(np.array(integers(given, name), np.int64), DType.SHAPE)
+        return constant_of(integers(given, name), DType.SHAPE)
     data = numbers(given)
     return constant_of(data, None) if data.ndim and own_type(data) else data
 

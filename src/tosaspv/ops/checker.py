@@ -1,17 +1,18 @@
 """The TOSA checker: every fault of a graph, and what the graph needs of a device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tosaspv.ir import NOWHERE, DType, Fault, Graph, Location, Node, TensorType, Value
+from tosaspv.ir import NOWHERE, Constant, DType, Fault, Graph, Location, Node, TensorType, Value
 from tosaspv.ir.errors import raise_if_any
+from tosaspv.ir.limits import MAX_CHECKED_ELEMENTS, MAX_RANK
 from tosaspv.ops.declaration import Limit, operator_of
 from tosaspv.ops.rows import Needs
-from tosaspv.ops.rules import Undecided, Violation, require
+from tosaspv.ops.rules import Noting, Violation, expect, require
 from tosaspv.ops.target import EXTENSIONS, LEVELS, PROFILES, Requirements, Target
-from tosaspv.ops.values import CONST_ROWS, require_legal_type
+from tosaspv.ops.values import CONST_ROWS, require_legal_value
 
-_EVERYTHING = Target()
+_DEFAULT_TARGET = Target()
 
 
 class Report(NamedTuple):
@@ -19,7 +20,7 @@ class Report(NamedTuple):
     requirements: Requirements
 
 
-class _Demand(NamedTuple):
+class _Findings(NamedTuple):
     """What one node, or one tensor of the interface, breaks and needs."""
 
     subject: str
@@ -28,38 +29,36 @@ class _Demand(NamedTuple):
     needs: list[Needs]
     limits: list[Limit]
 
-    def faults(self, target: Target) -> Iterator[Fault]:
+    def faults(self, target: Target) -> list[Fault]:
         broken = [(violation.rule, violation.message) for violation in self.violations]
         for needs in self.needs:
-            if not target.offers(needs):
+            if lacking := target.lacks(needs):
                 offered = ", ".join(target.profiles + target.extensions)
-                broken.append(("target", f"it needs {needs}, but the target has only {offered}"))
-        level = LEVELS[target.level]._replace(max_rank=target.max_rank)
+                broken.append(("target", f"it needs {lacking}, but the target has only {offered}"))
         for what, value, field in self.limits:
-            if value > (most := getattr(level, field)):
-                message = f"{what} must be at most {most} on this target; found {value}"
-                broken.append(("level", message))
-        return (Fault(rule, message, self.subject, self.location) for rule, message in broken)
+            if value > (most := target.limit(field)):
+                where = "on this target"
+                if most == getattr(LEVELS[target.level], field):
+                    where = f"at level {target.level}"
+                broken.append(("level", f"{what} must be at most {most} {where}; found {value}"))
+        return [Fault(*each, self.subject, self.location) for each in dict.fromkeys(broken)]
 
 
 def check(graph: Graph, target: Target | None = None) -> Report:
     """Operations outside TOSA are held to their own declarations, and need nothing of a target."""
-    faults: list[Fault] = []
-    needs: set[Needs] = set()
-    greatest = dict.fromkeys(LEVELS["8K"]._fields[1:], 0.0)
-    for demand in _demands(graph):
-        faults += demand.faults(target or _EVERYTHING)
-        needs.update(demand.needs)
-        for _, value, field in demand.limits:
-            greatest[field] = max(greatest[field], value)
-    fits_8k = all(value <= getattr(LEVELS["8K"], field) for field, value in greatest.items())
-    requirements = Requirements(
-        tuple(name for name in PROFILES if any(need.profiles == (name,) for need in needs)),
-        tuple(name for name in EXTENSIONS if any(name in need.extensions for need in needs)),
-        "8K" if fits_8k else "none",
-        int(greatest["max_rank"]),
-    )
-    return Report(tuple(faults), requirements)
+    target = target or _DEFAULT_TARGET
+    everything = list(_examine_interface(graph))
+    faults = [fault for findings in everything for fault in findings.faults(target)]
+    passed: set[Hashable] = set()
+    for node in graph.nodes:
+        signature = _signature(node)
+        if signature not in passed:
+            everything.append(_examine(node))
+            if found := everything[-1].faults(target):
+                faults += found
+            else:
+                passed.add(signature)
+    return Report(tuple(faults), _requirements(everything))
 
 
 def require_valid(graph: Graph, target: Target | None = None) -> Requirements:
@@ -69,63 +68,100 @@ def require_valid(graph: Graph, target: Target | None = None) -> Requirements:
 
 
 def faults_of(node: Node, target: Target | None = None) -> list[Fault]:
-    return list(_demand_of(node).faults(target or _EVERYTHING))
+    return _examine(node).faults(target or _DEFAULT_TARGET)
 
 
-def _demands(graph: Graph) -> Iterator[_Demand]:
-    yield from map(_demand_of, graph.nodes)
+def _signature(node: Node) -> Hashable:
+    """All that a verdict depends on. Large graphs repeat themselves, and share large constants."""
+    operands = tuple(value if isinstance(value, Constant) else value.type for value in node.inputs)
+    results = tuple(output.type for output in node.outputs)
+    return node.op, operands, tuple(node.attributes.values()), results
+
+
+def _requirements(everything: Iterable[_Findings]) -> Requirements:
+    needs: set[Needs] = set()
+    greatest = {"max_rank": 0}
+    for findings in everything:
+        needs.update(findings.needs)
+        for _, value, field in findings.limits:
+            greatest[field] = max(greatest.get(field, 0), value)
+    fits_8k = all(value <= getattr(LEVELS["8K"], field) for field, value in greatest.items())
+    return Requirements(
+        tuple(name for name in PROFILES if any(need.profiles == (name,) for need in needs)),
+        tuple(name for name in EXTENSIONS if any(name in need.extensions for need in needs)),
+        "8K" if fits_8k else "none",
+        greatest["max_rank"],
+    )
+
+
+def _examine(node: Node) -> _Findings:
+    op = operator_of(node)
+    findings = _Findings(op.name, node.location, [], [], [])
+    with Noting(findings.violations):
+        arguments = op.bind(node.inputs, node.attributes)
+        op.check_operands(arguments)
+        if row := op.find_row(arguments):
+            findings.needs.extend(filter(None, (row.needs, op.needs(arguments))))
+            findings.limits.extend(_size_limits((*node.inputs, *node.outputs)))
+        has_legal_types = row is not None or not op.is_tosa
+        _compare_results(node.outputs, op.infer(arguments), has_legal_types)
+        findings.limits.extend(op.limits(arguments))
+        if has_legal_types:
+            for rule in op.data_rules:
+                with Noting(findings.violations):
+                    rule.check(node, [value.known for value in node.inputs])
+        if row and not findings.violations and _is_small_constant_expression(node):
+            op.compute(node, [value.known for value in node.inputs if value.known is not None])
+    return findings
+
+
+def _is_small_constant_expression(node: Node) -> bool:
+    """Running such a node decides the rules that involve all its operands, such as overflow."""
+    return all(value.known is not None for value in node.inputs) and all(
+        value.type.size <= MAX_CHECKED_ELEMENTS for value in (*node.inputs, *node.outputs)
+    )
+
+
+def _compare_results(
+    results: Sequence[Value], inferred: Sequence[TensorType], has_legal_types: bool
+) -> None:
+    statement = f"there must be {len(inferred)} result{'s' * (len(inferred) > 1)}"
+    require(len(results) == len(inferred), "result-count", statement, results=len(results))
+    for result, wanted in zip(results, inferred, strict=True):
+        if result.dtype is not wanted.dtype and has_legal_types:
+            expect(False, "type", f"the result must be of {wanted.dtype}", result=result.type)
+        if result.shape != wanted.shape:
+            statement = f"the result must have shape {list(wanted.shape)}"
+            expect(False, "output-shape", statement, result=result.type)
+
+
+def _examine_interface(graph: Graph) -> Iterator[_Findings]:
+    """The tensors that no node vouches for: unused inputs, and outputs that are not computed."""
     used = {value for node in graph.nodes for value in node.inputs}
     for value in graph.inputs:
         if value not in used:
-            yield _demand_of_tensor(f"input {value.name!r}", value)
+            yield _examine_tensor(f"input {value.name!r}", value)
     for name, value in graph.outputs.items():
-        if value.producer is None:
-            yield _demand_of_tensor(f"output {name!r}", value)
+        if isinstance(value, Constant):
+            yield _examine_tensor(f"output {name!r}", value)
 
 
-def _demand_of(node: Node) -> _Demand:
-    op = operator_of(node)
-    demand = _Demand(op.name, node.location, [], [], [])
-    declared = tuple(output.type for output in node.outputs)
-    try:
-        arguments = op.bind(node.inputs, node.attributes)
-        op.check_operands(arguments)
-        row = op.find_row(arguments)
-        if row:
-            demand.needs.extend(filter(None, (row.needs, op.needs(arguments))))
-            demand.limits.extend(_size_limits((*node.inputs, *node.outputs)))
-        _require_results(declared, op.infer(arguments))
-        demand.limits.extend(op.limits(arguments))
-    except Violation as violation:
-        demand.violations.append(violation)
-    except Undecided:
-        pass
-    return demand
-
-
-def _demand_of_tensor(subject: str, value: Value) -> _Demand:
-    demand = _Demand(subject, NOWHERE, [], [], list(_size_limits([value])))
-    try:
-        require_legal_type(value.type, "the tensor")
+def _examine_tensor(subject: str, value: Value) -> _Findings:
+    findings = _Findings(subject, NOWHERE, [], [], [])
+    with Noting(findings.violations):
+        require_legal_value(value, "the tensor")
+        findings.limits.extend(_size_limits([value]))
         row = CONST_ROWS.find({"output": value.dtype})
         require(row, "type", "the type must be one of TOSA's tensor types", type=value.type)
-        demand.needs.extend([row.needs] if row else [])
-    except Violation as violation:
-        demand.violations.append(violation)
-    return demand
-
-
-def _require_results(declared: Sequence[TensorType], inferred: Sequence[TensorType]) -> None:
-    statement = f"there must be {len(inferred)} result(s)"
-    require(len(declared) == len(inferred), "result-count", statement, results=len(declared))
-    for found, wanted in zip(declared, inferred, strict=True):
-        if found != wanted:
-            rule = "type" if found.dtype is not wanted.dtype else "output-shape"
-            require(False, rule, f"the result must be {wanted}", result=found)
+        findings.needs.extend([row.needs] if row else [])
+    return findings
 
 
 def _size_limits(values: Sequence[Value]) -> Iterator[Limit]:
-    tensors = [value.type for value in values if value.dtype is not DType.SHAPE]
-    yield "rank", max((type.rank for type in tensors), default=0), "max_rank"
-    most_bytes = max((type.size * -(-type.dtype.bits // 8) for type in tensors), default=0)
-    yield "the bits in a tensor's byte count", most_bytes.bit_length(), "max_log2_size"
+    rank = size = 0
+    for value in values:
+        if value.dtype is not DType.SHAPE and value.rank <= MAX_RANK:
+            rank = max(rank, value.rank)
+            size = max(size, value.type.size * -(-value.dtype.bits // 8))
+    yield "a tensor's rank", rank, "max_rank"
+    yield "a tensor's size in bytes", size, "max_bytes"

@@ -1,8 +1,9 @@
 """An operator is declared once, as a typed function under `@operator`.
 
 The function's parameters are the operands and attributes, named and ordered as in the
-specification. Its body checks the error conditions and returns the result types. The builder, the
-checker, the readers and the writers all work from the `Operator` that this makes.
+specification. Its body checks the error conditions and returns the result types. Beside it stand
+the rules on its data (`requires`) and its numpy `reference`. The builder, the checker, the readers
+and the writers all work from the `Operator` that this makes.
 """
 
 import contextlib
@@ -20,6 +21,7 @@ from tosaspv.ir import (
     DType,
     Fault,
     GraphError,
+    Ints,
     Location,
     Node,
     Op,
@@ -27,13 +29,13 @@ from tosaspv.ir import (
     Value,
 )
 from tosaspv.ops.arguments import complete_arguments
-from tosaspv.ops.parameters import OPERAND_KINDS, ByName, Kind, parameters_of
+from tosaspv.ops.parameters import OPERAND_KINDS, ByName, DataRule, Kind, parameters_of
 from tosaspv.ops.rows import Needs, Row, Rows
-from tosaspv.ops.rules import Undecided, Violation, require
-from tosaspv.ops.values import require_legal_type
+from tosaspv.ops.rules import Undecided, Violation, expect, require
+from tosaspv.ops.values import require_legal_type, require_legal_value
 
 Declaration: TypeAlias = Callable[..., TensorType | tuple[TensorType, TensorType]]
-Limit: TypeAlias = tuple[str, float, str]
+Limit: TypeAlias = tuple[str, int, str]
 """What is limited, its value, and the field of `Level` that limits it."""
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -70,6 +72,7 @@ class Operator(Op):
         self.limits = ByName(limits)
         self.needs = ByName(needs)
         self.other_types = ByName(other_types)
+        self.data_rules: list[DataRule] = []
         self._reference: ByName[Any] | None = None
 
     def __repr__(self) -> str:
@@ -95,8 +98,10 @@ class Operator(Op):
             arguments = self.bind(inputs, attributes)
             self.check_operands(arguments)
             self.find_row(arguments)
-            types = self.infer(arguments)
-        return Node(self, inputs, attributes, types, location, names)
+            node = Node(self, inputs, attributes, self.infer(arguments), location, names)
+            for rule in self.data_rules:
+                rule.check(node, [value.known for value in inputs])
+        return node
 
     def bind(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
         """Operands (or their arrays) and attributes, by name."""
@@ -109,20 +114,15 @@ class Operator(Op):
         return dict(zip(names, inputs, strict=True), **attributes)
 
     def check_operands(self, arguments: Mapping[str, Any]) -> None:
-        """Each operand must be the kind of value that its parameter takes."""
+        """Each argument must be the kind of value that its parameter takes."""
         if not self.is_tosa:
             return
         for name, kind, _ in self.operands:
             for value in arguments[name] if kind is Kind.TENSORS else (arguments[name],):
-                require_legal_type(value.type, name)
-                if (value.dtype is DType.SHAPE) != (kind is Kind.SHAPE):
-                    wanted = "a shape" if kind is Kind.SHAPE else "a tensor"
-                    require(False, "type", f"{name} must be {wanted}", **{name: value.type})
-                if kind in (Kind.CONSTANT, Kind.SHAPE) and not isinstance(value, Constant):
-                    source = (
-                        f"a result of {value.producer.op.name}" if value.producer else "an input"
-                    )
-                    require(False, "constant", f"{name} must be a constant", **{name: source})
+                _check_operand(name, kind, value)
+        for name, kind, _ in self.attributes:
+            if kind in (Kind.INT, Kind.INTS):
+                _check_integers(name, arguments[name])
 
     def row_types(self, arguments: Mapping[str, Any]) -> dict[str, DType]:
         """The element types among `arguments` that choose the row."""
@@ -137,13 +137,13 @@ class Operator(Op):
         return types
 
     def find_row(self, arguments: Mapping[str, Any]) -> Row | None:
-        """The row for these arguments, or None for an operation outside TOSA."""
+        """The row for these arguments, or None if there is none, as outside TOSA."""
         if self.rows is None:
             return None
         types = self.row_types(arguments)
         row = self.rows.find(types)
         if row is None:
-            require(False, "type", f"the types must match a row ({self.rows})", **types)
+            expect(False, "type", f"the types must match a row ({self.rows})", **types)
         return row
 
     def infer(self, arguments: Mapping[str, Any]) -> tuple[TensorType, ...]:
@@ -152,6 +152,11 @@ class Operator(Op):
         for type in types if self.is_tosa else ():
             require_legal_type(type, "the result")
         return types
+
+    def requires(self, function: F) -> F:
+        """Register a rule on the operands' elements, which `DataRule` describes."""
+        self.data_rules.append(DataRule(function, [name for name, _, _ in self.operands]))
+        return function
 
     def reference(self, function: F) -> F:
         """Register the numpy reference.
@@ -164,9 +169,16 @@ class Operator(Op):
 
     def evaluate(self, node: Node, arrays: Sequence[Array]) -> tuple[Array, ...]:
         """Run the reference. Data that breaks a rule raises `GraphError`."""
-        with self.refusing_at(node.location), np.errstate(all="ignore"):
-            if self._reference is None:
-                raise Violation("unsupported", "this operation runs only once folded into TOSA")
+        with self.refusing_at(node.location):
+            for rule in self.data_rules:
+                rule.check(node, arrays)
+            return self.compute(node, arrays)
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> tuple[Array, ...]:
+        """The reference alone, on data that has passed the `data_rules`."""
+        if self._reference is None:
+            raise Violation("unsupported", "this operation runs only once folded into TOSA")
+        with np.errstate(all="ignore"):
             arguments = self.bind(arrays, node.attributes)
             results = self._reference(arguments | {"output": node.output.type})
             results = results if self.result_count > 1 else (results,)
@@ -184,6 +196,23 @@ class Operator(Op):
         except Undecided:
             message = "the data of a shape operand is missing"
             raise GraphError(Fault("constant", message, self.name, location)) from None
+
+
+def _check_operand(name: str, kind: Kind, value: Value) -> None:
+    require_legal_value(value, name)
+    if (value.dtype is DType.SHAPE) != (kind is Kind.SHAPE):
+        wanted = "a shape" if kind is Kind.SHAPE else "a tensor"
+        require(False, "type", f"{name} must be {wanted}", **{name: value.type})
+    if kind in (Kind.CONSTANT, Kind.SHAPE) and not isinstance(value, Constant):
+        source = f"a result of {value.producer.op.name}" if value.producer else "an input"
+        expect(False, "constant", f"{name} must be a constant", **{name: source})
+
+
+def _check_integers(name: str, attribute: int | Ints) -> None:
+    low, high = DType.INT32.range
+    values = attribute if isinstance(attribute, tuple) else (attribute,)
+    if not all(low <= value <= high for value in values):
+        require(False, "value", f"{name} must fit i32", **{name: attribute})
 
 
 def operator(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tosaspv.ir import Array, DType, NanMode
-from tosaspv.ops.rules import require_fits
+from tosaspv.ops.rules import require_within
 
 
 def is_float(data: Array) -> bool:
@@ -20,8 +20,13 @@ def widened(data: Array) -> Array:
 def checked(result: Array, dtype: DType) -> Array:
     """TOSA leaves an integer overflow undefined, so the reference reports it."""
     if dtype.is_integer:
-        require_fits(result, dtype)
+        require_within(result, *dtype.range, "overflow", f"a result of {dtype}")
     return result
+
+
+def comparable(data: Array) -> Array:
+    """Integers as they are, and floats with every NaN quiet: `fmax` ignores no other kind."""
+    return np.asarray(widened(data) * np.float32(1)) if is_float(data) else data
 
 
 def greater_of(nan_mode: NanMode) -> np.ufunc:

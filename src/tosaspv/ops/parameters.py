@@ -6,7 +6,10 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
-from tosaspv.ir import DType, Ints, NanMode, ResizeMode, RoundingMode, Value
+import numpy as np
+
+from tosaspv.ir import Array, DType, Ints, NanMode, Node, ResizeMode, RoundingMode, Value
+from tosaspv.ops.rules import without_repeats
 
 T = TypeVar("T")
 
@@ -75,10 +78,33 @@ class ByName(Generic[T]):
     def __init__(self, function: Callable[..., T]) -> None:
         self._function = function
         code = function.__code__
-        self._names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        self.names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
     def __call__(self, arguments: Mapping[str, Any]) -> T:
-        return self._function(**{name: arguments[name] for name in self._names})
+        return self._function(**{name: arguments[name] for name in self.names})
+
+
+class DataRule:
+    """A rule on the elements of the operands that its function names. It may also name `node`.
+
+    The builder and the checker apply it when those operands are constants, and the reference always
+    does. An axis along which an array only repeats itself arrives with size 1.
+    """
+
+    def __init__(self, function: Callable[..., None], operands: Sequence[str]) -> None:
+        self._function = ByName(function)
+        names = self._function.names
+        self._positions = {name: operands.index(name) for name in names if name != "node"}
+
+    def check(self, node: Node, arrays: Sequence[Array | None]) -> None:
+        arguments: dict[str, Array | Node] = {"node": node}
+        for name, position in self._positions.items():
+            data = arrays[position]
+            if data is None:
+                return
+            arguments[name] = without_repeats(data)
+        with np.errstate(all="ignore"):
+            self._function(arguments)
 
 
 def derived(function: Callable[..., object]) -> Any:

@@ -1,11 +1,18 @@
-"""How a declaration states a rule. Every rule has a stable name, which faults carry."""
+"""How a declaration states a rule. Every rule has a stable name, which faults carry.
 
+`require` ends the checking of a node. `expect` is for a rule that nothing after it relies on: a
+builder stops there too, but the checker notes the fault and goes on, so as to list them all.
+"""
+
+import contextvars
 from collections.abc import Sequence
 
 import numpy as np
 
 from tosaspv.ir import Array, DType, Ints, Value
 from tosaspv.ir.printing import format_attribute
+
+_LONGEST_VALUE_SHOWN = 200
 
 
 class Violation(Exception):
@@ -18,13 +25,58 @@ class Violation(Exception):
 
 
 class Undecided(Exception):
-    """A result's shape depends on a constant whose data is absent."""
+    """A result's shape depends on absent data, or on an argument already found at fault."""
+
+
+_noted: contextvars.ContextVar[list[Violation] | None] = contextvars.ContextVar(
+    "noted", default=None
+)
+
+
+class Noting:
+    """A block whose broken rules go into `violations`. `require` leaves it, `expect` does not."""
+
+    def __init__(self, violations: list[Violation]) -> None:
+        self._violations = violations
+
+    def __enter__(self) -> None:
+        self._token = _noted.set(self._violations)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        _noted.reset(self._token)
+        if isinstance(error, Violation):
+            self._violations.append(error)
+        return isinstance(error, Violation | Undecided)
 
 
 def require(holds: object, rule: str, statement: str, /, **found: object) -> None:
     if not holds:
-        values = ", ".join(f"{name} = {format_attribute(value)}" for name, value in found.items())
-        raise Violation(rule, f"{statement}; found {values}" if values else statement)
+        raise _violation(rule, statement, found)
+
+
+def expect(holds: object, rule: str, statement: str, /, **found: object) -> bool:
+    if not holds:
+        noted = _noted.get()
+        if noted is None:
+            raise _violation(rule, statement, found)
+        noted.append(_violation(rule, statement, found))
+    return bool(holds)
+
+
+def stop_unless(*met: bool) -> None:
+    """Go no further unless all these expectations were met."""
+    if not all(met):
+        raise Undecided
+
+
+def _violation(rule: str, statement: str, found: dict[str, object]) -> Violation:
+    values = ", ".join(f"{name} = {_shown(value)}" for name, value in found.items())
+    return Violation(rule, f"{statement}; found {values}" if values else statement)
+
+
+def _shown(value: object) -> str:
+    text = format_attribute(value)
+    return text if len(text) <= _LONGEST_VALUE_SHOWN else f"{text[:_LONGEST_VALUE_SHOWN]}..."
 
 
 def require_all(holds: Array, rule: str, statement: str, /, **found: Array) -> None:
@@ -42,27 +94,28 @@ def require_within(data: Array, low: int, high: int, rule: str, name: str) -> No
         require_all((data >= low) & (data <= high), rule, statement, value=data)
 
 
-def require_fits(data: Array, dtype: DType, name: str = "the result") -> None:
-    require_within(data, *dtype.range, "overflow", name)
-
-
 def require_rank(rank: int, /, **operands: Value) -> None:
-    for name, value in operands.items():
-        if value.rank != rank:
-            require(False, "rank", f"{name} must have rank {rank}", **{name: value.type})
+    wrong = {name: value.type for name, value in operands.items() if value.rank != rank}
+    if wrong:
+        require(False, "rank", f"{' and '.join(wrong)} must have rank {rank}", **wrong)
 
 
 def require_length(length: int, /, **lists: Sequence[int]) -> None:
-    for name, items in lists.items():
-        if len(items) != length:
-            require(False, "length", f"{name} must have {length} values", **{name: items})
+    wrong = {name: items for name, items in lists.items() if len(items) != length}
+    if wrong:
+        require(False, "length", f"{' and '.join(wrong)} must have {length} values", **wrong)
+
+
+def expect_at_least(least: int, /, **lists: Ints) -> bool:
+    """The rule is named after the list: `stride`, `pad` and so on."""
+    wrong = {name: items for name, items in lists.items() if min(items, default=least) < least}
+    for name, items in wrong.items():
+        expect(False, name, f"every {name} must be at least {least}", **{name: items})
+    return not wrong
 
 
 def require_at_least(least: int, /, **lists: Ints) -> None:
-    """The rule is named after the list: `stride`, `pad` and so on."""
-    for name, items in lists.items():
-        if min(items, default=least) < least:
-            require(False, name, f"every {name} must be at least {least}", **{name: items})
+    stop_unless(expect_at_least(least, **lists))
 
 
 def require_axis(axis: int, input: Value) -> None:
@@ -70,18 +123,16 @@ def require_axis(axis: int, input: Value) -> None:
     require(0 <= axis < input.rank, "axis", statement, axis=axis, input=input.type)
 
 
-def require_single(**operands: Value) -> None:
-    for name, value in operands.items():
-        if value.shape != (1,):
-            require(False, "operand-shape", f"{name} must have shape [1]", **{name: value.type})
+def expect_single(name: str, operand: Value) -> bool:
+    statement = f"{name} must have shape [1]"
+    return expect(operand.shape == (1,), "operand-shape", statement, **{name: operand.type})
 
 
-def require_zero_points(**zero_points: Value) -> None:
-    require_single(**zero_points)
+def expect_zero_points(**zero_points: Value) -> None:
     for name, value in zero_points.items():
-        if value.dtype is not DType.INT8 and value.known is not None and value.known[0] != 0:
-            statement = f"{name} must be 0 unless its type is i8"
-            require(False, "zero-point", statement, **{name: value.known[0], "type": value.dtype})
+        if expect_single(name, value) and value.dtype is not DType.INT8 and value.known is not None:
+            found = {name: value.known[0], "type": value.dtype}
+            expect(value.known[0] == 0, "zero-point", f"{name} must be 0 unless it is i8", **found)
 
 
 def shape_values(shape: Value) -> Ints:
@@ -92,4 +143,5 @@ def shape_values(shape: Value) -> Ints:
 
 def without_repeats(data: Array) -> Array:
     """A view that keeps one element of each broadcast axis, so that a huge splat is cheap."""
-    return data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]
+    kept = tuple(slice(None) if stride else slice(1) for stride in data.strides)
+    return data[kept] if kept else data

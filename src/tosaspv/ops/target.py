@@ -29,6 +29,10 @@ class Level(NamedTuple):
     max_log2_size: int
     max_tensor_list_size: int
 
+    @property
+    def max_bytes(self) -> int:
+        return (1 << self.max_log2_size) - 1
+
 
 LEVELS = {
     "8K": Level("8K", 6, 8192, 8192, 256, 31, 64),
@@ -38,7 +42,7 @@ LEVELS = {
 
 @dataclass(frozen=True, init=False)
 class Target:
-    """The subset of TOSA that a device supports. By default, all of it.
+    """The subset of TOSA that a device supports. By default, all of it at level 8K.
 
     Names may be in any letter case, with or without `PRO-` and `EXT-`, as a list or one string
     with commas.
@@ -53,23 +57,33 @@ class Target:
         self,
         profiles: Iterable[str] = PROFILES,
         extensions: Iterable[str] = EXTENSIONS,
-        level: str = "none",
+        level: str = "8K",
         max_rank: int | None = None,
     ) -> None:
         level = _spelled(level, "level", LEVELS)
         highest = LEVELS[level].max_rank
         if max_rank is not None and max_rank < 1:
             raise InputError(f"the highest rank must be at least 1, not {max_rank}")
+        profiles = _chosen(profiles, "profile", PROFILES)
+        if not profiles:
+            raise InputError(f"a target needs at least one profile: {' or '.join(PROFILES)}")
         vars(self).update(
-            profiles=_chosen(profiles, "profile", PROFILES),
+            profiles=profiles,
             extensions=_chosen(extensions, "extension", EXTENSIONS),
             level=level,
             max_rank=min(max_rank or highest, highest),
         )
 
-    def offers(self, needs: Needs) -> bool:
-        has_profile = any(profile in self.profiles for profile in needs.profiles)
-        return has_profile and all(extension in self.extensions for extension in needs.extensions)
+    def lacks(self, needs: Needs) -> str:
+        """What this target would need besides, in words, or "" if nothing."""
+        lacking = [name for name in needs.extensions if name not in self.extensions]
+        if not any(profile in self.profiles for profile in needs.profiles):
+            lacking.insert(0, " or ".join(needs.profiles))
+        return " and ".join(lacking)
+
+    def limit(self, field: str) -> int:
+        """The value of a field of `Level` on this target."""
+        return self.max_rank if field == "max_rank" else int(getattr(LEVELS[self.level], field))
 
 
 class Requirements(NamedTuple):
@@ -93,7 +107,7 @@ def _chosen(names: Iterable[str], what: str, known: tuple[str, ...]) -> tuple[st
 
 
 def _spelled(name: str, what: str, known: Iterable[str]) -> str:
-    wanted = name.strip().upper().replace("_", "-")
+    wanted = str(name).strip().upper().replace("_", "-")
     for candidate in known:
         if wanted in (candidate.upper(), candidate.upper().rpartition("-")[2]):
             return candidate

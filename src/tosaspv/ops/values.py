@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from tosaspv.ir import Array, Constant, DType, Fault, GraphError, Input, TensorType, Value
 from tosaspv.ir.limits import MAX_RANK
 from tosaspv.ops.rows import BF16, EITHER, FP, FP8, INT4, INT16, Rows
-from tosaspv.ops.rules import Violation, require, require_within, without_repeats
+from tosaspv.ops.rules import Violation, require, require_all, require_within, without_repeats
+
+_MAX_DIMENSION = DType.INT32.range[1]  # A module holds its shapes in 32 bits.
 
 CONST_TYPES = {
     EITHER: "bool, i8, i16, i32",
@@ -46,7 +48,7 @@ def const(values: ArrayLike, dtype: DType | DTypeLike | None = None, name: str =
 
 def const_shape(values: Sequence[int]) -> Value:
     """A shape operand. Builders also take a plain list in its place."""
-    return const(np.array(values, np.int64), DType.SHAPE)
+    return const(values, DType.SHAPE)
 
 
 def constant_of(values: ArrayLike, dtype: DType | None, name: str = "") -> Constant:
@@ -54,8 +56,10 @@ def constant_of(values: ArrayLike, dtype: DType | None, name: str = "") -> Const
     dtype = dtype or own_type(data) or (DType.FP32 if data.dtype.kind == "f" else DType.INT32)
     distinct = without_repeats(data)
     if not dtype.is_float and data.size and (data.dtype != dtype.numpy or dtype.bits in (4, 48)):
-        whole = data.dtype.kind in "biu" or np.array_equal(distinct, np.rint(distinct))
-        require(whole, "value", f"a constant of {dtype} must hold whole numbers", type=data.dtype)
+        if data.dtype.kind not in "biu":
+            distinct = distinct.astype(np.float64)
+            statement = f"a constant of {dtype} must hold whole numbers"
+            require_all(distinct == np.rint(distinct), "value", statement, value=distinct)
         low, high = (0, 1) if dtype is DType.BOOL else dtype.range
         require_within(distinct, low, high, "value", f"a constant of {dtype}")
     with np.errstate(over="ignore"):
@@ -91,8 +95,18 @@ def integers(values: object, name: str) -> tuple[int, ...]:
 def require_legal_type(type: TensorType, name: str) -> None:
     if type.dtype is DType.SHAPE:
         require(type.rank == 1, "rank", f"{name} is a shape, so it must have rank 1", type=type)
+        statement = f"{name} must have at most two values for each of {MAX_RANK} dimensions"
+        require(0 <= type.shape[0] <= 2 * MAX_RANK, "length", statement, values=type.shape[0])
     elif type.rank > MAX_RANK:
         require(False, "rank", f"the rank of {name} must be at most {MAX_RANK}", rank=type.rank)
-    elif min(type.shape, default=1) < 1:
-        statement = f"every dimension of {name} must be known, and at least 1"
+    elif type.shape and not 1 <= min(type.shape) <= max(type.shape) <= _MAX_DIMENSION:
+        statement = f"every dimension of {name} must be known, and from 1 to {_MAX_DIMENSION}"
         require(False, "dimension", statement, shape=type.shape)
+
+
+def require_legal_value(value: Value, name: str) -> None:
+    require_legal_type(value.type, name)
+    # These two are stored in wider integers, so a file can overfill them.
+    if value.dtype in (DType.INT4, DType.INT48) and value.known is not None:
+        elements = without_repeats(value.known)
+        require_within(elements, *value.dtype.range, "value", f"{name}, being {value.dtype},")

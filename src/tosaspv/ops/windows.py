@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosaspv.ir import Array, Ints
-from tosaspv.ops.rules import require, require_at_least, require_length
+from tosaspv.ops.rules import expect_at_least, require, require_length, stop_unless
 
 _BLOCK_ELEMENTS = 2**21
 
@@ -15,8 +15,7 @@ _BLOCK_ELEMENTS = 2**21
 def output_sizes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: Ints) -> Ints:
     require_length(2 * len(sizes), pad=pad)
     require_length(len(sizes), stride=stride, dilation=dilation)
-    require_at_least(0, pad=pad)
-    require_at_least(1, stride=stride, dilation=dilation)
+    stop_unless(expect_at_least(0, pad=pad), expect_at_least(1, stride=stride, dilation=dilation))
     travels = [
         size - 1 + pad[2 * axis] + pad[2 * axis + 1] - (kernel[axis] - 1) * dilation[axis]
         for axis, size in enumerate(sizes)
@@ -30,7 +29,7 @@ def output_sizes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: I
 
 
 class Axis(NamedTuple):
-    """One spatial axis: output `o` at tap `k` reads input `(o * stride + k * step + start) / gap`."""
+    """Along this axis, output `o` at tap `k` reads `(o * stride + k * step + start) / gap`."""
 
     size: int
     taps: int
@@ -51,12 +50,10 @@ def sliding_axes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: I
     return [Axis(size, taps, by, step, -before) for size, taps, by, step, before in per_axis]
 
 
-def windows(image: Array, axes: Sequence[Axis], shape: Ints, fill: float = 0) -> Iterator[Array]:
+def windows(image: Array, axes: Sequence[Axis], shape: Ints) -> Iterator[Array]:
     """The windows of the output pixels of `shape`, in blocks of [pixels, taps, channels]."""
     channels = image.shape[-1]
-    pixels = np.concatenate(
-        [image.reshape(-1, channels), np.full((1, channels), fill, image.dtype)]
-    )
+    pixels = np.concatenate([image.reshape(-1, channels), np.zeros((1, channels), image.dtype)])
     count = math.prod(shape[:-1])
     block = max(1, _BLOCK_ELEMENTS // (channels * math.prod(axis.taps for axis in axes)))
     for first in range(0, count, block):

@@ -2,12 +2,20 @@
 
 import numpy as np
 
-from tosaspv.ir import Array, DType, Ints, NanMode, TensorType, Value
+from tosaspv.ir import Array, DType, Ints, NanMode, Node, TensorType, Value
 from tosaspv.ops.declaration import operator
-from tosaspv.ops.numerics import checked, greater_of, lesser_of, widened
+from tosaspv.ops.numerics import checked, comparable, greater_of, lesser_of, widened
 from tosaspv.ops.parameters import ZERO, ConstantOperand
 from tosaspv.ops.rows import BF16, EITHER, FLOATS, FP, INT, INTEGERS, Rows
-from tosaspv.ops.rules import require, require_all, require_single, require_within, without_repeats
+from tosaspv.ops.rules import (
+    expect,
+    expect_single,
+    require,
+    require_all,
+    require_within,
+    stop_unless,
+    without_repeats,
+)
 
 _SAME = "input1 input2 output"
 _arithmetic = operator(Rows(_SAME, {EITHER: "i32", **FLOATS}), broadcasts=True)
@@ -66,13 +74,19 @@ sub.reference(
 )
 def mul(input1: Value, input2: Value, shift: ConstantOperand = ZERO) -> TensorType:
     """The product, as i32 for integers. For i32, `shift` rounds that many low bits away."""
-    require(shift.dtype is DType.INT8, "type", "shift must be i8", shift=shift.type)
-    require_single(shift=shift)
-    if shift.known is not None:
-        most = 63 if input1.dtype is DType.INT32 else 0
-        require_within(shift.known, 0, most, "shift", f"the shift of a product of {input1.dtype}")
-    dtype = DType.INT32 if input1.dtype.is_integer else input1.dtype
-    return TensorType(dtype, broadcast_shape(input1, input2))
+    shape = broadcast_shape(input1, input2)
+    stop_unless(
+        expect(shift.dtype is DType.INT8, "type", "shift must be i8", shift=shift.type),
+        expect_single("shift", shift),
+    )
+    return TensorType(DType.INT32 if input1.dtype.is_integer else input1.dtype, shape)
+
+
+@mul.requires
+def _product_shift(shift: Array, node: Node) -> None:
+    dtype = node.inputs[0].dtype
+    most = 63 if dtype is DType.INT32 else 0
+    require_within(shift, 0, most, "shift", f"the shift of a product of {dtype}")
 
 
 @mul.reference
@@ -84,51 +98,54 @@ def _mul(input1: Array, input2: Array, shift: Array) -> Array:
     return checked(((product >> int(shift[0]) - 1) + 1) >> 1, DType.INT32)
 
 
-def _require_divisors(divisors: Array) -> None:
-    require_all(divisors != 0, "division-by-zero", "a divisor must not be 0", input2=divisors)
-
-
 @operator(Rows(_SAME, {EITHER: "i32"}), broadcasts=True)
 def intdiv(input1: Value, input2: Value) -> TensorType:
     """The quotient, rounded toward zero."""
-    if input2.known is not None:
-        _require_divisors(without_repeats(input2.known))
     return _broadcast(input1, input2)
+
+
+@intdiv.requires
+def _divisors(input2: Array) -> None:
+    require_all(input2 != 0, "division-by-zero", "a divisor must not be 0", input2=input2)
 
 
 @intdiv.reference
 def _intdiv(input1: Array, input2: Array) -> Array:
-    _require_divisors(input2)
     dividend = widened(input1)
     return checked((dividend - np.fmod(dividend, input2)) // input2, DType.INT32)
 
 
-def _require_base(base: Array) -> None:
+@operator(Rows(_SAME, FLOATS), broadcasts=True)
+def pow(input1: Value, input2: Value) -> TensorType:
+    """`input1` to the power `input2`.
+
+    The base must be finite and not negative, unless the exponent is a constant of whole numbers.
+    """
+    return _broadcast(input1, input2)
+
+
+@pow.requires
+def _base(input1: Array, node: Node) -> None:
+    # TOSA makes no such exception, but exporters write `x ** 2` as POW whatever the sign of x.
+    exponent = node.inputs[1].known
+    if exponent is not None and np.all(widened(without_repeats(exponent)) % 1 == 0):
+        return
+    base = widened(input1)
     statement = "the base must be finite, and not negative"
     require_all(np.isfinite(base) & (base >= 0), "domain", statement, input1=base)
 
 
-def _require_exponent(exponent: Array) -> None:
+@pow.requires
+def _exponent(input2: Array) -> None:
+    exponent = widened(input2)
     require_all(np.isfinite(exponent), "domain", "the exponent must be finite", input2=exponent)
-
-
-@operator(Rows(_SAME, FLOATS), broadcasts=True)
-def pow(input1: Value, input2: Value) -> TensorType:
-    """`input1`, which must not be negative, to the power `input2`."""
-    if input1.known is not None:
-        _require_base(widened(without_repeats(input1.known)))
-    if input2.known is not None:
-        _require_exponent(widened(without_repeats(input2.known)))
-    return _broadcast(input1, input2)
 
 
 @pow.reference
 def _pow(input1: Array, input2: Array) -> Array:
     base, exponent = input1.astype(np.float64), input2.astype(np.float64)
-    _require_base(base)
-    _require_exponent(exponent)
     statement = "the exponent of 0 must be positive"
-    require_all((base > 0) | (exponent > 0), "domain", statement, input1=base, input2=exponent)
+    require_all((base != 0) | (exponent > 0), "domain", statement, input1=base, input2=exponent)
     return np.asarray(base**exponent)
 
 
@@ -146,55 +163,51 @@ def minimum(input1: Value, input2: Value, nan_mode: NanMode = NanMode.PROPAGATE)
 
 @maximum.reference
 def _maximum(input1: Array, input2: Array, nan_mode: NanMode) -> Array:
-    return np.asarray(greater_of(nan_mode)(widened(input1), widened(input2)))
+    return np.asarray(greater_of(nan_mode)(comparable(input1), comparable(input2)))
 
 
 @minimum.reference
 def _minimum(input1: Array, input2: Array, nan_mode: NanMode) -> Array:
-    return np.asarray(lesser_of(nan_mode)(widened(input1), widened(input2)))
-
-
-def _amounts(amounts: Array) -> Array:
-    require_within(amounts, 0, 8 * amounts.itemsize - 1, "shift", "a shift")
-    return amounts
-
-
-def _shifted(input1: Value, input2: Value) -> TensorType:
-    if input2.known is not None:
-        _amounts(without_repeats(input2.known))
-    return _broadcast(input1, input2)
+    return np.asarray(lesser_of(nan_mode)(comparable(input1), comparable(input2)))
 
 
 @_bitwise
 def arithmetic_right_shift(input1: Value, input2: Value, round: bool = False) -> TensorType:
     """Shift right, keeping the sign. With `round`, a half rounds up."""
-    return _shifted(input1, input2)
+    return _broadcast(input1, input2)
 
 
 @_logical_shift
 def logical_left_shift(input1: Value, input2: Value) -> TensorType:
     """Shift left."""
-    return _shifted(input1, input2)
+    return _broadcast(input1, input2)
 
 
 @_logical_shift
 def logical_right_shift(input1: Value, input2: Value) -> TensorType:
     """Shift right, filling with zeros."""
-    return _shifted(input1, input2)
+    return _broadcast(input1, input2)
+
+
+@arithmetic_right_shift.requires
+@logical_left_shift.requires
+@logical_right_shift.requires
+def _amounts(input2: Array) -> None:
+    require_within(input2, 0, 8 * input2.itemsize - 1, "shift", "a shift")
 
 
 @arithmetic_right_shift.reference
 def _arithmetic_right_shift(input1: Array, input2: Array, round: bool) -> Array:
-    amounts = widened(_amounts(input2))
+    amounts = widened(input2)
     return np.asarray((widened(input1) + ((1 << amounts) >> 1 if round else 0)) >> amounts)
 
 
 @logical_right_shift.reference
 def _logical_right_shift(input1: Array, input2: Array) -> Array:
-    return np.asarray((widened(input1) & 256**input1.itemsize - 1) >> _amounts(input2))
+    return np.asarray((widened(input1) & 256**input1.itemsize - 1) >> input2)
 
 
-logical_left_shift.reference(lambda input1, input2: widened(input1) << _amounts(input2))
+logical_left_shift.reference(lambda input1, input2: widened(input1) << input2)
 
 
 @_bitwise
@@ -271,7 +284,7 @@ greater_equal.reference(lambda input1, input2: widened(input1) >= widened(input2
 )
 def select(input1: Value, input2: Value, input3: Value) -> TensorType:
     """`input2` where `input1` is true, and `input3` elsewhere."""
-    require(input1.dtype is DType.BOOL, "type", "the condition must be bool", input1=input1.type)
+    expect(input1.dtype is DType.BOOL, "type", "the condition must be bool", input1=input1.type)
     return TensorType(input2.dtype, broadcast_shape(input1, input2, input3))
 
 

@@ -19,7 +19,14 @@ from tosaspv.ops.rows import (
     INT16,
     Rows,
 )
-from tosaspv.ops.rules import require, require_all, require_single, require_within, without_repeats
+from tosaspv.ops.rules import (
+    expect,
+    expect_single,
+    require,
+    require_all,
+    require_within,
+    stop_unless,
+)
 
 
 def _pairs(sources: str, results: str) -> str:
@@ -45,7 +52,10 @@ def _both_ways(these: str, those: str) -> str:
     )
 )
 def cast(input: Value, out_type: ResultType) -> TensorType:
-    """Convert to `out_type`. A float rounds to even and saturates; a narrowed integer wraps."""
+    """Convert to `out_type`.
+
+    A float that becomes an integer rounds to even and saturates. A narrowed integer wraps.
+    """
     return TensorType(out_type, input.shape)
 
 
@@ -68,31 +78,26 @@ def _as_unsigned(data: Array) -> Array:
 
 
 def _check_zero_point(name: str, zero_point: Value, is_unsigned: bool) -> None:
-    require_single(**{name: zero_point})
-    if zero_point.known is None or zero_point.dtype is DType.INT8:
+    data, dtype = zero_point.known, zero_point.dtype
+    if not expect_single(name, zero_point) or data is None or dtype is DType.INT8:
         return
-    value = _zero_point(zero_point.known, is_unsigned)
-    if is_unsigned and zero_point.dtype is DType.INT16:
+    if is_unsigned and dtype is DType.INT16:
+        value = _zero_point(data, is_unsigned)
         statement = f"{name} must be 0 or 32768 for unsigned i16"
-        require(value in (0, 32768), "zero-point", statement, **{name: value})
+        expect(value in (0, 32768), "zero-point", statement, **{name: value})
     else:
-        statement = f"{name} must be 0 for {zero_point.dtype}"
-        require(value == 0, "zero-point", statement, **{name: value})
+        expect(data[0] == 0, "zero-point", f"{name} must be 0 for {dtype}", **{name: data[0]})
 
 
 def _check_scale(multiplier: Value, shift: Value, scale32: bool, channels: int) -> None:
     wanted = DType.INT32 if scale32 else DType.INT16
     statement = f"multiplier must be {wanted} when scale32 is {scale32}"
-    require(multiplier.dtype is wanted, "type", statement, multiplier=multiplier.type)
-    require(shift.dtype is DType.INT8, "type", "shift must be i8", shift=shift.type)
+    met = expect(multiplier.dtype is wanted, "type", statement, multiplier=multiplier.type)
+    met &= expect(shift.dtype is DType.INT8, "type", "shift must be i8", shift=shift.type)
     statement = f"multiplier and shift must have shape [{channels}]"
     fits = multiplier.shape == shift.shape == (channels,)
-    require(fits, "operand-shape", statement, multiplier=multiplier.type, shift=shift.type)
-    if multiplier.known is not None:
-        multipliers = without_repeats(multiplier.known)
-        require_within(multipliers, 0, wanted.range[1], "multiplier", "a multiplier")
-    if shift.known is not None:
-        require_within(without_repeats(shift.known), 2, 62, "shift", "a shift")
+    met &= expect(fits, "operand-shape", statement, multiplier=multiplier.type, shift=shift.type)
+    stop_unless(met)
 
 
 @operator(
@@ -133,19 +138,31 @@ def rescale(
     _check_zero_point("input_zp", input_zp, input_unsigned)
     _check_zero_point("output_zp", output_zp, output_unsigned)
     is_i48 = input.dtype is DType.INT48
-    require(not (scale32 and is_i48), "scale32", "i48 must not use scale32", input=input.type)
+    expect(not (scale32 and is_i48), "scale32", "i48 must not use scale32", input=input.type)
     is_double = rounding_mode is RoundingMode.DOUBLE_ROUND
-    require(scale32 or not is_double, "rounding", "DOUBLE_ROUND needs scale32", scale32=scale32)
+    expect(scale32 or not is_double, "rounding", "DOUBLE_ROUND needs scale32", scale32=scale32)
     found = {"input_unsigned": input_unsigned, "output_unsigned": output_unsigned}
-    require(not all(found.values()), "unsigned", "only one side may be unsigned", **found)
+    expect(not all(found.values()), "unsigned", "only one side may be unsigned", **found)
     is_narrow = max(input.dtype.bits, out_type.bits) <= 16
     statement = "an unsigned side needs i8 or i16 on both sides"
     types = {"input": input.dtype, "output": out_type}
-    require(is_narrow or not any(found.values()), "unsigned", statement, **types, **found)
+    expect(is_narrow or not any(found.values()), "unsigned", statement, **types, **found)
     statement = "per_channel needs an input of rank 1 or more"
     require(input.rank or not per_channel, "rank", statement, input=input.type)
     _check_scale(multiplier, shift, scale32, input.shape[-1] if per_channel else 1)
     return TensorType(out_type, input.shape)
+
+
+@rescale.requires
+def _multipliers(multiplier: Array) -> None:
+    require_all(
+        multiplier >= 0, "multiplier", "a multiplier must not be negative", value=multiplier
+    )
+
+
+@rescale.requires
+def _shifts(shift: Array) -> None:
+    require_within(shift, 2, 62, "shift", "a shift")
 
 
 @rescale.reference
@@ -175,7 +192,9 @@ def _rescale(
     value *= multiplier
     value += half
     value >>= shifts
-    checked(value, DType.INT32)
+    if not scale32:
+        checked(value, DType.INT32)
     value += _zero_point(output_zp, output_unsigned)
+    checked(value, DType.INT32)
     low, high = (0, 2**output.dtype.bits - 1) if output_unsigned else output.dtype.range
     return np.asarray(np.clip(value, low, high, out=value)).reshape(output.shape)

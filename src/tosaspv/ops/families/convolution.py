@@ -10,11 +10,12 @@ from tosaspv.ops.numerics import checked
 from tosaspv.ops.parameters import FROM_ROW, ZERO, AccType, ConstantOperand, ResultType
 from tosaspv.ops.rows import BF16, E4M3, E5M2, FP, INT, INT4, INT16, Rows
 from tosaspv.ops.rules import (
-    require,
-    require_at_least,
+    expect,
+    expect_at_least,
+    expect_zero_points,
     require_length,
     require_rank,
-    require_zero_points,
+    stop_unless,
 )
 from tosaspv.ops.windows import Axis, output_sizes, sliding_axes, windows
 
@@ -45,17 +46,17 @@ def _dense_limits(weight: Value, pad: Ints, stride: Ints, dilation: Ints) -> Ite
 
 def _check_channels(input: Value, weight: Value, bias: Value, reads: int, writes: int) -> None:
     statement = "input and weight must agree on the input channels"
-    require(input.shape[-1] == reads, "channels", statement, input=input.type, weight=weight.type)
-    require_rank(1, bias=bias)
-    statement = "bias must have one element, or one for each output channel"
-    require(bias.shape[0] in (1, writes), "bias", statement, bias=bias.type, channels=writes)
+    expect(input.shape[-1] == reads, "channels", statement, input=input.type, weight=weight.type)
+    if expect(bias.rank == 1, "rank", "bias must have rank 1", bias=bias.type):
+        statement = "bias must have one element, or one for each output channel"
+        expect(bias.shape[0] in (1, writes), "bias", statement, bias=bias.type, channels=writes)
 
 
 def _dense_result(
     input: Value, weight: Value, bias: Value, pad: Ints, stride: Ints, dilation: Ints
 ) -> TensorType:
-    sizes = output_sizes(input.shape[1:-1], weight.shape[1:-1], pad, stride, dilation)
     _check_channels(input, weight, bias, weight.shape[-1], weight.shape[0])
+    sizes = output_sizes(input.shape[1:-1], weight.shape[1:-1], pad, stride, dilation)
     return TensorType(bias.dtype, (input.shape[0], *sizes, weight.shape[0]))
 
 
@@ -78,7 +79,7 @@ def conv2d(
     the largest input of the whole tensor.
     """
     require_rank(4, input=input, weight=weight)
-    require_zero_points(input_zp=input_zp, weight_zp=weight_zp)
+    expect_zero_points(input_zp=input_zp, weight_zp=weight_zp)
     return _dense_result(input, weight, bias, pad, stride, dilation)
 
 
@@ -95,9 +96,9 @@ def conv3d(
     acc_type: AccType = FROM_ROW,
     local_bound: bool = False,
 ) -> TensorType:
-    """Convolve `input` [N, D, H, W, IC] with `weight` [OC, KD, KH, KW, IC], and add `bias`."""
+    """Convolve `input` [N, D, H, W, IC] with `weight` [OC, KD, KH, KW, IC], plus `bias`."""
     require_rank(5, input=input, weight=weight)
-    require_zero_points(input_zp=input_zp, weight_zp=weight_zp)
+    expect_zero_points(input_zp=input_zp, weight_zp=weight_zp)
     return _dense_result(input, weight, bias, pad, stride, dilation)
 
 
@@ -117,12 +118,12 @@ def depthwise_conv2d(
     acc_type: AccType = FROM_ROW,
     local_bound: bool = False,
 ) -> TensorType:
-    """Convolve each channel of `input` [N, H, W, C] with its M filters in `weight` [KH, KW, C, M]."""
+    """Convolve each channel of `input` [N, H, W, C] with M filters: `weight` [KH, KW, C, M]."""
     require_rank(4, input=input, weight=weight)
-    require_zero_points(input_zp=input_zp, weight_zp=weight_zp)
-    sizes = output_sizes(input.shape[1:3], weight.shape[:2], pad, stride, dilation)
+    expect_zero_points(input_zp=input_zp, weight_zp=weight_zp)
     channels = weight.shape[2] * weight.shape[3]
     _check_channels(input, weight, bias, weight.shape[2], channels)
+    sizes = output_sizes(input.shape[1:3], weight.shape[:2], pad, stride, dilation)
     return TensorType(bias.dtype, (input.shape[0], *sizes, channels))
 
 
@@ -146,15 +147,17 @@ def transpose_conv2d(
     A negative `out_pad` crops the result.
     """
     require_rank(4, input=input, weight=weight)
-    require_zero_points(input_zp=input_zp, weight_zp=weight_zp)
+    expect_zero_points(input_zp=input_zp, weight_zp=weight_zp)
+    _check_channels(input, weight, bias, weight.shape[3], weight.shape[0])
     require_length(4, out_pad=out_pad)
     require_length(2, stride=stride)
     kernel = weight.shape[1:3]
     keeps_a_tap = all(amount > -kernel[side // 2] for side, amount in enumerate(out_pad))
     statement = "out_pad must crop less than the kernel's size"
-    require(keeps_a_tap, "pad", statement, out_pad=out_pad, kernel=kernel)
-    require_at_least(1, stride=stride)
-    _check_channels(input, weight, bias, weight.shape[3], weight.shape[0])
+    stop_unless(
+        expect(keeps_a_tap, "pad-within-kernel", statement, out_pad=out_pad, kernel=kernel),
+        expect_at_least(1, stride=stride),
+    )
     sizes = (
         (size - 1) * stride[axis] + sum(out_pad[2 * axis : 2 * axis + 2]) + kernel[axis]
         for axis, size in enumerate(input.shape[1:3])
@@ -184,9 +187,9 @@ def matmul(
 ) -> TensorType:
     """Multiply the matrices of `a` [N, H, C] by those of `b` [N, C, W]."""
     require_rank(3, a=a, b=b)
-    require_zero_points(a_zp=a_zp, b_zp=b_zp)
-    require(a.shape[0] == b.shape[0], "batch", "a and b must agree on N", a=a.type, b=b.type)
-    require(a.shape[2] == b.shape[1], "channels", "a and b must agree on C", a=a.type, b=b.type)
+    expect_zero_points(a_zp=a_zp, b_zp=b_zp)
+    expect(a.shape[0] == b.shape[0], "batch", "a and b must agree on N", a=a.type, b=b.type)
+    expect(a.shape[2] == b.shape[1], "channels", "a and b must agree on C", a=a.type, b=b.type)
     return TensorType(out_type, (*a.shape[:2], b.shape[2]))
 
 

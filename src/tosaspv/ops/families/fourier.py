@@ -7,7 +7,7 @@ import numpy as np
 from tosaspv.ir import Array, TensorType, Value
 from tosaspv.ops.declaration import Limit, operator
 from tosaspv.ops.rows import FFT, Rows
-from tosaspv.ops.rules import require, require_rank
+from tosaspv.ops.rules import expect, require_rank
 
 
 def _limits(input_real: Value) -> Iterator[Limit]:
@@ -17,7 +17,7 @@ def _limits(input_real: Value) -> Iterator[Limit]:
 def _check_signal(input_real: Value) -> None:
     require_rank(3, input_real=input_real)
     are_powers = all(size.bit_count() == 1 for size in input_real.shape[1:])
-    require(are_powers, "power-of-two", "H and W must be powers of two", input=input_real.type)
+    expect(are_powers, "power-of-two", "H and W must be powers of two", input=input_real.type)
 
 
 @operator(Rows("input_real input_imag output", {FFT: "f32"}), limits=_limits)
@@ -28,7 +28,7 @@ def fft2d(
     _check_signal(input_real)
     found = {"input_real": input_real.type, "input_imag": input_imag.type}
     statement = "the two parts must have one shape"
-    require(input_real.shape == input_imag.shape, "operand-shape", statement, **found)
+    expect(input_real.shape == input_imag.shape, "operand-shape", statement, **found)
     return input_real.type, input_real.type
 
 

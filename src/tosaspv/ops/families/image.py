@@ -8,7 +8,15 @@ from tosaspv.ir import Array, DType, ResizeMode, TensorType, Value
 from tosaspv.ops.declaration import Limit, operator
 from tosaspv.ops.parameters import ShapeOperand
 from tosaspv.ops.rows import BF16, FP, INT, INT16, Rows
-from tosaspv.ops.rules import require, require_at_least, require_length, require_rank, shape_values
+from tosaspv.ops.rules import (
+    expect,
+    require,
+    require_at_least,
+    require_length,
+    require_rank,
+    shape_values,
+    stop_unless,
+)
 
 _MAX_SIZE = 16383
 _MAX_NUMERATOR = 2048
@@ -21,18 +29,21 @@ def _limits(scale: Value) -> Iterator[Limit]:
     yield "scale", max(y_n // y_d, x_n // x_d), "max_scale"
 
 
-def _resized(size: int, up: int, down: int, offset: int, border: int) -> int:
+def _expect_sampling(axis: str, up: int, down: int, offset: int, border: int) -> bool:
     scale = (up, down)
-    statement = f"a scale's numerator must be at most {_MAX_NUMERATOR}"
-    require(up <= _MAX_NUMERATOR, "scale-numerator", statement, scale=scale)
-    statement = "a scale must be more than 1/16"
-    require(down < 16 * up, "scale-denominator", statement, scale=scale)
-    statement = "an offset must be from -1 to under 16 times the numerator"
-    require(-up <= offset < 16 * up, "offset", statement, offset=offset, scale=scale)
-    statement = "a border must be from -16 to under 1 times the numerator"
-    require(-16 * up <= border < up, "border", statement, border=border, scale=scale)
+    statement = f"the numerator of the {axis} scale must be at most {_MAX_NUMERATOR}"
+    met = expect(up <= _MAX_NUMERATOR, "scale-numerator", statement, scale=scale)
+    statement = f"the {axis} scale must be more than 1/16"
+    met &= expect(down < 16 * up, "scale-denominator", statement, scale=scale)
+    statement = f"the {axis} offset must be from -1 to under 16 times the numerator"
+    met &= expect(-up <= offset < 16 * up, "offset", statement, offset=offset, scale=scale)
+    statement = f"the {axis} border must be from -16 to under 1 times the numerator"
+    return met & expect(-16 * up <= border < up, "border", statement, border=border, scale=scale)
+
+
+def _resized(size: int, up: int, down: int, offset: int, border: int) -> int:
     steps, remainder = divmod((size - 1) * up - offset + border, down)
-    found = {"size": size, "scale": scale, "offset": offset, "border": border}
+    found = {"size": size, "scale": (up, down), "offset": offset, "border": border}
     statement = f"heights and widths must be at most {_MAX_SIZE}"
     require(max(size, steps + 1) <= _MAX_SIZE, "image-size", statement, **found, result=steps + 1)
     statement = "the denominator must divide the scaled extent"
@@ -69,7 +80,9 @@ def resize(
     require_length(4, scale=scales)
     require_length(2, offset=offsets, border=borders)
     require_at_least(1, scale=scales)
-    sizes = map(_resized, input.shape[1:3], scales[::2], scales[1::2], offsets, borders)
+    sampling = (scales[::2], scales[1::2], offsets, borders)
+    stop_unless(*map(_expect_sampling, "yx", *sampling))
+    sizes = map(_resized, input.shape[1:3], *sampling)
     widening = _BILINEAR_RESULT if mode is ResizeMode.BILINEAR else {}
     return TensorType(
         widening.get(input.dtype, input.dtype), (input.shape[0], *sizes, input.shape[3])

@@ -1,25 +1,28 @@
 """Operators that move elements and do not change them."""
 
+import builtins
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from tosaspv.ir import Array, DType, Ints, TensorType, Value
+from tosaspv.ir import Array, DType, Ints, Node, TensorType, Value
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.parameters import ZERO, ConstantOperand, ShapeOperand
 from tosaspv.ops.rows import EITHER, FLOATS, FP8, INT, INT16, INTEGERS, Rows
 from tosaspv.ops.rules import (
+    expect,
+    expect_at_least,
+    expect_single,
     require,
     require_all,
     require_at_least,
     require_axis,
     require_length,
     require_rank,
-    require_single,
     require_within,
     shape_values,
-    without_repeats,
+    stop_unless,
 )
 from tosaspv.ops.values import CONST_TYPES
 
@@ -68,7 +71,7 @@ concat.reference(lambda input1, axis: np.concatenate(input1, axis))
 def pad(input1: Value, padding: ShapeOperand, pad_const: ConstantOperand = ZERO) -> TensorType:
     """Surround with `pad_const`. `padding` lists the amounts before and after each dimension."""
     _require_dimensions(input1)
-    require_single(pad_const=pad_const)
+    expect_single("pad_const", pad_const)
     amounts = shape_values(padding)
     require_length(2 * input1.rank, padding=amounts)
     require_at_least(0, pad=amounts)
@@ -83,7 +86,7 @@ def _pad(input1: Array, padding: Array, pad_const: Array, output: TensorType) ->
     return padded
 
 
-def _box(start: Sequence[int], size: Sequence[int]) -> tuple[object, ...]:
+def _box(start: Sequence[int], size: Sequence[int]) -> tuple[builtins.slice, ...]:
     return tuple(np.s_[first : first + count] for first, count in zip(start, size, strict=True))
 
 
@@ -117,8 +120,7 @@ def slice(input1: Value, start: ShapeOperand, size: ShapeOperand) -> TensorType:
     _require_dimensions(input1)
     starts, sizes = shape_values(start), shape_values(size)
     require_length(input1.rank, start=starts, size=sizes)
-    require_at_least(0, start=starts)
-    require_at_least(1, size=sizes)
+    stop_unless(expect_at_least(0, start=starts), expect_at_least(1, size=sizes))
     inside = all(a + b <= end for a, b, end in zip(starts, sizes, input1.shape, strict=True))
     found = {"input1": input1.type, "start": starts, "size": sizes}
     require(inside, "bounds", "the slice must end within the input", **found)
@@ -143,7 +145,7 @@ tile.reference(lambda input1, multiples: np.tile(input1, multiples))
 
 @operator(_ROWS)
 def transpose(input1: Value, perms: Ints) -> TensorType:
-    """Reorder dimensions: dimension `i` of the result is dimension `perms[i]` of the input."""
+    """Dimension `i` of the result is dimension `perms[i]` of the input."""
     _require_dimensions(input1)
     require_length(input1.rank, perms=perms)
     statement = "perms must name each dimension once"
@@ -159,19 +161,7 @@ def _check_indices(values: Value, indices: Value) -> None:
     require_rank(3, values=values)
     require_rank(2, indices=indices)
     found = {"values": values.type, "indices": indices.type}
-    require(values.shape[0] == indices.shape[0], "batch", "the operands must agree on N", **found)
-    if indices.known is not None:
-        _require_in_range(without_repeats(indices.known), values.shape[1])
-
-
-def _require_in_range(indices: Array, count: int) -> None:
-    require_within(indices, 0, count - 1, "index", "an index")
-
-
-def _require_distinct(indices: Array) -> None:
-    ordered = np.sort(indices, axis=1)
-    later = ordered[:, 1:]
-    require_all(later != ordered[:, :-1], "repeated-index", "an index must not repeat", index=later)
+    expect(values.shape[0] == indices.shape[0], "batch", "the operands must agree on N", **found)
 
 
 @operator(Rows("values output", _INDEXABLE))
@@ -183,30 +173,38 @@ def gather(values: Value, indices: Value) -> TensorType:
 
 @gather.reference
 def _gather(values: Array, indices: Array) -> Array:
-    _require_in_range(indices, values.shape[1])
     return values[np.arange(len(values))[:, None], indices]
 
 
 @operator(Rows("values_in input output", _INDEXABLE))
 def scatter(values_in: Value, indices: Value, input: Value) -> TensorType:
-    """`values_in` [N, K, C] with the rows at `indices` [N, W] replaced by `input` [N, W, C]."""
+    """Replace the rows of `values_in` [N, K, C] at `indices` [N, W] by `input` [N, W, C]."""
     _check_indices(values_in, indices)
     found = {"values_in": values_in.type, "indices": indices.type, "input": input.type}
     agrees = input.shape == (*indices.shape, values_in.shape[2])
-    require(agrees, "operand-shape", "input must have shape [N, W, C]", **found)
+    expect(agrees, "operand-shape", "input must have shape [N, W, C]", **found)
     statement = "an index must not repeat, so W must not exceed K"
     require(indices.shape[1] <= values_in.shape[1], "repeated-index", statement, **found)
-    if indices.known is not None:
-        # Two columns of a broadcast row are enough to show that it repeats.
-        columns = indices.known if indices.known.strides[1] else indices.known[:, :2]
-        _require_distinct(columns if columns.strides[0] else columns[:1])
     return values_in.type
+
+
+@gather.requires
+@scatter.requires
+def _indices_in_range(indices: Array, node: Node) -> None:
+    require_within(indices, 0, node.inputs[0].shape[1] - 1, "index", "an index")
+
+
+@scatter.requires
+def _indices_distinct(indices: Array, node: Node) -> None:
+    if indices.shape[1] < node.inputs[1].shape[1]:
+        indices = indices.repeat(2, axis=1)  # One index fills each row, which two columns show.
+    ordered = np.sort(indices, axis=1)
+    later = ordered[:, 1:]
+    require_all(later != ordered[:, :-1], "repeated-index", "an index must not repeat", index=later)
 
 
 @scatter.reference
 def _scatter(values_in: Array, indices: Array, input: Array) -> Array:
-    _require_in_range(indices, values_in.shape[1])
-    _require_distinct(indices)
     result = values_in.copy()
     result[np.arange(len(result))[:, None], indices] = input
     return result

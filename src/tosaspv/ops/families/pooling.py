@@ -6,17 +6,18 @@ import numpy as np
 
 from tosaspv.ir import Array, Ints, NanMode, TensorType, Value
 from tosaspv.ops.declaration import Limit, operator
-from tosaspv.ops.numerics import checked, greater_of, is_float, reciprocal_scale
+from tosaspv.ops.numerics import checked, comparable, greater_of, is_float, reciprocal_scale
 from tosaspv.ops.parameters import FROM_ROW, ZERO, AccType, ConstantOperand
 from tosaspv.ops.rows import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16, Rows
 from tosaspv.ops.rules import (
+    expect_at_least,
+    expect_zero_points,
     require,
-    require_at_least,
     require_length,
     require_rank,
-    require_zero_points,
+    stop_unless,
 )
-from tosaspv.ops.windows import output_sizes, sliding_axes, windows
+from tosaspv.ops.windows import output_sizes
 
 
 def _limits(kernel: Ints, stride: Ints) -> Iterator[Limit]:
@@ -28,12 +29,28 @@ def _pooled(input: Value, kernel: Ints, stride: Ints, pad: Ints) -> TensorType:
     require_rank(4, input=input)
     require_length(2, kernel=kernel, stride=stride)
     require_length(4, pad=pad)
-    require_at_least(1, kernel=kernel, stride=stride)
-    require_at_least(0, pad=pad)
+    stop_unless(expect_at_least(1, kernel=kernel, stride=stride), expect_at_least(0, pad=pad))
     sees_input = all(amount < kernel[side // 2] for side, amount in enumerate(pad))
     require(sees_input, "pad-within-kernel", "pad must be less than kernel", pad=pad, kernel=kernel)
     sizes = output_sizes(input.shape[1:3], kernel, pad, stride, (1, 1))
     return TensorType(input.dtype, (input.shape[0], *sizes, input.shape[3]))
+
+
+def _reduce_windows(
+    combine: np.ufunc, image: Array, kernel: Ints, stride: Ints, pad: Ints, shape: Ints
+) -> tuple[Array, Array]:
+    """Each window combined, and the count of its elements. Padding is never visited."""
+    counts = []
+    for axis, taps, step, before in zip((1, 2), kernel, stride, pad[::2], strict=True):
+        corners = np.arange(shape[axis]) * step - before
+        first, end = np.maximum(corners, 0), np.minimum(corners + taps, image.shape[axis])
+        counts.append((end - first).reshape(-1, *[1] * (3 - axis)))
+        reduced = image.take(first, axis)
+        for tap in range(1, counts[-1].max()):
+            elements = image.take(first + tap, axis, mode="clip")
+            combine(reduced, elements, out=reduced, where=tap < counts[-1])
+        image = reduced
+    return image, counts[0] * counts[1]
 
 
 @operator(
@@ -61,7 +78,7 @@ def avg_pool2d(
     acc_type: AccType = FROM_ROW,
 ) -> TensorType:
     """The mean of each window of `input` [N, H, W, C]. Padding does not count toward it."""
-    require_zero_points(input_zp=input_zp, output_zp=output_zp)
+    expect_zero_points(input_zp=input_zp, output_zp=output_zp)
     return _pooled(input, kernel, stride, pad)
 
 
@@ -76,14 +93,8 @@ def _average(
     acc_type: AccType,
     output: TensorType,
 ) -> Array:
-    axes = sliding_axes(input.shape[1:3], kernel, pad, stride, (1, 1))
     wide = input.astype(np.float64) if is_float(input) else input.astype(np.int64) - input_zp[0]
-    sums = np.concatenate([block.sum(axis=1) for block in windows(wide, axes, output.shape)])
-    rows, columns = (
-        axis.sources(np.arange(size))[1].sum(axis=1)
-        for axis, size in zip(axes, output.shape[1:3], strict=True)
-    )
-    sums, counts = sums.reshape(output.shape), np.outer(rows, columns)[:, :, None]
+    sums, counts = _reduce_windows(np.add, wide, kernel, stride, pad, output.shape)
     if is_float(input):
         return np.asarray(sums / counts)
     multiplier, shift = reciprocal_scale(counts)
@@ -107,11 +118,5 @@ def max_pool2d(
 def _greatest(
     input: Array, kernel: Ints, stride: Ints, pad: Ints, nan_mode: NanMode, output: TensorType
 ) -> Array:
-    axes = sliding_axes(input.shape[1:3], kernel, pad, stride, (1, 1))
-    if is_float(input):
-        neutral = -np.inf if nan_mode is NanMode.PROPAGATE else np.nan
-        blocks = windows(input.astype(np.float32), axes, output.shape, neutral)
-    else:
-        blocks = windows(input, axes, output.shape, output.dtype.range[0])
-    greatest = [greater_of(nan_mode).reduce(block, axis=1) for block in blocks]
-    return np.concatenate(greatest).reshape(output.shape)
+    image = comparable(input)
+    return _reduce_windows(greater_of(nan_mode), image, kernel, stride, pad, output.shape)[0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from tosaspv.ir import Array, DType, NanMode, TensorType, Value
 from tosaspv.ops.declaration import operator
-from tosaspv.ops.numerics import checked, greater_of, is_float, lesser_of, widened
+from tosaspv.ops.numerics import checked, comparable, greater_of, is_float, lesser_of
 from tosaspv.ops.rows import BF16, E4M3, E5M2, EITHER, FLOATS, FP, INT, INT16, INTEGERS, Rows
 from tosaspv.ops.rules import require_axis
 
@@ -60,18 +60,20 @@ reduce_product.reference(lambda input, axis: input.astype(np.float64).prod(axis,
 
 @reduce_max.reference
 def _greatest(input: Array, axis: int, nan_mode: NanMode) -> Array:
-    return np.asarray(greater_of(nan_mode).reduce(widened(input), axis, keepdims=True))
+    return np.asarray(greater_of(nan_mode).reduce(comparable(input), axis, keepdims=True))
 
 
 @reduce_min.reference
 def _least(input: Array, axis: int, nan_mode: NanMode) -> Array:
-    return np.asarray(lesser_of(nan_mode).reduce(widened(input), axis, keepdims=True))
+    return np.asarray(lesser_of(nan_mode).reduce(comparable(input), axis, keepdims=True))
 
 
 @reduce_sum.reference
 def _sum(input: Array, axis: int, output: TensorType) -> Array:
-    wide = np.float64 if is_float(input) else np.int64
-    return checked(input.astype(wide).sum(axis, keepdims=True), output.dtype)
+    if is_float(input):
+        return np.asarray(input.astype(np.float64).sum(axis, keepdims=True))
+    partial_sums = checked(input.cumsum(axis, dtype=np.int64), output.dtype)
+    return np.asarray(partial_sums.take([-1], axis))
 
 
 @operator(
@@ -98,7 +100,7 @@ def argmax(input: Value, axis: int, nan_mode: NanMode = NanMode.PROPAGATE) -> Te
 
 @argmax.reference
 def _argmax(input: Array, axis: int, nan_mode: NanMode) -> Array:
-    values = widened(input)
+    values = comparable(input)
     if nan_mode is NanMode.IGNORE:
         values = values == np.fmax.reduce(values, axis, keepdims=True)
     return np.asarray(values.argmax(axis))

@@ -8,10 +8,10 @@ import numpy as np
 
 from tosaspv.ir import Array, DType, NanMode, TensorType, Value
 from tosaspv.ops.declaration import operator
-from tosaspv.ops.numerics import checked, greater_of, is_float, lesser_of, widened
+from tosaspv.ops.numerics import checked, comparable, greater_of, lesser_of, widened
 from tosaspv.ops.parameters import ZERO, ConstantOperand, Scalar, derived
 from tosaspv.ops.rows import EITHER, FLOATS, INT, INT16, INTEGERS, Rows
-from tosaspv.ops.rules import require, require_all, require_rank, require_zero_points
+from tosaspv.ops.rules import expect, expect_zero_points, require_all, require_rank
 
 _ACTIVATION = Rows("input output", FLOATS)
 _FLOAT = Rows("input1 output", FLOATS)
@@ -21,25 +21,32 @@ def _extremes(dtype: DType) -> tuple[float, float]:
     return (-math.inf, math.inf) if dtype.is_float else dtype.range
 
 
+_LOWEST = derived(lambda input: _extremes(input.dtype)[0])
+_HIGHEST = derived(lambda input: _extremes(input.dtype)[1])
+
+
 @operator(Rows("input output", {INT: "i8", INT16: "i16", **FLOATS}))
 def clamp(
     input: Value,
-    min_val: Scalar = derived(lambda input: _extremes(input.dtype)[0]),
-    max_val: Scalar = derived(lambda input: _extremes(input.dtype)[1]),
+    min_val: Scalar = _LOWEST,
+    max_val: Scalar = _HIGHEST,
     nan_mode: NanMode = NanMode.PROPAGATE,
 ) -> TensorType:
-    """Limit `input` to a range, open at an end not given. An ignored NaN becomes `min_val`."""
+    """Limit to a range, open at an end not given. An ignored NaN becomes `min_val`."""
     found = {"min_val": min_val, "max_val": max_val}
     is_nan = math.isnan(min_val) or math.isnan(max_val)
-    require(not is_nan, "nan-bound", "the bounds must not be NaN", **found)
-    require(min_val <= max_val, "bounds", "min_val must not exceed max_val", **found)
+    if expect(not is_nan, "nan-bound", "the bounds must not be NaN", **found):
+        expect(min_val <= max_val, "bounds", "min_val must not exceed max_val", **found)
+        low, high = _extremes(input.dtype)
+        fits = all(low <= bound <= high for bound in found.values())
+        expect(fits, "value", f"the bounds must fit {input.dtype}", **found)
     return input.type
 
 
 @clamp.reference
 def _clamp(input: Array, min_val: float, max_val: float, nan_mode: NanMode) -> Array:
-    values = widened(input) if is_float(input) else input
-    return np.asarray(lesser_of(nan_mode)(greater_of(nan_mode)(values, min_val), max_val))
+    raised = greater_of(nan_mode)(comparable(input), min_val)
+    return np.asarray(lesser_of(nan_mode)(raised, max_val))
 
 
 @operator(_ACTIVATION)
@@ -170,7 +177,7 @@ def negate(
     input1: Value, input1_zp: ConstantOperand = ZERO, output_zp: ConstantOperand = ZERO
 ) -> TensorType:
     """Change the sign, about the zero points. i8 and i16 saturate."""
-    require_zero_points(input1_zp=input1_zp, output_zp=output_zp)
+    expect_zero_points(input1_zp=input1_zp, output_zp=output_zp)
     return input1.type
 
 
@@ -184,11 +191,11 @@ def _negate(input1: Array, input1_zp: Array, output_zp: Array, output: TensorTyp
 
 @operator(Rows("input1 table | output", {INT: "i8 i8", INT16: "i16 i32"}))
 def table(input1: Value, table: ConstantOperand) -> TensorType:
-    """Look i8 up among 256 entries, or interpolate i16 among 513 to a result with 7 fraction bits."""
+    """Look i8 up among 256 entries, or interpolate i16 among 513, to 7 fraction bits."""
     entries, result = (256, DType.INT8) if input1.dtype is DType.INT8 else (513, DType.INT32)
     require_rank(1, table=table)
     statement = f"a table for {input1.dtype} must have {entries} entries"
-    require(table.shape == (entries,), "table-size", statement, table=table.type)
+    expect(table.shape == (entries,), "table-size", statement, table=table.type)
     return TensorType(result, input1.shape)
 
 
