@@ -56,6 +56,14 @@ def _import(format: Format, data: memoryview, file: str, shapes: InputShapes | N
         from tosaspv.importers.flatbuffer import read_flatbuffer
 
         return read_flatbuffer(data, file, shapes)
+    if format is Format.TFLITE:
+        from tosaspv.importers.tflite import read_tflite
+
+        return read_tflite(data, file, shapes)
+    if format is Format.MLIR_BYTECODE:
+        from tosaspv.importers.bytecode import read_bytecode
+
+        return read_bytecode(data, file, shapes)
     from tosaspv.importers.mlir.reader import read_mlir
 
     return read_mlir(data, file, shapes)

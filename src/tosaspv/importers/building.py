@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.importers.inputs import Declared, InputShapes, fixed_shape, shapes_by_name
+from tosaspv.importers.inputs import Declared, FixedInputs, InputShapes, unique
 from tosaspv.importers.shapes import SHAPE_OPERATORS, evaluate_shapes, without_placeholders
 from tosaspv.ir import (
     UNKNOWN,
@@ -16,7 +16,6 @@ from tosaspv.ir import (
     Graph,
     GraphError,
     Input,
-    Ints,
     Location,
     Node,
     Origin,
@@ -72,23 +71,14 @@ class GraphBuilder:
 
     def __init__(self, inputs: Sequence[tuple[str, Declared]], shapes: InputShapes | None) -> None:
         self.notes: list[str] = []
-        names = unique(name for name, _ in inputs)
-        self._declared = dict(zip(names, (type for _, type in inputs), strict=True))
+        self._fixed = FixedInputs(inputs, shapes)
+        self.inputs = [
+            Input(TensorType(_narrow(type.dtype), self._fixed.shapes[name]), name)
+            for name, type in self._fixed.declared.items()
+        ]
         self._narrowed: dict[Value, Value] = {}
         """What stands for each value that the file calls i64."""
-        given = shapes_by_name(names, shapes)
-        self.inputs = [self._input(name, given.get(name)) for name in self._declared]
-
-    def _input(self, name: str, given: Ints | None) -> Value:
-        declared = self._declared[name]
-        shape = fixed_shape(name, declared, given)
-        if given is None and shape != declared.shape:
-            self.notes.append(
-                f"input {name!r} is {declared}; its unknown leading dimension is taken as 1"
-            )
-        value = Input(TensorType(_narrow(declared.dtype), shape), name)
-        self._remember([declared], [value])
-        return value
+        self._remember(self._fixed.declared.values(), self.inputs)
 
     def apply(
         self,
@@ -135,21 +125,16 @@ class GraphBuilder:
             values = [self.narrowed(value) for _, _, value in outputs]
         if self._narrowed:
             self.notes.append("i64 tensors are narrowed to i32, so their values must fit 32 bits")
-        patterns = tuple(
-            value.shape if declared.shape is None else declared.shape
-            for declared, value in zip(self._declared.values(), self.inputs, strict=True)
-        )
-        is_dynamic = any(UNKNOWN in pattern for pattern in patterns)
+        inputs = self._fixed.declared
         origin = Origin(
             notes=tuple(self.notes),
-            int64_inputs=_int64_names(self._declared, self._declared.values()),
+            int64_inputs=_int64_names(inputs, inputs.values()),
             int64_outputs=_int64_names(names, (declared for _, declared, _ in outputs)),
-            input_patterns=patterns if is_dynamic else (),
-            reload=(lambda shapes: reread(dict(enumerate(shapes)))) if is_dynamic else None,
         )
+        origin = self._fixed.recorded_in(origin, reread)
         return Graph(self.inputs, dict(zip(names, values, strict=True)), name, origin)
 
-    def _remember(self, types: Sequence[Declared], values: Sequence[Value]) -> None:
+    def _remember(self, types: Iterable[Declared], values: Sequence[Value]) -> None:
         for declared, value in zip(types, values, strict=True):
             if declared.dtype is DType.INT64:
                 self._narrowed[value] = value
@@ -216,13 +201,3 @@ def _narrow(dtype: DType) -> DType:
 def _int64_names(names: Iterable[str], types: Iterable[Declared]) -> frozenset[str]:
     pairs = zip(names, types, strict=True)
     return frozenset(name for name, declared in pairs if declared.dtype is DType.INT64)
-
-
-def unique(names: Iterable[str]) -> list[str]:
-    """The names, each repeat with its position appended."""
-    taken: dict[str, None] = {}
-    for position, name in enumerate(names):
-        while name in taken:
-            name = f"{name}_{position}"
-        taken[name] = None
-    return list(taken)

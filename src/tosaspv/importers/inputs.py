@@ -1,10 +1,11 @@
 """Fixing the unknown dimensions of a model's inputs."""
 
+import dataclasses
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tosaspv.ir import UNKNOWN, DType, Graph, InputError, Ints, TensorType
+from tosaspv.ir import UNKNOWN, DType, Graph, InputError, Ints, Origin, TensorType
 from tosaspv.ir.limits import MAX_RANK
 
 InputShapes: TypeAlias = Mapping[Any, Sequence[int]]
@@ -29,7 +30,54 @@ class Declared(NamedTuple):
         return str(TensorType(self.dtype, self.shape))
 
 
-def shapes_by_name(names: Sequence[str], input_shapes: InputShapes | None) -> dict[str, Ints]:
+class FixedInputs:
+    """A shape for each input: the one given, or else the declared one with a batch of 1."""
+
+    def __init__(self, inputs: Sequence[tuple[str, Declared]], shapes: InputShapes | None) -> None:
+        names = unique(name for name, _ in inputs)
+        self.declared = dict(zip(names, (type for _, type in inputs), strict=True))
+        given = _shapes_by_name(names, shapes)
+        self.shapes = {
+            name: _fixed_shape(name, type, given.get(name)) for name, type in self.declared.items()
+        }
+        self._notes = tuple(
+            f"input {name!r} is {type}; its unknown leading dimension is taken as 1"
+            for name, type in self.declared.items()
+            if name not in given and type.shape != self.shapes[name]
+        )
+
+    def recorded_in(self, origin: Origin, reread: Callable[[InputShapes], Graph]) -> Origin:
+        """`origin`, with what was unknown, and how to read the file for other shapes."""
+        if all(type.shape == self.shapes[name] for name, type in self.declared.items()):
+            return origin
+        patterns = tuple(
+            (UNKNOWN,) * len(self.shapes[name]) if type.shape is None else type.shape
+            for name, type in self.declared.items()
+        )
+        return dataclasses.replace(
+            origin,
+            notes=self._notes + origin.notes,
+            input_patterns=patterns,
+            reload=lambda shapes: reread(dict(enumerate(shapes))),
+        )
+
+
+def require_same_shapes(graph: Graph, shapes: InputShapes | None) -> None:
+    """For a format without unknown dimensions, any shapes given must be those in the file."""
+    FixedInputs([(value.name, Declared(*value.type)) for value in graph.inputs], shapes)
+
+
+def unique(names: Iterable[str]) -> list[str]:
+    """The names, each repeat with its position appended."""
+    taken: dict[str, None] = {}
+    for position, name in enumerate(names):
+        while name in taken:
+            name = f"{name}_{position}"
+        taken[name] = None
+    return list(taken)
+
+
+def _shapes_by_name(names: Sequence[str], input_shapes: InputShapes | None) -> dict[str, Ints]:
     if input_shapes is None:
         return {}
     if not isinstance(input_shapes, Mapping):
@@ -43,8 +91,7 @@ def shapes_by_name(names: Sequence[str], input_shapes: InputShapes | None) -> di
     return shapes
 
 
-def fixed_shape(name: str, declared: Declared, given: Ints | None) -> Ints:
-    """The shape that was given, or else the declared one with a batch of 1."""
+def _fixed_shape(name: str, declared: Declared, given: Ints | None) -> Ints:
     if given is not None:
         if not declared.admits(given):
             raise InputError(f"input {name!r} is {declared}, so its shape cannot be {list(given)}")
@@ -56,13 +103,6 @@ def fixed_shape(name: str, declared: Declared, given: Ints | None) -> Ints:
             f"--input-shape {name}={'x'.join(sizes)}"
         )
     return tuple(1 if size == UNKNOWN else size for size in declared.shape)
-
-
-def require_same_shapes(graph: Graph, input_shapes: InputShapes | None) -> None:
-    """For a format without unknown dimensions, any shapes given must be those in the file."""
-    given = shapes_by_name([value.name for value in graph.inputs], input_shapes)
-    for value in graph.inputs:
-        fixed_shape(value.name, Declared(*value.type), given.get(value.name))
 
 
 def _input_named(key: object, names: Sequence[str]) -> str:
@@ -80,9 +120,9 @@ def _sizes(name: str, shape: Sequence[int]) -> Ints:
         sizes = tuple(operator.index(size) for size in shape)
     except TypeError:
         sizes = (0,)
-    if min(sizes, default=1) < 1 or len(sizes) > MAX_RANK:
+    if len(sizes) > MAX_RANK or not all(0 < size < 2**31 for size in sizes):
         raise InputError(
-            f"the shape of input {name!r} must be at most {MAX_RANK} positive integers, "
+            f"the shape of input {name!r} must be at most {MAX_RANK} positive 32-bit integers, "
             f"not {shape!r}"
         )
     return sizes

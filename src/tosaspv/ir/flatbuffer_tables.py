@@ -87,7 +87,11 @@ class Table:
         return self._vector(field, 1)[1]
 
     def int32s(self, field: int) -> Ints:
-        return tuple(self._vector(field, _WORD)[1].cast("i"))
+        return tuple(self.int32_view(field))
+
+    def int32_view(self, field: int) -> memoryview:
+        """The vector in place, which can be changed if the buffer can."""
+        return self._vector(field, _WORD)[1].cast("i")
 
     def strings(self, field: int) -> list[str]:
         return [self.buffer.string(pointer) for pointer in self._pointers(field)]

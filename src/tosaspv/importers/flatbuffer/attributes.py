@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tosaspv.importers.building import stored_attributes
-from tosaspv.importers.elements import packed_size, unpack
+from tosaspv.importers.elements import Storage
 from tosaspv.importers.flatbuffer.schema import CHOICES, OPERATOR_NAMES, OperatorField
-from tosaspv.ir import DType, Location, TensorType, UnsupportedError
+from tosaspv.ir import DType, Location, UnsupportedError
 from tosaspv.ir.flatbuffer_tables import Damage, Table
 from tosaspv.ops.parameters import Kind, Parameter
 
@@ -43,10 +43,10 @@ def _attribute(
         case Kind.BOOL:
             return bool(table.byte(field))
         case Kind.SCALAR:
-            data, type = table.bytes(field), TensorType(dtype, ())
-            if len(data) < packed_size(type):
+            data, storage = table.bytes(field), Storage.of(dtype)
+            if len(data) < storage.packed_bytes:
                 raise Damage(f"{parameter.name} of {location.place} is too short to be {dtype}")
-            element = unpack(data, type)
+            element = storage.unpack(data)
             return float(element) if dtype.is_float else int(element)
     code = table.int32(field)
     if code not in CHOICES[parameter.kind]:

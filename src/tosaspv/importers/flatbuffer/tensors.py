@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tosaspv.importers.elements import packed_size, unpack
+from tosaspv.importers.elements import Storage
 from tosaspv.importers.flatbuffer.schema import (
     DTYPES,
     LATER_DTYPES,
@@ -28,10 +28,11 @@ class Tensor(NamedTuple):
         type = TensorType(dtype, shape)
         if type.size == 0 and dtype is not DType.SHAPE:
             raise Damage(f"constant {self.name!r} is {type}, which has no elements")
-        if len(self.data) < packed_size(type):
-            sizes = f"{packed_size(type)} bytes, but has {len(self.data)}"
+        storage = Storage.of(dtype, shape)
+        if len(self.data) < storage.packed_bytes:
+            sizes = f"{storage.packed_bytes} bytes, but has {len(self.data)}"
             raise Damage(f"constant {self.name!r} is {type} and needs {sizes}")
-        return Constant(type, unpack(self.data, type), self.name)
+        return Constant(type, storage.unpack(self.data), self.name)
 
 
 def tensors_of(block: Table, file: str) -> dict[str, Tensor]:

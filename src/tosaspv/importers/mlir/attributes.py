@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tosaspv.importers.elements import Storage
 from tosaspv.importers.mlir import literals
 from tosaspv.importers.mlir.affine import affine_map
 from tosaspv.importers.mlir.dense import Dense, Resources, decode_hex, decode_numbers
-from tosaspv.importers.mlir.syntax import DTYPES, Type
+from tosaspv.importers.mlir.syntax import STORAGES, Type
 from tosaspv.importers.mlir.types import TypeParser
-from tosaspv.ir import Array, TensorType
+from tosaspv.ir import Array
 
 _NUMBERS = re.compile(rb'(?:[^>/"%{}]++|//[^\r\n]*+)*+')
 _ENUM_CASE = re.compile(rb"\s*(?:\w+\s+)?(\w+)\s*")
@@ -135,7 +136,7 @@ class AttributeParser(TypeParser):
         location = self.location()
         is_resource = self.advance() == "dense_resource"
         self.expect("<")
-        decode: Callable[[TensorType], Array]
+        decode: Callable[[Storage], Array]
         if is_resource:
             decode = functools.partial(self.resources.decode, self.word_or_string())
         elif self.token == '"':
@@ -152,8 +153,8 @@ class AttributeParser(TypeParser):
 @functools.lru_cache(maxsize=1024)
 def _number_of(text: str, element: str, is_integer: bool) -> int | float:
     """Rounded or wrapped as an element of a tensor would be."""
-    dtype = DTYPES.get(element)
-    if dtype is None or element in ("index", "ui64"):
+    storage = STORAGES.get(element)
+    if storage is None or (storage.bits == 64 and not storage.is_float):
         return int(text, 16 if "x" in text else 10) if is_integer else float(text)
-    number = literals.from_text(text.encode(), TensorType(dtype, ()))
-    return float(number) if dtype.is_float else int(number)
+    number = literals.from_text(text.encode(), storage)
+    return float(number) if storage.is_float else int(number)

@@ -3,13 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from tosaspv.importers.building import GraphBuilder, as_int32, refusing
+from tosaspv.importers.inputs import Declared
 from tosaspv.importers.mlir.dense import Dense
-from tosaspv.importers.mlir.syntax import Operation, Ssa
-from tosaspv.ir import Constant, DType, TensorType, Value
+from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
+from tosaspv.ir import Constant, DType, Location, TensorType, Value
+from tosaspv.ops.rules import without_repeats
 
 Build: TypeAlias = Callable[[Operation, "Context"], Sequence[Value]]
 """Makes the value of each of an operation's results."""
+
+_F64_NOTE = "f64 tensors are computed in f32, as TOSA has no 64-bit floats"
 
 
 class Context:
@@ -25,9 +31,22 @@ class Context:
                 raise operation.malformed(f"{operand.name} is defined outside the function")
         return [self.values[operand] for operand in operation.operands]
 
+    def declared(self, type: Type, location: Location) -> Declared:
+        """The type of a value inside the function. torch-mlir computes variances in f64."""
+        if type.element != "f64":
+            return type.declared(location)
+        if _F64_NOTE not in self.builder.notes:
+            self.builder.notes.append(_F64_NOTE)
+        return Declared(DType.FP32, type.shape)
+
     def constant(self, dense: Dense, name: str = "") -> Value:
         """An `index` constant is i32. An i64 one stays so until a TOSA operator uses it."""
-        dtype = dense.type.declared(dense.location).dtype
+        dtype = self.declared(dense.type, dense.location).dtype
+        if dense.type.element == "f64":
+            with np.errstate(all="ignore"):
+                data = without_repeats(dense.array).astype(np.float32)
+            shape = dense.array.shape
+            return Constant(TensorType(dtype, shape), np.broadcast_to(data, shape), name)
         if dense.type.element != "index":
             return Constant(TensorType(dtype, dense.array.shape), dense.array, name)
         with refusing("", dense.location):

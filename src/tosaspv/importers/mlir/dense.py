@@ -5,9 +5,10 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tosaspv.importers.elements import Storage
 from tosaspv.importers.mlir import literals
-from tosaspv.importers.mlir.syntax import Type
-from tosaspv.ir import UNKNOWN, Array, DType, FormatError, Location, TensorType, UnsupportedError
+from tosaspv.importers.mlir.syntax import STORAGES, Type
+from tosaspv.ir import UNKNOWN, Array, FormatError, Location, UnsupportedError
 from tosaspv.ir.limits import MAX_TENSOR_BYTES
 
 _ALIGNMENT_BYTES = 4
@@ -20,20 +21,23 @@ class Dense:
 
     type: Type
     location: Location
-    decode: Callable[[TensorType], Array]
+    decode: Callable[[Storage], Array]
 
     @functools.cached_property
     def array(self) -> Array:
         """The elements. `index` is int64 here, and unsigned elements keep their bits."""
-        dtype, shape = self.type.declared(self.location)
+        shape = self.type.shape
         if shape is None or UNKNOWN in shape or not self.type.is_tensor:
             raise FormatError(f"{self.location}: a constant cannot have the type {self.type}")
-        type = TensorType(DType.INT64 if self.type.element == "index" else dtype, shape)
-        if type.nbytes > MAX_TENSOR_BYTES:
+        element = STORAGES.get(self.type.element)
+        if element is None:
+            raise self.type.unsupported(self.location)
+        storage = element._replace(shape=shape)
+        if storage.size * storage.numpy.itemsize > MAX_TENSOR_BYTES:
             limit = f"the limit of {MAX_TENSOR_BYTES} bytes"
             raise UnsupportedError(f"{self.location}: a constant {self.type} is over {limit}")
         try:
-            return self.decode(type)
+            return self.decode(storage)
         except ValueError as error:
             raise FormatError(f"{self.location}: constant {self.type}: {error}") from None
 
@@ -43,26 +47,26 @@ class Resources:
 
     def __init__(self) -> None:
         self.texts: dict[str, memoryview] = {}
-        self._arrays: dict[tuple[str, DType, int], Array] = {}
+        self._arrays: dict[tuple[str, Storage], Array] = {}
 
-    def decode(self, key: str, type: TensorType) -> Array:
+    def decode(self, key: str, storage: Storage) -> Array:
         if key == "__elided__":
             raise ValueError("its data was left out when it was printed; export it without eliding")
         if key not in self.texts:
             raise ValueError(f"the file has no resource {key!r}; it may be cut short")
-        use = (key, type.dtype, type.size)
-        if use not in self._arrays:
+        flat = storage._replace(shape=(storage.size,))
+        if (key, flat) not in self._arrays:
             data = _unhexed(self.texts[key])[_ALIGNMENT_BYTES:]
-            self._arrays[use] = literals.from_bytes(data, TensorType(type.dtype, (type.size,)))
-        return self._arrays[use].reshape(type.shape)
+            self._arrays[key, flat] = literals.from_bytes(data, flat)
+        return self._arrays[key, flat].reshape(storage.shape)
 
 
-def decode_hex(text: memoryview, type: TensorType) -> Array:
-    return literals.from_bytes(_unhexed(text), type)
+def decode_hex(text: memoryview, storage: Storage) -> Array:
+    return literals.from_bytes(_unhexed(text), storage)
 
 
-def decode_numbers(text: memoryview, type: TensorType) -> Array:
-    return literals.from_text(bytes(text), type)
+def decode_numbers(text: memoryview, storage: Storage) -> Array:
+    return literals.from_text(bytes(text), storage)
 
 
 def _unhexed(text: memoryview) -> memoryview:

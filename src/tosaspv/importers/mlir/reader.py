@@ -14,6 +14,11 @@ from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
 
 T = TypeVar("T")
 
+_REMEDIES = {
+    "func": "inline all calls first",
+    "tfl": "the TFLite converter could not turn it into TOSA",
+}
+
 
 def read_mlir(text: memoryview, file: str, input_shapes: InputShapes | None = None) -> Graph:
     """The graph of the function named "main", or else of the first public one."""
@@ -85,5 +90,5 @@ def _supported(table: Mapping[str, T], name: str, location: Location) -> T:
         return table[name]
     if "." not in name:
         raise FormatError(f"{location}: expected an MLIR operation, found {name[:40]!r}")
-    remedy = "inline it" if name == "func.call" else "lower it to TOSA"
-    raise UnsupportedError(f"{location}: the operation {name!r} is not supported; {remedy} first")
+    remedy = _REMEDIES.get(name.partition(".")[0], "lower it to TOSA first")
+    raise UnsupportedError(f"{location}: the operation {name!r} is not supported; {remedy}")

@@ -8,6 +8,9 @@ or enumeration case), `list` (also `array<i64: ...>`) or `dict`. Otherwise it is
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from tosaspv.importers.elements import Storage
 from tosaspv.importers.inputs import Declared
 from tosaspv.ir import NOWHERE, UNKNOWN, DType, FormatError, Ints, Location, UnsupportedError
 
@@ -24,6 +27,11 @@ DTYPES = {
     "!tosa.shape": DType.SHAPE,
 }
 """By MLIR's spelling. An unsigned integer is held as the signed one with the same bits."""
+STORAGES = {
+    **{element: Storage.of(dtype) for element, dtype in DTYPES.items()},
+    "index": Storage.of(DType.INT64),
+    "f64": Storage(np.dtype(np.float64), 64),
+}
 
 
 class Type(NamedTuple):
@@ -39,8 +47,11 @@ class Type(NamedTuple):
 
     def declared(self, location: Location) -> Declared:
         if self.element not in DTYPES:
-            raise UnsupportedError(f"{location}: the type {self.element} is not in TOSA 1.0")
+            raise self.unsupported(location)
         return Declared(DTYPES[self.element], self.shape)
+
+    def unsupported(self, location: Location) -> UnsupportedError:
+        return UnsupportedError(f"{location}: the type {self.element} is not in TOSA 1.0")
 
     def __str__(self) -> str:
         if self.shape is None:

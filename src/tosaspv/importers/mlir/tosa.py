@@ -4,6 +4,8 @@ import reprlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tosaspv.importers.building import refusing, require_supported, stored_attributes
 from tosaspv.importers.inputs import Declared
 from tosaspv.importers.mlir.context import Context
@@ -60,7 +62,7 @@ def build(operation: Operation, context: Context) -> Sequence[Value]:
     name = supported_name(operation.name, location)
     if name in _CONSTANTS:
         return [_constant(name, operation, context)]
-    results = [type.declared(location) for type in operation.result_types]
+    results = [context.declared(type, location) for type in operation.result_types]
     attributes = {each.name: _attribute(each, operation) for each in stored_attributes(name)}
     operands = with_signless_operands(name, operation, context.operands(operation), attributes)
     if name == "CAST" and _changes_nothing(operands, results):
@@ -82,7 +84,7 @@ def _constant(name: str, operation: Operation, context: Context) -> Value:
     if not isinstance(dense, Dense) or operation.operands or len(operation.results) != 1:
         raise operation.malformed("it must have dense `values`, no operands and one result")
     (result,) = operation.results
-    declared = result.type.declared(operation.location)
+    declared = context.declared(result.type, operation.location)
     if name == "CONST":
         constant = context.constant(dense, result.name[1:])
     elif dense.array.dtype.kind != "i" or dense.array.size > 2 * MAX_RANK:
@@ -119,10 +121,14 @@ def _attribute(parameter: Parameter, operation: Operation) -> Any:
 
 
 def _scalar(number: float, operation: Operation) -> float | None:
-    dtype = DTYPES.get(operation.operands[0].type.element) if operation.operands else None
-    if dtype and dtype.is_float:
-        return float(number)
-    if dtype is DType.INT64 and isinstance(number, int):  # The tensor is narrowed to i32.
-        low, high = DType.INT32.range
-        return min(max(number, low), high)
-    return number if isinstance(number, int) else None
+    """A bound on the first operand, which is narrowed to 32 bits if it has 64."""
+    element = operation.operands[0].type.element if operation.operands else ""
+    if element == "f64" and isinstance(number, float):
+        with np.errstate(all="ignore"):
+            return float(np.float32(number))
+    if element in DTYPES and DTYPES[element].is_float:
+        return number if isinstance(number, float) else None
+    if not isinstance(number, int):
+        return None
+    low, high = DType.INT32.range
+    return min(max(number, low), high) if DTYPES.get(element) is DType.INT64 else number

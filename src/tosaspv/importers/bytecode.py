@@ -1,0 +1,13 @@
+"""MLIR bytecode, which Arm's `tosa-opt` prints as text."""
+
+from tosaspv.importers.converters import converted, require_extra
+from tosaspv.importers.inputs import InputShapes
+from tosaspv.importers.mlir.reader import read_mlir
+from tosaspv.ir import Graph
+
+
+def read_bytecode(data: memoryview, file: str, input_shapes: InputShapes | None = None) -> Graph:
+    folder = require_extra(file, "MLIR bytecode", "tosa-tools", "bytecode")
+    command = [str(folder / "tosa_tools" / "bin" / "tosa-opt"), "--mlir-print-op-generic"]
+    text = converted("tosa-opt", command, data, file)
+    return read_mlir(text, f"{file} (as MLIR text)", input_shapes)
