@@ -1,14 +1,9 @@
 """Telling a file's format from its content."""
 
 import enum
-import mmap
-import os
 from pathlib import Path
 
-from tosaspv.ir import FileError, FormatError, UnsupportedError
-
-_LEAST_MAPPED_BYTES = 2**20
-"""A smaller file is copied, so that its graph holds no descriptor and outlives any overwriting."""
+from tosaspv.ir import FormatError, UnsupportedError
 
 _TEXT_SAMPLE_BYTES = 256
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
@@ -31,21 +26,8 @@ class Format(enum.Enum):
     TFLITE = 4, (b"TFL3",)
     MLIR_BYTECODE = 0, (b"ML\xefR",)
     SPIRV = 0, (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
-    VGF = 0, (b"VGF1",)
+    VGF = 0, (b"VGF1", b"\xc3\xd2\xe1\xf0")
     MLIR = 0, ()
-
-
-def contents_of(path: Path) -> memoryview:
-    try:
-        with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size < _LEAST_MAPPED_BYTES:
-                return memoryview(file.read())
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except IsADirectoryError:
-        raise FileError(f"{path}: this is a folder; name the model file in it") from None
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise FileError(f"{path}: cannot be read: {reason}") from None
 
 
 def format_of(path: Path, data: memoryview) -> Format:

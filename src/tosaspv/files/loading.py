@@ -4,9 +4,10 @@ import logging
 import os
 from pathlib import Path
 
-from tosaspv.files.formats import Format, contents_of, format_of
-from tosaspv.importers.inputs import InputShapes, require_same_shapes
+from tosaspv.files.formats import Format, format_of
 from tosaspv.ir import Graph, InputError
+from tosaspv.ir.input_shapes import InputShapes
+from tosaspv.ir.mapping import contents_of
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Target
 
@@ -43,12 +44,15 @@ def read(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) 
     path = Path(path)
     data = contents_of(path)
     format = format_of(path, data)
-    if format not in (Format.SPIRV, Format.VGF):
-        return [_import(format, data, str(path), input_shapes)]
-    graphs = _deserialize(format, data, path)
-    for graph in graphs:
-        require_same_shapes(graph, input_shapes)
-    return graphs
+    if format is Format.SPIRV:
+        from tosaspv.serializer import read_spv
+
+        return read_spv(path, data, input_shapes)
+    if format is Format.VGF:
+        from tosaspv.serializer.vgf import read_vgf
+
+        return read_vgf(path, data, input_shapes)
+    return [_import(format, data, str(path), input_shapes)]
 
 
 def _import(format: Format, data: memoryview, file: str, shapes: InputShapes | None) -> Graph:
@@ -67,13 +71,3 @@ def _import(format: Format, data: memoryview, file: str, shapes: InputShapes | N
     from tosaspv.importers.mlir.reader import read_mlir
 
     return read_mlir(data, file, shapes)
-
-
-def _deserialize(format: Format, data: memoryview, path: Path) -> list[Graph]:
-    if format is Format.VGF:
-        from tosaspv.serializer.vgf import read_vgf
-
-        return read_vgf(path, data)
-    from tosaspv.serializer import read_spv
-
-    return read_spv(path, data)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.importers.inputs import Declared, FixedInputs, InputShapes, unique
 from tosaspv.importers.shapes import SHAPE_OPERATORS, evaluate_shapes, without_placeholders
 from tosaspv.ir import (
     UNKNOWN,
@@ -23,6 +22,7 @@ from tosaspv.ir import (
     UnsupportedError,
     Value,
 )
+from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes, unique
 from tosaspv.ops.declaration import OPERATORS, Operator
 from tosaspv.ops.parameters import Kind, Parameter
 from tosaspv.ops.rules import Violation, require, without_repeats

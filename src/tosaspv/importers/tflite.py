@@ -9,10 +9,10 @@ import functools
 import sys
 
 from tosaspv.importers.converters import converted, require_extra
-from tosaspv.importers.inputs import Declared, FixedInputs, InputShapes
 from tosaspv.importers.mlir.reader import read_mlir
 from tosaspv.ir import UNKNOWN, DType, FormatError, Graph, UnsupportedError
 from tosaspv.ir.flatbuffer_tables import Buffer, Damage, Table
+from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes
 from tosaspv.ir.limits import MAX_RANK
 
 _CONVERTER = "tosa-converter-for-tflite"

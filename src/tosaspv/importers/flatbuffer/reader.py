@@ -16,9 +16,9 @@ from tosaspv.importers.flatbuffer.schema import (
     VersionField,
 )
 from tosaspv.importers.flatbuffer.tensors import Tensor, tensors_of
-from tosaspv.importers.inputs import Declared, InputShapes
 from tosaspv.ir import DType, FormatError, Graph, Location, UnsupportedError, Value
 from tosaspv.ir.flatbuffer_tables import Buffer, Damage, Table
+from tosaspv.ir.input_shapes import Declared, InputShapes
 from tosaspv.ops.rules import require
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")

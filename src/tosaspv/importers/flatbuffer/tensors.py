@@ -10,9 +10,9 @@ from tosaspv.importers.flatbuffer.schema import (
     ShapeField,
     TensorField,
 )
-from tosaspv.importers.inputs import Declared
 from tosaspv.ir import UNKNOWN, Constant, DType, TensorType, UnsupportedError
 from tosaspv.ir.flatbuffer_tables import Damage, Table
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.limits import MAX_RANK
 
 

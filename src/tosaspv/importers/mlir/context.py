@@ -6,10 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from tosaspv.importers.building import GraphBuilder, as_int32, refusing
-from tosaspv.importers.inputs import Declared
 from tosaspv.importers.mlir.dense import Dense
 from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
 from tosaspv.ir import Constant, DType, Location, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.rules import without_repeats
 
 Build: TypeAlias = Callable[[Operation, "Context"], Sequence[Value]]

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from tosaspv.importers.building import GraphBuilder
-from tosaspv.importers.inputs import InputShapes
 from tosaspv.importers.mlir import functions, tosa
 from tosaspv.importers.mlir.context import Build, Context
 from tosaspv.importers.mlir.parser import Parser, Syntax
 from tosaspv.importers.mlir.syntax import FunctionType, Operation
 from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
+from tosaspv.ir.input_shapes import InputShapes
 
 T = TypeVar("T")
 

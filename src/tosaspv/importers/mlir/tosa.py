@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tosaspv.importers.building import refusing, require_supported, stored_attributes
-from tosaspv.importers.inputs import Declared
 from tosaspv.importers.mlir.context import Context
 from tosaspv.importers.mlir.dense import Dense
 from tosaspv.importers.mlir.parser import Parser
@@ -15,6 +14,7 @@ from tosaspv.importers.mlir.syntax import DTYPES, Operation, Type
 from tosaspv.importers.mlir.unsigned import with_signless_operands
 from tosaspv.importers.shapes import shape_constant
 from tosaspv.ir import DType, Location, NanMode, Value
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.limits import MAX_RANK
 from tosaspv.ops.parameters import ENUMS, Kind, Parameter
 

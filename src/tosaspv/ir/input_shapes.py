@@ -5,8 +5,10 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tosaspv.ir import UNKNOWN, DType, Graph, InputError, Ints, Origin, TensorType
+from tosaspv.ir.errors import InputError
+from tosaspv.ir.graph import Graph, Origin
 from tosaspv.ir.limits import MAX_RANK
+from tosaspv.ir.types import UNKNOWN, DType, Ints, TensorType
 
 InputShapes: TypeAlias = Mapping[Any, Sequence[int]]
 """Shapes by an input's name or position."""
@@ -60,11 +62,6 @@ class FixedInputs:
             input_patterns=patterns,
             reload=lambda shapes: reread(dict(enumerate(shapes))),
         )
-
-
-def require_same_shapes(graph: Graph, shapes: InputShapes | None) -> None:
-    """For a format without unknown dimensions, any shapes given must be those in the file."""
-    FixedInputs([(value.name, Declared(*value.type)) for value in graph.inputs], shapes)
 
 
 def unique(names: Iterable[str]) -> list[str]:
