@@ -23,3 +23,6 @@ MAX_CONSTANT_GROWTH_BYTES = 2**26
 
 MAX_CHECKED_ELEMENTS = 4096
 """The checker runs an operator whose operands are all constants, if no tensor is larger."""
+
+MAX_EXPANDED_BYTES = 2**28
+"""What a module's nested constants, or a compressed constants file, may always expand to."""
