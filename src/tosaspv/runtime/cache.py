@@ -1,10 +1,14 @@
 """The user's cache folder, and the parts that `tosaspv setup` installs into it."""
 
+import errno
+import logging
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
+
+from tosaspv.version import __version__
 
 
 def cache_root() -> Path:
@@ -13,6 +17,20 @@ def cache_root() -> Path:
 
 def kernels_root() -> Path:
     return cache_root() / "kernels"
+
+
+def kernel_folder(device_key: str) -> Path | None:
+    """Where to keep what is compiled for a device. None, with a note, if nothing can be kept."""
+    folder = kernels_root() / f"{__version__}-{device_key}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        message = "cannot write the cache %s: %s; kernels are compiled anew each time"
+        logging.getLogger("tosaspv").warning(message, folder, error.strerror)
+        return None
+    return folder
 
 
 class Part(NamedTuple):

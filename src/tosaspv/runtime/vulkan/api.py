@@ -11,8 +11,6 @@ from typing import Any, TypeAlias
 from tosaspv.ir import DeviceError
 from tosaspv.runtime.cache import VULKAN
 
-__all__ = ["Handle", "add_search_path", "attempting", "check", "ffi", "load_library", "vk"]
-
 Handle: TypeAlias = Any
 """A Vulkan object or structure, as cffi gives it."""
 
@@ -38,11 +36,13 @@ if _loader := VULKAN.find("lib/libvulkan.so.1") or VULKAN.find("bin/vulkan-1.dll
 if _driver := VULKAN.find("share/vulkan/icd.d/lvp_icd*.json"):
     add_search_path("VK_ADD_DRIVER_FILES", _driver)
 try:
-    import vulkan as vk
+    import vulkan
 except OSError:
     raise DeviceError("no Vulkan loader is installed; run `tosaspv setup`") from None
 
+vk: Any = vulkan
 ffi = vk.ffi
+_PROCESS = os.getpid()
 
 _EXPLANATIONS = {
     vk.VkErrorOutOfDeviceMemory: "the device is out of memory",
@@ -67,3 +67,16 @@ def check(result: int) -> None:
     """For calls that go around the binding's wrappers: raise as those do."""
     if result != vk.VK_SUCCESS:
         raise vk.exception_codes.get(result, vk.VkErrorUnknown)
+
+
+def is_forked() -> bool:
+    return os.getpid() != _PROCESS
+
+
+def require_unforked() -> None:
+    """A fork leaves the driver's threads behind, and anything that waits for them would hang."""
+    if is_forked():
+        raise DeviceError(
+            "Vulkan cannot be used in a fork of a process that has used it; "
+            'start workers with multiprocessing.get_context("spawn")'
+        )

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tosaspv.runtime.vulkan.api import Handle, check, ffi, vk
+from tosaspv.runtime.vulkan.api import Handle, check, ffi, is_forked, vk
 from tosaspv.runtime.vulkan.context import Queue, Scope
 
 _PATIENCE = 50_000_000
@@ -25,6 +25,10 @@ COPIES = Access(
     vk.VK_PIPELINE_STAGE_TRANSFER_BIT,
     vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT,
 )
+ANYTHING = Access(
+    vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+    vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT,
+)
 HOST = Access(vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT)
 
 
@@ -41,10 +45,10 @@ def barrier(commands: Handle, earlier: list[Access], later: list[Access]) -> Non
 class Runner:
     """Runs command buffers on a queue, one at a time."""
 
-    def __init__(self, scope: Scope, queue: Queue, pool_extension: Handle | None = None) -> None:
+    def __init__(self, scope: Scope, queue: Queue) -> None:
         self._context = scope.context
         self._queue = queue
-        pool = vk.VkCommandPoolCreateInfo(pNext=pool_extension, queueFamilyIndex=queue.family)
+        pool = vk.VkCommandPoolCreateInfo(queueFamilyIndex=queue.family)
         self._pool = scope.create("CommandPool", pool)
         self._fence = scope.create("Fence", vk.VkFenceCreateInfo())
         self._fences = ffi.new("VkFence[]", [self._fence])
@@ -95,6 +99,8 @@ def release(scope: Scope, runners: list[Runner]) -> None:
                 runner.wait()
         scope.close()
 
+    if is_forked():  # The objects are the parent's.
+        return
     if any(runner.is_busy for runner in runners):
         threading.Thread(target=wait_and_close, daemon=True).start()
     else:

@@ -11,7 +11,7 @@ from tosaspv.ir import Array, DeviceError
 from tosaspv.lowering.plan import Plan, Port
 from tosaspv.runtime.vulkan import staging
 from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
-from tosaspv.runtime.vulkan.commands import COPIES, HOST, SHADERS, Runner, barrier
+from tosaspv.runtime.vulkan.commands import COPIES, HOST, SHADERS, barrier
 from tosaspv.runtime.vulkan.context import Context, compute_family, shared_context
 from tosaspv.runtime.vulkan.devices import Device
 from tosaspv.runtime.vulkan.executor import Executor
@@ -28,7 +28,7 @@ class ComputeExecutor(Executor):
     """
 
     def __init__(self, plan: Plan, device: Device, cache: Path | None = None) -> None:
-        context = shared_context(device, _open_for_compute)
+        context = shared_context(_open_for_compute, device)
         super().__init__(context)
         self._dispatches = plan.dispatches
         [self._queue] = context.queues.values()
@@ -36,8 +36,7 @@ class ComputeExecutor(Executor):
         self._staged_outputs: list[staging.Staged] = []
         self._timed: tuple[Handle, Handle] | None = None
         with self._preparing():
-            self._runner = Runner(self._scope, self._queue)
-            self._runners.append(self._runner)
+            self._runner = self._add_runner(self._queue.family)
             if is_unified(context):
                 self._place_in_unified_memory(plan)
             else:
@@ -93,11 +92,11 @@ class ComputeExecutor(Executor):
 
     @property
     def _usage(self) -> int:
-        usage: int = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+        usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
         usage |= vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
         if self._scope.context.device.profile.buffer_addresses:
             usage |= vk.lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
-        return usage
+        return int(usage)
 
     def _create_descriptor_sets(self) -> list[Handle]:
         if not self._dispatches:
@@ -187,7 +186,7 @@ def _open_for_compute(device: Device) -> Context:
         features.append(vk.VkPhysicalDeviceVulkan12Features(bufferDeviceAddress=True))
     if device.profile.fast_dot_product:
         features.append(vk.VkPhysicalDeviceVulkan13Features(shaderIntegerDotProduct=True))
-    return Context(device, [compute_family(device)], features)
+    return Context(device, [compute_family(device)], [ffi.addressof(item) for item in features])
 
 
 def _mapped(buffer: Buffer, offset: int, port: Port) -> tuple[Memory, Array]:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tosaspv.runtime.vulkan.api import Handle, attempting, vk
+from tosaspv.runtime.vulkan.api import Handle, attempting, is_forked, require_unforked, vk
 from tosaspv.runtime.vulkan.devices import Device
 
 
@@ -18,7 +18,10 @@ class Queue(NamedTuple):
 
 
 class Context:
-    """A logical device. Sessions share it, and it is destroyed when the last lets go of it."""
+    """A logical device. Sessions share it, and it is destroyed when the last lets go of it.
+
+    `features` are pointers to the structures that enable them.
+    """
 
     def __init__(
         self,
@@ -34,11 +37,11 @@ class Context:
             for family in dict.fromkeys(families)
         ]
         info = vk.VkDeviceCreateInfo(pQueueCreateInfos=queues, ppEnabledExtensionNames=extensions)
-        for structure in features:
-            structure.pNext, info.pNext = info.pNext, vk.ffi.addressof(structure)
+        for pointer in features:
+            pointer.pNext, info.pNext = info.pNext, pointer
         with attempting(f"open {device.name}"):
             self.handle = vk.vkCreateDevice(device.handle, info, None)
-        weakref.finalize(self, vk.vkDestroyDevice, self.handle, None).atexit = False
+        weakref.finalize(self, _destroy, self.handle).atexit = False
         properties = vk.vkGetPhysicalDeviceQueueFamilyProperties(device.handle)
         self.queues = {
             family: Queue(
@@ -70,15 +73,16 @@ class Scope(contextlib.ExitStack):
 
 
 _lock = threading.Lock()
-_shared: weakref.WeakValueDictionary[tuple[Device, object], Context] = weakref.WeakValueDictionary()
+_shared: weakref.WeakValueDictionary[tuple[object, ...], Context] = weakref.WeakValueDictionary()
 
 
-def shared_context(device: Device, create: Callable[[Device], Context]) -> Context:
-    """The context that `create` made for `device`, if one is still open and sound."""
+def shared_context(create: Callable[..., Context], *arguments: object) -> Context:
+    """The context that `create(*arguments)` made, if it is still open and sound, or a new one."""
+    require_unforked()
     with _lock:
-        context = _shared.get((device, create))
+        context = _shared.get((create, *arguments))
         if context is None or context.is_lost:
-            context = _shared[device, create] = create(device)
+            context = _shared[create, *arguments] = create(*arguments)
         return context
 
 
@@ -86,3 +90,8 @@ def compute_family(device: Device) -> int:
     """The first queue family that can dispatch, and so can also copy."""
     families = vk.vkGetPhysicalDeviceQueueFamilyProperties(device.handle)
     return [bool(family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT) for family in families].index(True)
+
+
+def _destroy(device: Handle) -> None:
+    if not is_forked():
+        vk.vkDestroyDevice(device, None)

@@ -22,6 +22,7 @@ _KINDS = {  # Best first.
 class Device:
     """A physical device. Nothing is enabled on it that is not written here."""
 
+    instance: Handle = dataclasses.field(repr=False)
     handle: Handle = dataclasses.field(repr=False)
     name: str
     kind: str
@@ -38,6 +39,9 @@ class Device:
     """False treats even coherent memory as if it needed flushing."""
     seconds_per_tick: float
 
+    def __str__(self) -> str:
+        return self.name
+
     def masked(self, **changes: Any) -> "Device":
         """This device with other values for some of its fields, or of its profile's."""
         of_profile = {key: changes.pop(key) for key in [*changes] if hasattr(self.profile, key)}
@@ -49,19 +53,20 @@ class Device:
 def devices(*, emulated: bool = False) -> tuple[Device, ...]:
     """The devices with Vulkan 1.1 or later, best first."""
     with attempting("list the Vulkan devices"):
+        owner = instance(emulated=emulated)
         try:
-            handles = vk.vkEnumeratePhysicalDevices(instance(emulated=emulated))
+            handles = vk.vkEnumeratePhysicalDevices(owner)
         except vk.VkErrorInitializationFailed:  # There are drivers, but none has its hardware.
             return ()
         found = [
-            _describe(handle)
+            _describe(owner, handle)
             for handle in handles
             if vk.vkGetPhysicalDeviceProperties(handle).apiVersion >= VULKAN_1_1
         ]
-    return tuple(sorted(found, key=preference))
+    return tuple(sorted(found, key=_preference))
 
 
-def preference(device: Device) -> tuple[int, int]:
+def _preference(device: Device) -> tuple[int, int]:
     # A system's lavapipe is often far older and slower than the one that was set up.
     age = -device.driver_version if device.kind == "CPU" else 0
     return [*_KINDS.values()].index(device.kind), age
@@ -83,18 +88,19 @@ def choose_device(wanted: Device | int | str | None = None, *, emulated: bool = 
     raise DeviceError(f"there is no device {wanted!r}; the devices are {listing}")
 
 
-def _describe(handle: Handle) -> Device:
+def _describe(owner: Handle, handle: Handle) -> Device:
     basics = vk.vkGetPhysicalDeviceProperties(handle)
     has_1_2 = basics.apiVersion >= VULKAN_1_2
-    driver = _properties(handle, vk.VkPhysicalDeviceDriverProperties(), has_1_2)
+    driver = properties(handle, vk.VkPhysicalDeviceDriverProperties(), has_1_2)
     kind = _KINDS.get(basics.deviceType, "other")
     uuid = bytes(ffi.buffer(basics.pipelineCacheUUID)).hex()
     extensions = vk.vkEnumerateDeviceExtensionProperties(handle, None)
     return Device(
+        instance=owner,
         handle=handle,
         name=basics.deviceName,
         kind=kind,
-        driver=f"{_text(driver.driverName)} {_text(driver.driverInfo)}".strip(),
+        driver=f"{text_of(driver.driverName)} {text_of(driver.driverInfo)}".strip(),
         driver_version=basics.driverVersion,
         api_version=basics.apiVersion,
         cache_key=f"{basics.vendorID:x}-{basics.deviceID:x}-{basics.driverVersion:x}-{uuid}",
@@ -109,10 +115,10 @@ def _describe(handle: Handle) -> Device:
 def _profile(handle: Handle, basics: Handle) -> DeviceProfile:
     limits = basics.limits
     has_1_2, has_1_3 = basics.apiVersion >= VULKAN_1_2, basics.apiVersion >= VULKAN_1_3
-    subgroups = _properties(handle, vk.VkPhysicalDeviceSubgroupProperties(), True)
-    allocations = _properties(handle, vk.VkPhysicalDeviceMaintenance3Properties(), True)
-    of_1_2 = _properties(handle, vk.VkPhysicalDeviceVulkan12Properties(), has_1_2)
-    of_1_3 = _properties(handle, vk.VkPhysicalDeviceVulkan13Properties(), has_1_3)
+    subgroups = properties(handle, vk.VkPhysicalDeviceSubgroupProperties())
+    allocations = properties(handle, vk.VkPhysicalDeviceMaintenance3Properties())
+    of_1_2 = properties(handle, vk.VkPhysicalDeviceVulkan12Properties(), has_1_2)
+    of_1_3 = properties(handle, vk.VkPhysicalDeviceVulkan13Properties(), has_1_3)
     features_1_2 = features(handle, vk.VkPhysicalDeviceVulkan12Features(), has_1_2)
     features_1_3 = features(handle, vk.VkPhysicalDeviceVulkan13Features(), has_1_3)
     arithmetic = vk.VK_SUBGROUP_FEATURE_BASIC_BIT | vk.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT
@@ -149,11 +155,11 @@ def features(handle: Handle, structure: Handle, is_known: bool = True) -> Handle
     return structure
 
 
-def _properties(handle: Handle, structure: Handle, is_known: bool) -> Handle:
+def properties(handle: Handle, structure: Handle, is_known: bool = True) -> Handle:
     if is_known:
         vk.vkGetPhysicalDeviceProperties2(handle, vk.VkPhysicalDeviceProperties2(pNext=structure))
     return structure
 
 
-def _text(characters: Handle) -> str:
+def text_of(characters: Handle) -> str:
     return str(ffi.string(characters).decode(errors="replace"))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tosaspv.ir import Array, DeviceError
-from tosaspv.runtime.vulkan.api import Handle, attempting
+from tosaspv.runtime.vulkan.api import Handle, attempting, require_unforked
 from tosaspv.runtime.vulkan.commands import Runner, release
 from tosaspv.runtime.vulkan.context import Context, Scope
 from tosaspv.runtime.vulkan.memory import Memory
@@ -47,14 +47,18 @@ class Executor:
 
     def close(self) -> None:
         self._release()
-        for held in (self._inputs, self._outputs, self._steps):  # These point at freed memory.
-            held.clear()
+        # The views point at freed memory, and the rest would keep the device open.
+        vars(self).update({name: None for name in vars(self) if name != "_release"})
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _add_runner(self, family: int) -> Runner:
+        self._runners.append(Runner(self._scope, self._scope.context.queues[family]))
+        return self._runners[-1]
 
     @contextlib.contextmanager
     def _preparing(self) -> Iterator[None]:
@@ -67,6 +71,7 @@ class Executor:
             raise
 
     def _copy_in(self, arrays: Sequence[Array]) -> None:
+        require_unforked()
         if not self._release.alive:
             raise DeviceError("the executor is closed")
         for runner in self._runners:

@@ -1,0 +1,169 @@
+"""Choosing a backend and a device for a graph, and preparing the graph to run there."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from tosaspv import rewrites
+from tosaspv.ir import Array, DeviceError, Graph, InputError, UnsupportedError
+from tosaspv.ir.limits import MAX_TENSOR_BYTES
+from tosaspv.ops import reference
+from tosaspv.ops.checker import require_valid
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.target import Target
+from tosaspv.runtime.cache import kernel_folder
+
+if TYPE_CHECKING:
+    from tosaspv.lowering.plan import Plan
+    from tosaspv.runtime.vulkan.devices import Device
+    from tosaspv.runtime.vulkan.graph_support import GraphSupport
+
+# The numpy backend needs no Vulkan, so the others import it as they start.
+
+BACKENDS = ("auto", "compute", "graph", "numpy")
+
+
+class Options(NamedTuple):
+    backend: str
+    fold: bool
+    device: "Device | int | str | None"
+    target: Target
+    tune: bool
+
+
+class Executor(Protocol):
+    @property
+    def memory_bytes(self) -> int: ...
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]: ...
+
+    def close(self) -> None: ...
+
+
+class Program(NamedTuple):
+    """A graph with fixed shapes, ready to run."""
+
+    graph: Graph
+    executor: Executor
+    backend: str
+    reason: str
+    device: "Device | None" = None
+    plan: "Plan | None" = None
+
+
+class NumpyExecutor(NamedTuple):
+    graph: Graph
+    memory_bytes: int = 0
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        # A result may be a view of an input, of a constant or of another result.
+        return [np.array(result, order="C") for result in reference.evaluate(self.graph, arrays)]
+
+    def close(self) -> None:
+        """It holds nothing but the graph."""
+
+
+def prepare(graph: Graph, options: Options) -> Program:
+    require_valid(graph, Target(level=options.target.level))
+    if options.backend == "numpy":
+        graph = _runnable(graph, options, options.target)
+        return Program(graph, NumpyExecutor(graph), "numpy", "it was asked for")
+    if options.backend == "compute":
+        return _on_compute(graph, options, "it was asked for")
+    if options.backend == "graph":
+        return _on_graph(graph, options)
+    return _on_the_best(graph, options)
+
+
+def _on_the_best(graph: Graph, options: Options) -> Program:
+    from tosaspv.runtime.vulkan.graph_support import native_support
+
+    support = native_support(options.device)
+    if support is None:
+        return _on_compute(graph, options, "the device has no VK_ARM_data_graph of its own")
+    try:
+        fitted = _fitted_to(support, graph, options)
+    except DeviceError as shortfall:
+        return _on_compute(graph, options, str(shortfall))
+    return _graph_program(fitted, support)
+
+
+def _on_compute(graph: Graph, options: Options, reason: str) -> Program:
+    from tosaspv.lowering import lower
+    from tosaspv.runtime.vulkan.compute import ComputeExecutor, steady_seconds
+    from tosaspv.runtime.vulkan.devices import choose_device
+
+    device = choose_device(options.device)
+    graph = _runnable(graph, options, options.target)
+    cache = kernel_folder(device.cache_key)
+    measure = functools.partial(steady_seconds, device=device) if options.tune else None
+    plan = lower(graph, device.profile, cache=cache, measure=measure)
+    return Program(graph, ComputeExecutor(plan, device, cache), "compute", reason, device, plan)
+
+
+def _on_graph(graph: Graph, options: Options) -> Program:
+    from tosaspv.runtime.vulkan.graph_support import emulated_support, native_support
+
+    support = native_support(options.device) or emulated_support(options.device)
+    return _graph_program(_fitted_to(support, graph, options), support)
+
+
+def _fitted_to(support: "GraphSupport", graph: Graph, options: Options) -> Graph:
+    """The graph, folded within what both the caller's target and the device allow."""
+    asked, offered = options.target, support.target
+    both = Target(
+        [name for name in asked.profiles if name in offered.profiles],
+        [name for name in asked.extensions if name in offered.extensions],
+        asked.level if offered.level == "none" else offered.level,
+        min(asked.max_rank, offered.max_rank),
+    )
+    graph = _runnable(graph, options, both)
+    support.require(graph)
+    return graph
+
+
+def _graph_program(graph: Graph, support: "GraphSupport") -> Program:
+    from tosaspv.runtime.vulkan.graph import GraphExecutor
+
+    device = support.device
+    reason = "the device supports the graph through its own VK_ARM_data_graph"
+    if support.is_emulated:
+        reason = "it was asked for; Arm's emulation layers provide VK_ARM_data_graph"
+    executor = GraphExecutor(graph, support, kernel_folder(device.cache_key))
+    return Program(graph, executor, "graph", reason, device)
+
+
+def _runnable(graph: Graph, options: Options, folding_target: Target) -> Graph:
+    for constant in graph.constants:
+        if constant.data is None:
+            raise InputError(f"the data of constant {constant.name or constant.type} is missing")
+    if options.fold:
+        graph = rewrites.fold(graph, target=folding_target)
+    if options.target != Target(level=options.target.level):  # Folding may have met the target.
+        require_valid(graph, options.target)
+    if options.backend != "numpy":
+        _require_tosa(graph)
+    _require_bounded(graph)
+    return graph
+
+
+def _require_tosa(graph: Graph) -> None:
+    for node in graph.nodes:
+        if not operator_of(node).is_tosa:
+            where = f"{node.location}: " if str(node.location) else ""
+            raise UnsupportedError(
+                f"{where}{node.op.name} is not TOSA, so only the numpy backend runs it unfolded"
+            )
+
+
+def _require_bounded(graph: Graph) -> None:
+    results = (output for node in graph.nodes for output in node.outputs)
+    for value in (*graph.inputs, *graph.constants, *results):
+        if value.type.nbytes > MAX_TENSOR_BYTES:
+            maker = f"the result of {value.producer.op.name}" if value.producer else "a tensor"
+            raise UnsupportedError(
+                f"{maker} is {value.type}, which is {value.type.nbytes:,} bytes; "
+                f"the most that can be run is {MAX_TENSOR_BYTES:,}"
+            )
