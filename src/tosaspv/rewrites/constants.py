@@ -1,13 +1,11 @@
 """Constant folding."""
 
-import numpy as np
-
 from tosaspv import ops
-from tosaspv.ir import Array, Constant, GraphError, Node, Value
+from tosaspv.ir import Array, Constant, GraphError, Node
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.rules import without_repeats
 from tosaspv.rewrites.declaration import BrokenGraph, Context, Replacement, rule
-from tosaspv.rewrites.matching import ELEMENTWISE, SMALL_CONSTANT_BYTES, is_per_channel
+from tosaspv.rewrites.matching import SMALL_CONSTANT_BYTES
 
 _VIEWS = (ops.identity, ops.reverse, ops.slice, ops.transpose)
 _FOLDED_ONCE_LOWERED = ("window_reduction",)
@@ -34,17 +32,11 @@ def fold_constants(node: Node, context: Context) -> Replacement:
     if growth > SMALL_CONSTANT_BYTES:
         context.explain(f"the constants would grow by {growth} bytes")
         return None
-    if node.op in ELEMENTWISE and not is_per_channel(node) and node.op is not ops.table:
-        arrays = [without_repeats(array) for array in arrays]
-    elif node.op not in _VIEWS and sum(map(_bytes_repeated, operands)) > _MOST_EXPANDED_BYTES:
+    repeated = sum(array.nbytes - without_repeats(array).nbytes for array in arrays)
+    if repeated > _MOST_EXPANDED_BYTES and node.op not in _VIEWS:
         context.explain("an operand is too large to write out")
         return None
     return _evaluate(node, arrays)
-
-
-def _bytes_repeated(value: Value) -> int:
-    assert value.known is not None
-    return value.known.nbytes - without_repeats(value.known).nbytes
 
 
 def _evaluate(node: Node, arrays: list[Array]) -> Replacement:
@@ -54,7 +46,4 @@ def _evaluate(node: Node, arrays: list[Array]) -> Replacement:
         if error.faults[0].rule == "unsupported":
             return None
         raise BrokenGraph(*error.faults) from None
-    return [
-        Constant(output.type, np.broadcast_to(result, output.shape))
-        for output, result in zip(node.outputs, results, strict=True)
-    ]
+    return [Constant(out.type, data) for out, data in zip(node.outputs, results, strict=True)]

@@ -30,7 +30,7 @@ class Context(Protocol):
 
 
 class BrokenGraph(GraphError):
-    """Ends folding. Any other `GraphError` from a rule only means that its replacement is illegal."""
+    """Ends folding. Any other `GraphError` from a rule means that its replacement is illegal."""
 
 
 RuleFunction: TypeAlias = Callable[[Node], Replacement] | Callable[[Node, Context], Replacement]

@@ -1,0 +1,346 @@
+"""The steps that random graphs are made of: single operators, and the patterns that rules match.
+
+A step takes the generator and a tensor, and returns a new tensor. It need not be legal for that
+tensor: the generator drops a step that is refused, and tries another.
+"""
+
+import math
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.ir import DType
+
+BOOL, I4, I8, I16, I32, I48 = (DType.of(name) for name in "bool i4 i8 i16 i32 i48".split())  # noqa: SIM905
+E4M3, E5M2, F16, BF16, F32 = DType.FP8E4M3, DType.FP8E5M2, DType.FP16, DType.BF16, DType.FP32
+INTEGERS, FLOATS, FP8 = (I8, I16, I32), (F16, BF16, F32), (E4M3, E5M2)
+ANY = (BOOL, *INTEGERS, *FLOATS, *FP8)
+WINDOWED = (I8, I16, *FLOATS, *FP8)
+
+STEPS = []
+
+
+def step(dtypes, weight=1):
+    def register(function):
+        STEPS.append((function, dtypes, weight))
+        return function
+
+    return register
+
+
+def _accepting(dtype, names):
+    """Those of the named operators that have a row for `dtype`."""
+    operators = [getattr(ops, name) for name in names.split()]
+    return [op for op in operators if op.rows.find({op.operands[0].name: dtype})]
+
+
+def _with_modes(g, op):
+    flags = {"nan_mode": g.pick("PROPAGATE", "PROPAGATE", "IGNORE"), "round": g.chance(0.5)}
+    return {each.name: flags[each.name] for each in op.attributes if each.name in flags}
+
+
+@step((BOOL, *INTEGERS, *FLOATS), 4)
+def unary(g, x):
+    names = "abs negate ceil floor bitwise_not logical_not clz exp sin cos erf sigmoid tanh"
+    op = g.pick(*_accepting(x.dtype, names + " reciprocal rsqrt log"))
+    if op is ops.negate and x.dtype is I8:
+        return op(x, g.zero_point(I8), g.zero_point(I8))
+    return op(op(x)) if g.chance(0.3) else op(x)
+
+
+@step((BOOL, *INTEGERS, *FLOATS), 7)
+def binary(g, x):
+    names = (
+        "add add sub mul mul intdiv maximum minimum equal greater greater_equal "
+        "bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor "
+        "arithmetic_right_shift logical_left_shift logical_right_shift"
+    )
+    op = g.pick(*_accepting(x.dtype, names))
+    if "SHIFT" in op.name:
+        distance = g.numbers.integers(0, g.pick(1, x.dtype.bits), g.broadcast_shape(x))
+        return op(x, g.tensor(distance, x.dtype), **_with_modes(g, op))
+    operands = [x, g.partner(x)][:: g.pick(1, 1, -1)]
+    if op is ops.mul and x.dtype is I32:
+        operands.append(g.pick(0, 0, 1, 3, 31))
+    return op(*operands, **_with_modes(g, op))
+
+
+@step((BOOL, *INTEGERS, *FLOATS))
+def select(g, x):
+    condition = g.operand(g.broadcast_shape(x), BOOL)
+    condition = ops.logical_not(condition) if g.chance(0.3) else condition
+    return ops.select(condition, *[x, g.partner(x)][:: g.pick(1, -1)])
+
+
+@step((I8, I16, *FLOATS), 2)
+def clamps(g, x):
+    bounds = [*x.dtype.range, -20, 0, 6, 90] if x.dtype.is_integer else [-0.0, 0.0, -1, 2, 6]
+    bounds += [-math.inf, math.inf] * 2 if x.dtype.is_float else []
+    for _ in range(g.pick(1, 1, 2)):
+        x = ops.clamp(x, *sorted(g.pick(*bounds) for _ in range(2)), **_with_modes(g, ops.clamp))
+    return x
+
+
+@step(FLOATS)
+def power(g, x):
+    if g.chance(0.6):
+        return ops.pow(x, g.pick(1, 2, 2, 3, 4))
+    return ops.pow(ops.add(ops.abs(x), 0.5), g.partner(x))
+
+
+@step(ANY, 3)
+def casts(g, x):
+    first = x.dtype
+    for _ in range(g.pick(1, 1, 2)):
+        types = [row.types["output"] for row in ops.cast.rows if row.types["input"] is x.dtype]
+        x = ops.cast(x, first if first in types and g.chance(0.4) else g.pick(*types))
+    return g.pick(slices, gather)(g, x) if g.chance(0.25) else x
+
+
+@step((I8, I16))
+def table(g, x):
+    entries = g.numbers.integers(-128, 128, 256 if x.dtype is I8 else 513)
+    return ops.table(x, ops.const(entries * (1 if x.dtype is I8 else 100), x.dtype))
+
+
+@step((*INTEGERS, I48), 3)
+def rescale(g, x, out_type=None):
+    out_type = out_type or g.pick(I8, I8, I16, I32)
+    bits = 15 if x.dtype is I48 or g.chance(0.15) else 31
+    count = x.shape[-1] if x.rank and g.chance(0.5) else 1
+    multiplier = g.numbers.integers(2 ** (bits - 1), 2**bits, count)
+    shift = bits + max(g.magnitude(x).bit_length() - 7, 0) + g.numbers.integers(-1, 2, count)
+    if g.chance(0.1):
+        multiplier[:], shift[:] = 2 ** (bits - 1), bits - 1
+    unsigned = g.pick("", "", "", "", "input", "output") if {x.dtype, out_type} <= {I8, I16} else ""
+    return ops.rescale(
+        x,
+        ops.const(multiplier, I32 if bits == 31 else I16),
+        ops.const(shift, I8),
+        g.zero_point(x.dtype),
+        g.zero_point(out_type),
+        rounding_mode=g.pick("SINGLE_ROUND", "DOUBLE_ROUND") if bits == 31 else "SINGLE_ROUND",
+        input_unsigned=unsigned == "input",
+        output_unsigned=unsigned == "output",
+        out_type=out_type,
+    )
+
+
+@step((BOOL, *INTEGERS, *FLOATS, *FP8), 2)
+def reduce(g, x):
+    names = "reduce_all reduce_any reduce_max reduce_min reduce_product reduce_sum argmax"
+    op = g.pick(*_accepting(x.dtype, names))
+    return op(x, g.axis(x), **_with_modes(g, op))
+
+
+@step(FLOATS)
+def softmax(g, x):
+    axis = g.pick(x.rank - 1, g.axis(x))
+    powers = ops.exp(ops.sub(x, ops.reduce_max(x, axis)))
+    return ops.mul(powers, ops.reciprocal(ops.reduce_sum(powers, axis)))
+
+
+@step(FLOATS)
+def layer_norm(g, x):
+    def mean(value):
+        return ops.mul(ops.reduce_sum(value, x.rank - 1), 1 / x.shape[-1])
+
+    centred = ops.sub(x, mean(x))
+    scale = ops.rsqrt(ops.add(mean(ops.mul(centred, centred)), 2**-7))
+    return ops.add(ops.mul(ops.mul(centred, scale), g.per_channel(x)), g.per_channel(x))
+
+
+@step(FLOATS)
+def swish(g, x):
+    return ops.mul(x, ops.sigmoid(x))
+
+
+@step(ANY, 3)
+def reshape(g, x):
+    return g.with_rank(ops.reshape(x, [x.type.size]), g.pick(1, 2, 3, 4, 4, 5))
+
+
+@step(ANY, 2)
+def transpose(g, x):
+    return ops.transpose(x, g.numbers.permutation(x.rank))
+
+
+@step(ANY, 3)
+def between_transposes(g, x):
+    perms = g.numbers.permutation(x.rank)
+    x = ops.transpose(x, perms)
+    for _ in range(g.pick(1, 2, 3)):
+        x = g.grow(x, (unary, binary, clamps, casts, reduce, swish, slices, pad, concat, repeat))
+    return ops.transpose(x, np.argsort(perms)) if x.rank == len(perms) else x
+
+
+@step(ANY, 2)
+def slices(g, x):
+    for _ in range(g.pick(1, 1, 2)):
+        sizes = [g.pick(size, g.between(1, size)) for size in x.shape]
+        starts = [g.between(0, whole - size) for whole, size in zip(x.shape, sizes, strict=True)]
+        x = ops.slice(x, starts, sizes)
+    return x
+
+
+@step(ANY, 2)
+def pad(g, x):
+    value = g.pick(0, 1)
+    for _ in range(g.pick(1, 1, 2)):
+        x = ops.pad(x, [g.pick(0, 0, 0, 1, 2) for _ in range(2 * x.rank)], g.pick(value, 0))
+    return slices(g, x) if g.chance(0.4) else x
+
+
+@step(ANY, 2)
+def concat(g, x):
+    axis = g.axis(x)
+    for _ in range(g.pick(1, 1, 2)):
+        shape = (*x.shape[:axis], g.pick(x.shape[axis], 1, 3), *x.shape[axis + 1 :])
+        parts = [x, *(g.operand(shape, x.dtype) for _ in range(g.pick(0, 1, 1, 2)))]
+        x = ops.concat(parts[:: g.pick(1, -1)], axis)
+    return slices(g, x) if g.chance(0.4) else x
+
+
+@step(ANY, 2)
+def repeat(g, x):
+    axis = g.axis(x)
+    op, arguments = g.pick(
+        (ops.tile, [[g.pick(1, 1, 2) for _ in x.shape]]), (ops.reverse, [axis]), (ops.identity, [])
+    )
+    x = op(x, *arguments)
+    return op(x, *arguments) if g.chance(0.4) else x
+
+
+@step((*INTEGERS, *FLOATS, *FP8))
+def gather(g, x):
+    x = g.with_rank(x, 3)
+    batch, rows, channels = x.shape
+    count = g.between(1, rows)
+    indices = g.tensor([g.numbers.permutation(rows)[:count] for _ in range(batch)], I32)
+    if g.chance(0.4):
+        return ops.scatter(x, indices, g.operand((batch, count, channels), x.dtype))
+    return ops.gather(x, indices)
+
+
+@step((I8, I16, *FLOATS))
+def resize(g, x):
+    up, down = g.pick((1, 1), (2, 2), (2, 1), (4, 2), (3, 1))
+    offset = g.pick(0, -1) if down == 1 else 0
+    mode = g.pick("NEAREST_NEIGHBOR", "BILINEAR")
+    return ops.resize(g.with_rank(x, 4), [up, down] * 2, [offset] * 2, [0, 0], mode)
+
+
+@step((F32,))
+def fourier(g, x):
+    x = g.with_rank(x, 3)
+    x = ops.slice(
+        x, [0, 0, 0], [x.shape[0], *(2 ** min(n.bit_length() - 1, 3) for n in x.shape[1:])]
+    )
+    if g.chance(0.5):
+        parts = ops.rfft2d(x)
+    else:
+        parts = ops.fft2d(x, g.operand(x.shape, F32), inverse=g.chance(0.5))
+    return g.pick(*parts, ops.sub(*parts))
+
+
+def _windows(g, x, fill, dilates):
+    """`x`, perhaps after a PAD, with kernel sizes and the attributes that fit them."""
+    if g.chance(0.3):
+        x = ops.pad(x, [0, 0, *(g.pick(0, 1) for _ in range(2 * x.rank - 4)), 0, 0], fill)
+    kernel, pad, stride, dilation = [], [], [], []
+    square = g.pick(1, 3, 3, None)
+    for size in x.shape[1:-1]:
+        kernel.append(square or g.pick(1, 2, 3, size))
+        dilation.append(g.pick(1, 1, 1, 2) if dilates else 1)
+        reach = (kernel[-1] - 1) * dilation[-1] + 1
+        before = g.pick(0, reach // 2)
+        after = max(g.pick(0, reach // 2), reach - size - before)
+        pad += [before, after]
+        stride.append(g.pick(1, 1, 2) if (size + before + after - reach) % 2 == 0 else 1)
+    return x, kernel, {"pad": pad, "stride": stride} | ({"dilation": dilation} if dilates else {})
+
+
+@step(WINDOWED, 2)
+def pool(g, x):
+    least = x.dtype.range[0] if x.dtype.is_integer else -math.inf
+    x, kernel, attributes = _windows(g, g.with_rank(x, 4), g.pick(least, least, 0), dilates=False)
+    if g.chance(0.5):
+        return ops.max_pool2d(x, kernel, **attributes, **_with_modes(g, ops.max_pool2d))
+    zero_points = [g.zero_point(x.dtype) for _ in range(2)]
+    return ops.avg_pool2d(x, *zero_points, kernel=kernel, **attributes)
+
+
+@step(WINDOWED, 7)
+def convolve(g, x):
+    op = g.pick(*[ops.conv2d] * 4, *[ops.depthwise_conv2d] * 2, ops.conv3d, ops.transpose_conv2d)
+    x = g.with_rank(x, 5 if op is ops.conv3d else 4)
+    narrow, zero_point = x.dtype, g.zero_point(x.dtype)
+    x, kernel, attributes = _windows(g, x, g.pick(zero_point, zero_point, 0), dilates=True)
+    x, widened = _perhaps_widened(g, x)
+    channels, count = x.shape[-1], g.pick(1, 3, 4, 8, 16, 17)
+    shape = (count, *kernel, channels)
+    if op is ops.depthwise_conv2d:
+        shape = (*kernel, channels, g.pick(1, 1, 2))
+        count = channels * shape[-1]
+    if op is ops.transpose_conv2d:
+        attributes = {
+            "out_pad": [g.pick(0, 0, 1) for _ in range(4)],
+            "stride": attributes["stride"],
+        }
+    types = g.pick(*(row.types for row in op.rows if row.types["input"] is x.dtype))
+    weight = widened(g.weights(shape, narrow if narrow.is_float else types["weight"]))
+    bias = g.pick(0, *[g.weights([g.pick(count, count, 1)], types["bias"])] * 3)
+    zero_points = zero_point if x.dtype is I8 else 0, g.zero_point(weight.dtype) * g.chance(0.3)
+    attributes |= {"acc_type": types["acc_type"], "local_bound": g.chance(0.4)}
+    return _epilogue(g, op(x, weight, bias, *zero_points, **attributes), narrow)
+
+
+@step(WINDOWED, 3)
+def matmul(g, x):
+    narrow = x.dtype
+    x, widened = _perhaps_widened(g, g.with_rank(x, 3))
+    batch, _, depth = x.shape
+    columns = g.pick(1, 4, 5, 16)
+    if g.chance(0.3):
+        b = ops.transpose(widened(g.operand((batch, columns, depth), narrow)), [0, 2, 1])
+    else:
+        b = widened(g.weights((batch, depth, columns), narrow))
+    b = b if b.dtype is x.dtype else ops.cast(b, x.dtype)
+    out_type = g.pick(
+        *(row.types["output"] for row in ops.matmul.rows if row.types["a"] is x.dtype)
+    )
+    product = ops.matmul(x, b, g.zero_point(x.dtype), g.zero_point(x.dtype), out_type)
+    return _epilogue(g, product, narrow)
+
+
+def _perhaps_widened(g, x):
+    """`x` or its CAST to a wider type, and a function that does the same to a float."""
+    wide = {I8: I16, F16: F32, BF16: F32, E4M3: F16, E5M2: F16}.get(x.dtype)
+    if wide is None or g.chance(0.75):
+        return x, lambda value: value
+    return ops.cast(x, wide), lambda value: ops.cast(value, wide) if wide.is_float else value
+
+
+def _epilogue(g, x, narrow):
+    if x.dtype.is_integer:
+        if x.dtype is I32 and g.chance(0.2):
+            x = g.pick(ops.add, ops.sub)(x, g.per_channel(x))
+        if x.dtype is I48 or g.chance(0.8):
+            x = rescale(g, x, g.pick(narrow, narrow, I32))
+    elif x.dtype is not narrow and g.chance(0.6):
+        return ops.cast(x, narrow)
+    elif g.chance(0.5):
+        for op in g.pick([ops.add], [ops.mul], [ops.mul, ops.add], [ops.sub, ops.mul, ops.add]):
+            x = op(x, g.per_channel(x))
+    if x.dtype in (I32, *FLOATS) and g.chance(0.3):
+        x = ops.add(x, g.operand(x.shape, x.dtype))
+    return (
+        ops.clamp(x, 0, 6 if x.dtype.is_float else 99)
+        if x.dtype is not I32 and g.chance(0.5)
+        else x
+    )
+
+
+@step((I8, I16))
+def widened_product(g, x):
+    return ops.mul(ops.cast(x, I32), ops.cast(g.partner(x), I32))
