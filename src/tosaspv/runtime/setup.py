@@ -1,6 +1,7 @@
 """Installs tools and a driver from conda-forge into the user's cache."""
 
 import asyncio
+import contextlib
 import json
 import shutil
 import sys
@@ -44,12 +45,17 @@ def _install(part: Part) -> None:
     part.receipt.unlink(missing_ok=True)
     if part.prefix.exists():
         shutil.rmtree(part.prefix)
-    try:
-        asyncio.run(_solve_and_link(part))
-    except Exception as error:  # rattler's exceptions share no narrower base.
-        raise ToolError(f"cannot install {part.purpose} from conda-forge: {error}") from None
-    _point_layers_at_their_libraries(part)
-    part.receipt.write_bytes(_receipt_of(part))
+    with contextlib.ExitStack() as undo:
+        undo.callback(shutil.rmtree, part.prefix, ignore_errors=True)
+        try:
+            asyncio.run(_solve_and_link(part))
+        except OSError:
+            raise
+        except Exception as error:  # rattler's exceptions share no narrower base.
+            raise ToolError(f"cannot install {part.purpose} from conda-forge: {error}") from None
+        _point_layers_at_their_libraries(part)
+        part.receipt.write_bytes(_receipt_of(part))
+        undo.pop_all()
 
 
 def _point_layers_at_their_libraries(part: Part) -> None:

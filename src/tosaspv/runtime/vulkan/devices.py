@@ -80,9 +80,9 @@ def choose_device(wanted: Device | int | str | None = None, *, emulated: bool = 
     if not found:
         raise DeviceError("there is no Vulkan 1.1 device; `tosaspv setup` installs lavapipe")
     text = "0" if wanted is None else str(wanted).strip().lower().replace("lavapipe", "llvmpipe")
+    is_index = text.isdecimal() and len(text) < 3  # Longer numbers are parts of names.
     for index, device in enumerate(found):
-        label = f"{device.name} {device.kind}".lower()
-        if text == str(index) or (not text.isdecimal() and text in label):
+        if int(text) == index if is_index else text in f"{device.name} {device.kind}".lower():
             return device
     listing = "; ".join(f"{index}: {device.name}" for index, device in enumerate(found))
     raise DeviceError(f"there is no device {wanted!r}; the devices are {listing}")

@@ -43,9 +43,8 @@ class Memory:
         index = choose_type(flags, needs.memoryTypeBits, placement)
         if index is None:
             raise DeviceError(f"{context.device.name} has no suitable type of memory")
+        _require_room(context, self.size, _heap_size(context, index))
         with attempting(f"allocate {self.size:,} bytes on {context.device.name}"):
-            if self.size > _heap_size(context, index):  # Asking for that much is not even valid.
-                raise vk.VkErrorOutOfDeviceMemory
             info = vk.VkMemoryAllocateInfo(
                 pNext=extension, allocationSize=self.size, memoryTypeIndex=index
             )
@@ -76,6 +75,7 @@ class Buffer:
 
     def __init__(self, scope: Scope, size: int, usage: int, placement: Placement) -> None:
         device = scope.context.handle
+        _require_room(scope.context, size, scope.context.device.profile.max_buffer_bytes)
         has_address = usage & vk.lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
         addressable = vk.VkMemoryAllocateFlagsInfo(
             flags=vk.lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT
@@ -115,3 +115,12 @@ def memory_flags(context: Context) -> list[int]:
 def _heap_size(context: Context, type_index: int) -> int:
     properties = vk.vkGetPhysicalDeviceMemoryProperties(context.device.handle)
     return int(properties.memoryHeaps[properties.memoryTypes[type_index].heapIndex].size)
+
+
+def _require_room(context: Context, size: int, most: int) -> None:
+    """To ask for more than a limit is not even valid, and a driver need not answer."""
+    if size > most:
+        raise DeviceError(
+            f"cannot allocate {size:,} bytes on {context.device}: the device is out of memory, "
+            f"as it allows {most:,} at a time"
+        )

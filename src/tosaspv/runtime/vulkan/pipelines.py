@@ -2,13 +2,15 @@
 
 import contextlib
 import hashlib
+import logging
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from tosaspv.ir import FileError
+from tosaspv.ir.atomic import write_files
 from tosaspv.lowering.plan import Dispatch
 from tosaspv.runtime.vulkan.api import Handle, attempting, check, ffi, vk
 from tosaspv.runtime.vulkan.context import Scope
@@ -58,7 +60,7 @@ def pipeline_cache(scope: Scope, folder: Path | None, codes: Iterable[bytes]) ->
         return
     device = scope.context.handle
     path = folder / f"{hashlib.sha256(b''.join(codes)).hexdigest()}.pipelines"
-    stored = read_entry(path)
+    stored = _read_entry(path)
     info = vk.VkPipelineCacheCreateInfo(
         initialDataSize=len(stored), pInitialData=ffi.from_buffer(stored) if stored else None
     )
@@ -70,10 +72,10 @@ def pipeline_cache(scope: Scope, folder: Path | None, codes: Iterable[bytes]) ->
         if size[0] > max(len(stored), _HEADER_BYTES):
             data = ffi.new("char[]", size[0])
             check(vk.lib.vkGetPipelineCacheData(device, cache, size, data))
-            write_entry(path, ffi.buffer(data, size[0])[:])
+            _write_entry(path, ffi.buffer(data, size[0])[:])
 
 
-def read_entry(path: Path) -> bytes:
+def _read_entry(path: Path) -> bytes:
     """Nothing, if the entry is missing or damaged. Drivers trust these bytes, so we must check."""
     try:
         stored = path.read_bytes()
@@ -83,12 +85,12 @@ def read_entry(path: Path) -> bytes:
     return data if hashlib.sha256(data).digest() == digest else b""
 
 
-def write_entry(path: Path, data: bytes) -> None:
+def _write_entry(path: Path, data: bytes) -> None:
     """Other processes see the old entry or the new one. A failure costs only time later."""
-    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(hashlib.sha256(data).digest() + data)
-        draft.replace(path)
+    try:
+        write_files({path: hashlib.sha256(data).digest() + data})
+    except FileError as error:
+        logging.getLogger("tosaspv").warning("%s; the pipelines are not kept", error)
 
 
 def _signature(dispatch: Dispatch) -> tuple[int, int]:
