@@ -1,8 +1,8 @@
 """The results that the specification allows, carried through a whole graph as intervals.
 
 The specification bounds the error of one operator. Here each operator is applied to the ends of
-its operands' intervals, and its own bound is added. An integer's interval is one number. -0.0 counts
-as less than 0.0, so the sign of a zero is judged wherever the specification fixes it.
+its operands' intervals, and its own bound is added. An integer's interval is one number. -0.0 is
+less than 0.0 here, so the sign of a zero is judged wherever the specification fixes it.
 """
 
 import itertools

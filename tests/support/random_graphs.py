@@ -132,7 +132,7 @@ class _Generator:
         return self.input(data, dtype) if self.chance(0.4) else ops.const(data, dtype)
 
     def operand(self, shape, dtype):
-        """An earlier value, a new tensor, a notable constant, or a small expression of constants."""
+        """An earlier value, a new tensor, a notable constant, or an expression of constants."""
         earlier = [value for value in self.known if value.type == TensorType(dtype, tuple(shape))]
         if earlier and self.chance(0.4):
             return self.pick(*earlier)

@@ -1,5 +1,7 @@
 """Cheaper forms of elementwise operators."""
 
+import math
+
 import numpy as np
 
 from tosaspv import ops
@@ -15,7 +17,7 @@ def merge_clamps(node: Node) -> Replacement:
     """Merge two CLAMPs into one, whose bounds are the first's clamped by the second.
 
     Clamping keeps order. A NaN becomes the lower bound of the first CLAMP that ignores it, so if
-    only the second does, that bound must be the merged one.
+    only the second does, that bound must be the merged one. Bounds of 0.0 and -0.0 do not mix.
     """
     inner = made_by(node.inputs[0], ops.clamp)
     if inner is None:
@@ -25,13 +27,14 @@ def merge_clamps(node: Node) -> Replacement:
     high = min(greatest, max(inner.attributes["max_val"], least))
     nan_mode = inner.attributes["nan_mode"]
     if node.output.dtype.is_float:
-        if low == high == 0:
-            return None  # The result is a zero, whose sign may depend on the element.
+        bounds = least, greatest, inner.attributes["min_val"], inner.attributes["max_val"]
+        if len({math.copysign(1, bound) for bound in bounds if bound == 0}) > 1:
+            return None
         if nan_mode == NanMode.PROPAGATE and node.attributes["nan_mode"] == NanMode.IGNORE:
-            if float(low).hex() != float(least).hex():
+            if low != least:
                 return None
             nan_mode = NanMode.IGNORE
-    return rebuilt(inner, min_val=low, max_val=high, nan_mode=nan_mode)
+    return rebuilt(node, inner.inputs[0], min_val=low, max_val=high, nan_mode=nan_mode)
 
 
 @rule(ops.select)
@@ -42,7 +45,7 @@ def select_of_not(node: Node) -> Replacement:
     """
     condition, if_true, if_false = node.inputs
     negation = made_by(condition, ops.logical_not)
-    return negation and rebuilt(node, negation.inputs[0], if_false, if_true)
+    return rebuilt(node, negation.inputs[0], if_false, if_true) if negation else None
 
 
 @rule(*BROADCASTING)

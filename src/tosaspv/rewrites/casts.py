@@ -70,8 +70,7 @@ def narrow_operands(node: Node) -> Replacement:
     """
     if node.op is ops.mul and (node.output.dtype.is_float or uniform(node.inputs[2]) != 0):
         return None
-    narrow = _on_narrow_operands(node, node.output.dtype)
-    return narrow and narrow.output
+    return _on_narrow_operands(node, node.output.dtype)
 
 
 @rule(ops.cast)
@@ -83,19 +82,17 @@ def narrow_convolution(node: Node, context: Context) -> Replacement:
     convolution = _sole_source(node, context)
     if convolution is None or uniform(convolution.inputs[2]) != 0:
         return None
-    narrow = _on_narrow_operands(convolution, node.output.dtype)
-    return narrow and narrow.output
+    return _on_narrow_operands(convolution, node.output.dtype)
 
 
 @rule(ops.cast, changes_rounding=True)
 def narrow_biased_convolution(node: Node, context: Context) -> Replacement:
-    """The same, with a bias that the narrow type holds.
+    """Drop the CASTs around an f32 convolution of f16 or bf16 operands and bias.
 
     TOSA rounds the sum before it adds the bias, so there is one more rounding.
     """
     convolution = _sole_source(node, context)
-    narrow = convolution and _on_narrow_operands(convolution, node.output.dtype)
-    return narrow and narrow.output
+    return _on_narrow_operands(convolution, node.output.dtype) if convolution else None
 
 
 @rule(ops.rescale)
@@ -112,7 +109,7 @@ def narrow_accumulator(node: Node, context: Context) -> Replacement:
     narrow = _on_narrow_operands(wide, DType.INT32)
     if narrow is None:
         return None
-    return rebuilt(node, narrow.output, *node.inputs[1:3], ops.const(np.zeros(1, np.int32)))
+    return rebuilt(node, narrow, *node.inputs[1:3], ops.const(np.zeros(1, np.int32)))
 
 
 def _largest_sum(node: Node) -> float:
@@ -133,7 +130,7 @@ def _sole_source(cast: Node, context: Context) -> Node | None:
     return None if context.has_other_users(source) else made_by(source, *CONVOLUTIONS)
 
 
-def _on_narrow_operands(node: Node, result: DType) -> Node | None:
+def _on_narrow_operands(node: Node, result: DType) -> Value | None:
     """`node` on what its factors were widened from, by the row that gives `result`."""
     casts = filter(None, (_path_to_cast(factor) for factor in node.inputs[:2]))
     narrow = next((path[-1].inputs[0].dtype for path in casts), None)
@@ -156,7 +153,7 @@ def _on_narrow_operands(node: Node, result: DType) -> Node | None:
         if narrowed is None:
             return None
         operands.append(narrowed)
-    return operator.build(operands, attributes, node.location)
+    return operator.build(operands, attributes, node.location).output
 
 
 def _path_to_cast(value: Value) -> list[Node] | None:

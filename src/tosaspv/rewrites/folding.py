@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from tosaspv.ir import Graph, InputError
 from tosaspv.ops.target import Target
@@ -22,6 +23,7 @@ RULES: tuple[Rule, ...] = (
     *windows.RULES,
     *transposes.RULES,
 )
+_SINGLE_ROUND_NOTE = "DOUBLE_ROUND was converted to SINGLE_ROUND, so results may change"
 
 
 def fold(
@@ -41,9 +43,7 @@ def fold(
     """
     if not all(isinstance(each, Rule) for each in rules):
         raise InputError("each of the rules must be a function under @rule(...)")
-    chosen = [*rules, *RULES]
-    if single_round:
-        chosen.insert(chosen.index(arithmetic.drop_idle_double_round) + 1, _FORCED)
+    chosen = [*rules, *RULES, *([arithmetic.force_single_round] if single_round else [])]
     driver = Driver(graph, target, exact, log)
     if not all(map(is_tosa, graph.nodes)):
         from tosaspv.rewrites import wide
@@ -53,14 +53,12 @@ def fold(
         driver.settle(chosen)
         chosen += wide.LOWERINGS
     driver.settle(chosen)
-    folded = driver.result()
-    return _noting_single_round(folded) if driver.fired[_FORCED.name] else folded
-
-
-_FORCED = arithmetic.force_single_round
-
-
-def _noting_single_round(graph: Graph) -> Graph:
-    note = "DOUBLE_ROUND was converted to SINGLE_ROUND, so results may change"
-    origin = replace(graph.origin, notes=(*graph.origin.notes, note))
-    return Graph(graph.inputs, graph.outputs, graph.name, origin)
+    folded, origin = driver.result(), graph.origin
+    if driver.fired[arithmetic.force_single_round.name]:
+        origin = replace(origin, notes=(*origin.notes, _SINGLE_ROUND_NOTE))
+    if reload := origin.reload:
+        again = partial(fold, target=target, exact=exact, single_round=single_round, rules=rules)
+        origin = replace(origin, reload=lambda shapes: again(reload(shapes)))
+    if origin is graph.origin:
+        return folded
+    return Graph(folded.inputs, folded.outputs, folded.name, origin)

@@ -66,7 +66,7 @@ def _is_neutral(element: float, node: Node) -> bool:
     if node.op is ops.mul:
         shift = uniform(node.inputs[2])
         return shift is not None and element == 2**shift
-    return element == {ops.intdiv: 1, ops.logical_and: 1, ops.bitwise_and: -1}.get(node.op, 0)
+    return element == {"INTDIV": 1, "LOGICAL_AND": 1, "BITWISE_AND": -1}.get(node.op.name, 0)
 
 
 _ABSORBING = {

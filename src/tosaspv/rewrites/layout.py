@@ -3,6 +3,7 @@
 from tosaspv import ops
 from tosaspv.ir import Node, Value
 from tosaspv.ops.rules import shape_values
+from tosaspv.ops.target import LEVELS
 from tosaspv.rewrites.declaration import Context, Replacement, rule
 from tosaspv.rewrites.matching import filled, made_by, may_overtake, padding_of, rebuilt, uniform
 
@@ -14,7 +15,7 @@ def merge_reshapes(node: Node) -> Replacement:
     Neither changes the order of elements, so only the last shape counts.
     """
     inner = made_by(node.inputs[0], ops.reshape)
-    return inner and rebuilt(node, inner.inputs[0])
+    return rebuilt(node, inner.inputs[0]) if inner else None
 
 
 @rule(ops.slice, ops.pad)
@@ -47,13 +48,16 @@ def merge_tiles(node: Node) -> Replacement:
 def merge_concats(node: Node, context: Context) -> Replacement:
     """Take in the operands of a CONCAT along the same axis that has no other user.
 
-    The parts stay in order.
+    The parts stay in order. Their number stays within level 8K.
     """
     parts: list[Value] = []
+    room = LEVELS["8K"].max_tensor_list_size - len(node.inputs)
     for operand in node.inputs:
         inner = made_by(operand, ops.concat)
-        if inner and inner.attributes == node.attributes and not context.has_other_users(operand):
+        fits = inner and inner.attributes == node.attributes and len(inner.inputs) - 1 <= room
+        if inner and fits and not context.has_other_users(operand):
             parts += inner.inputs
+            room -= len(inner.inputs) - 1
         else:
             parts.append(operand)
     return None if tuple(parts) == node.inputs else rebuilt(node, *parts)

@@ -52,7 +52,8 @@ def merge_transposes(node: Node) -> Replacement:
     inner = made_by(node.inputs[0], ops.transpose)
     if inner is None:
         return None
-    return rebuilt(inner, perms=_permuted(inner.attributes["perms"], node.attributes["perms"]))
+    perms = _permuted(inner.attributes["perms"], node.attributes["perms"])
+    return rebuilt(node, inner.inputs[0], perms=perms)
 
 
 @rule(ops.transpose)

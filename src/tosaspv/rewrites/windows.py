@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tosaspv import ops
@@ -163,9 +162,9 @@ def _scaled_weight(affine: _Affine) -> Value | None:
     scaled = np.multiply(old, scale.astype(np.float32), dtype=np.float32, order="C")
     new = scaled.astype(old.dtype, copy=False)
     # A device may flush a subnormal weight to zero, and then an infinite input would give NaN.
-    smallest = ml_dtypes.finfo(old.dtype).smallest_normal
-    vanished = (np.abs(new) < smallest) & (scale != 0)
-    if not _is_finite(new) or np.any(np.abs(old[vanished]) >= smallest):
+    smallest_normal = 2.0**-14 if weight.dtype is DType.FP16 else 2.0**-126
+    vanished = (np.abs(new) < smallest_normal) & (scale != 0)
+    if not _is_finite(new) or np.any(np.abs(old[vanished]) >= smallest_normal):
         return None
     return constant(new, weight)
 
