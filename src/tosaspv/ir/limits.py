@@ -26,3 +26,6 @@ MAX_CHECKED_ELEMENTS = 4096
 
 MAX_EXPANDED_BYTES = 2**28
 """What a module's nested constants, or a compressed constants file, may always expand to."""
+
+MAX_GATHERED_INDICES = 2**24
+"""The most elements that a strided slice, or an unfolded window, takes along one axis."""

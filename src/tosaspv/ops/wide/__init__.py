@@ -1,0 +1,78 @@
+"""Builders for the few operations that are wider than TOSA. Folding turns them into TOSA.
+
+They are named after their counterparts in MLIR, and mean the same. A scalar is a tensor of rank 0,
+an index is an i32 scalar, and a plain number in place of a tensor is an i32 or f32 constant.
+"""
+
+from tosaspv.ops.wide.arithmetic import (
+    addf,
+    addi,
+    andi,
+    maximumf,
+    maxnumf,
+    maxsi,
+    maxui,
+    minimumf,
+    minnumf,
+    minsi,
+    minui,
+    mulf,
+    muli,
+    ori,
+    subf,
+    subi,
+    xori,
+)
+from tosaspv.ops.wide.casts import (
+    bitcast,
+    extf,
+    extsi,
+    extui,
+    fptosi,
+    fptoui,
+    index_cast,
+    index_castui,
+    sitofp,
+    truncf,
+    trunci,
+    uitofp,
+)
+from tosaspv.ops.wide.tensors import extract, extract_slice, from_elements, shape_cast
+from tosaspv.ops.wide.windows import window_reduction
+
+__all__ = [
+    "addf",
+    "addi",
+    "andi",
+    "bitcast",
+    "extf",
+    "extract",
+    "extract_slice",
+    "extsi",
+    "extui",
+    "fptosi",
+    "fptoui",
+    "from_elements",
+    "index_cast",
+    "index_castui",
+    "maximumf",
+    "maxnumf",
+    "maxsi",
+    "maxui",
+    "minimumf",
+    "minnumf",
+    "minsi",
+    "minui",
+    "mulf",
+    "muli",
+    "ori",
+    "shape_cast",
+    "sitofp",
+    "subf",
+    "subi",
+    "truncf",
+    "trunci",
+    "uitofp",
+    "window_reduction",
+    "xori",
+]

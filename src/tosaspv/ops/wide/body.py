@@ -1,0 +1,72 @@
+"""The scalar body of a window reduction."""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from tosaspv.ir import Array, Constant, DType, Graph, Input, Node, TensorType, Value
+from tosaspv.ir.graph import nodes_behind
+from tosaspv.ir.printing import format_constant
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.reference import evaluate
+from tosaspv.ops.rules import require
+from tosaspv.ops.wide.arithmetic import ARITHMETIC
+from tosaspv.ops.wide.casts import CASTS
+
+
+class Body:
+    """Casts and arithmetic, from one element of each operand and the accumulator to the next."""
+
+    def __init__(self, arguments: Sequence[Value], result: Value) -> None:
+        self.arguments = tuple(arguments)
+        self.result = result
+        self._graph = Graph(arguments, result)
+        self.nodes = self._graph.nodes
+        for node in self.nodes:
+            statement = "a body holds only the casts and arithmetic of ops.wide"
+            require(node.op in CASTS + ARITHMETIC, "body", statement, operator=node.op.name)
+
+    @classmethod
+    def traced(cls, function: Callable[..., Value], dtypes: Sequence[DType]) -> Self:
+        """Call `function` on a scalar of each type. The last is the accumulator."""
+        names = [*(f"in{position}" for position in range(len(dtypes) - 1)), "acc"]
+        pairs = zip(dtypes, names, strict=True)
+        arguments = [Input(TensorType(dtype, ()), name) for dtype, name in pairs]
+        return cls(arguments, function(*arguments))
+
+    @property
+    def accumulator(self) -> Value:
+        return self.arguments[-1]
+
+    def evaluate(self, arrays: Sequence[Array]) -> Array:
+        return evaluate(self._graph, arrays)[0]
+
+    def apply(self, operands: Sequence[Value], up_to: Value | None = None) -> Value:
+        """Build the body, or its value `up_to`, again on other scalars or on whole tensors."""
+        wanted = up_to or self.result
+        values = dict(zip(self.arguments, operands, strict=False))
+        for node in nodes_behind([wanted]):
+            values[node.output] = _rebuilt(node, [values.get(each, each) for each in node.inputs])
+        return values.get(wanted, wanted)
+
+    def __str__(self) -> str:
+        names = {argument: argument.name for argument in self.arguments}
+
+        def mention(value: Value) -> str:
+            return format_constant(value) if isinstance(value, Constant) else names[value]
+
+        steps = []
+        for node in self.nodes:
+            name = names[node.output] = f"t{len(steps)}"
+            operands = ", ".join(map(mention, node.inputs))
+            steps.append(f"{name}: {node.output.dtype} = {node.op.name}({operands})")
+        return f"{{{'; '.join([*steps, f'yield {mention(self.result)}'])}}}"
+
+
+def _rebuilt(node: Node, operands: Sequence[Value]) -> Value:
+    """Constant scalars are worked out at once, so that a zero point is seen to be constant."""
+    op = operator_of(node)
+    built = op.build(operands, node.attributes, node.location)
+    arrays = [each.known for each in operands if each.known is not None and each.rank == 0]
+    if len(arrays) < len(operands):
+        return built.output
+    return Constant(built.output.type, op.evaluate(built, arrays)[0])
