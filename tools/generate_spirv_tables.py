@@ -17,14 +17,16 @@ Entry = dict[str, Any]
 
 TABLES = Path(__file__).parent.parent / "src/tosaspv/spirv/tables.py"
 CORE_VERSIONS = {f"1.{minor}" for minor in range(7)}
-EXTENSION_CAPABILITIES = {
+FROM_EXTENSIONS = {
     "BFloat16TypeKHR",
     "Float8EXT",
     "FloatControls2",
     "GraphARM",
+    "OpExtInstWithForwardRefsKHR",
     "ReplicatedCompositesEXT",
     "TensorsARM",
 }
+"""Capabilities, with all that they enable, and instructions that need none."""
 UNUSED_CLASSES = {"Derivative", "Device-Side_Enqueue", "Group", "Image", "Pipe", "Primitive"}
 OPERAND_KINDS = (
     "AddressingModel",
@@ -57,8 +59,8 @@ since enumerations of this size would slow every start.
 def is_wanted(entry: Entry) -> bool:
     if entry.get("version", "1.0") in CORE_VERSIONS:
         return True
-    named = {entry.get("enumerant"), *entry.get("capabilities", ())}
-    return not named.isdisjoint(EXTENSION_CAPABILITIES)
+    named = {entry.get("enumerant"), entry.get("opname"), *entry.get("capabilities", ())}
+    return not named.isdisjoint(FROM_EXTENSIONS)
 
 
 def class_of(name: str, members: Iterable[tuple[str, object]]) -> str:

@@ -83,8 +83,8 @@ class Table:
         pointer = self._position(field)
         return self.buffer.table(pointer) if pointer else None
 
-    def bytes(self, field: int) -> memoryview:
-        return self._vector(field, 1)[1]
+    def bytes(self, field: int, item_bytes: int = 1) -> memoryview:
+        return self._vector(field, item_bytes)[1]
 
     def int32s(self, field: int) -> Ints:
         return tuple(self.int32_view(field))

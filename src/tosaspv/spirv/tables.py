@@ -272,6 +272,7 @@ class Op:
     GraphEndARM = 4186
     TypeGraphARM = 4190
     TerminateInvocation = 4416
+    ExtInstWithForwardRefsKHR = 4433
     SDot = 4450
     UDot = 4451
     SUDot = 4452

@@ -12,9 +12,14 @@ def words_to_bytes(words: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(words)}I", *words)
 
 
+def storable(text: str) -> str:
+    """`text` with a question mark for what a C string of UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
 def string_words(text: str) -> tuple[int, ...]:
     """UTF-8 with a closing zero, padded to whole words."""
-    encoded = text.encode(errors="replace").replace(b"\0", b"?")
+    encoded = storable(text).encode()
     count = len(encoded) // 4 + 1
     return struct.unpack(f"<{count}I", encoded.ljust(4 * count, b"\0"))
 

@@ -1,0 +1,172 @@
+"""Everything that is wrong with a model, by `spirv-val` and by the TOSA checker."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tosaspv.files.formats import Format, format_of
+from tosaspv.files.loading import read
+from tosaspv.files.spirv_verdict import SpirvVal, run_spirv_val
+from tosaspv.ir import Fault, FormatError, Graph, GraphError, InputError, UnsupportedError
+from tosaspv.ir.input_shapes import InputShapes
+from tosaspv.ir.mapping import contents_of
+from tosaspv.ops.checker import Report, check
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.target import EXTENSIONS, PROFILES, Requirements, Target
+from tosaspv.serializer import serialize
+
+_NO_MODULE = SpirvVal("not run", "no module can be made until the faults are mended")
+
+
+class EntryPoint(NamedTuple):
+    name: str
+    faults: tuple[Fault, ...]
+    requirements: Requirements
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What `validate` found. It is true only if `ok`."""
+
+    faults: tuple[Fault, ...]
+    """Those of every entry point, and `spirv-val`'s complaint."""
+    entry_points: tuple[EntryPoint, ...]
+    spirv_val: SpirvVal
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """There is no fault, and `spirv-val` ran and passed."""
+        return not self.faults and self.spirv_val.passed
+
+    @property
+    def requirements(self) -> Requirements | None:
+        """What a device needs for all the entry points. None if no graph could be read."""
+        each = [entry.requirements for entry in self.entry_points]
+        if not each:
+            return None
+        return Requirements(
+            tuple(name for name in PROFILES if any(name in one.profiles for one in each)),
+            tuple(name for name in EXTENSIONS if any(name in one.extensions for one in each)),
+            "8K" if all(one.level == "8K" for one in each) else "none",
+            max(one.max_rank for one in each),
+        )
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "spirv_val": self.spirv_val._asdict(),
+            "faults": [_fault_json(fault) for fault in self.faults],
+            "requirements": _requirements_json(self.requirements) if self.requirements else None,
+            "entry_points": [
+                {
+                    "name": entry.name,
+                    "fault_count": len(entry.faults),
+                    "requirements": _requirements_json(entry.requirements),
+                }
+                for entry in self.entry_points
+            ],
+            "notes": list(self.notes),
+        }
+
+    def __str__(self) -> str:
+        lines = [*map(str, self.faults), *(f"note: {note}" for note in self.notes)]
+        for entry in self.entry_points:
+            subject = f"{entry.name!r} " if len(self.entry_points) > 1 else ""
+            # What an illegal graph needs is known only in part.
+            if all(fault.rule in ("target", "level") for fault in entry.faults):
+                lines.append(f"{subject}needs {entry.requirements}")
+        if self.spirv_val.status != "failed":
+            lines.append(self.spirv_val.summary)
+        if count := len(self.faults):
+            lines.append(f"invalid: {count} fault{'s' * (count > 1)}")
+        else:
+            lines.append("valid" if self.ok else "not validated, though the checker finds no fault")
+        return "\n".join(lines)
+
+
+def validate(
+    model: Graph | str | os.PathLike[str],
+    target: Target | None = None,
+    input_shapes: InputShapes | None = None,
+) -> Validation:
+    """Check a graph, or a file in any format, and list every fault rather than raise the first.
+
+    `spirv-val` judges the modules of a `.spv` or `.vgf` as they are, and for any other model the
+    module that it gives without folding.
+    """
+    if isinstance(model, Graph):
+        return _validate_source(model, target)
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"validate takes a Graph or a path, not a {type(model).__name__}")
+    path, modules = Path(model), []
+    try:
+        modules = _modules_in(path)
+        graphs = read(path, input_shapes)
+    except (FormatError, GraphError, UnsupportedError) as error:
+        return _report(_faults_in(error), [], run_spirv_val(modules) if modules else _NO_MODULE)
+    if not modules:
+        return _validate_source(graphs[0], target)
+    return _report([], [(graph, check(graph, target)) for graph in graphs], run_spirv_val(modules))
+
+
+def _modules_in(path: Path) -> list[bytes]:
+    data = contents_of(path)
+    match format_of(path, data):
+        case Format.SPIRV:
+            return [bytes(data)]
+        case Format.VGF:
+            from tosaspv.serializer.vgf.container import read_container
+
+            segments = read_container(data, str(path)).segments
+            return list(dict.fromkeys(bytes(segment.code) for segment in segments))
+    return []
+
+
+def _validate_source(graph: Graph, target: Target | None) -> Validation:
+    report = check(graph, target)
+    try:
+        if not report.faults and not all(operator_of(node).is_tosa for node in graph.nodes):
+            from tosaspv.rewrites import fold
+
+            graph = fold(graph, target=target)
+            report = check(graph, target)
+        verdict = _NO_MODULE if report.faults else run_spirv_val([serialize(graph).code])
+    except (GraphError, UnsupportedError) as error:
+        return _report(_faults_in(error), [(graph, report)], _NO_MODULE)
+    return _report([], [(graph, report)], verdict)
+
+
+def _report(
+    refusals: Sequence[Fault], checked: Sequence[tuple[Graph, Report]], verdict: SpirvVal
+) -> Validation:
+    faults = [Fault("spirv-val", verdict.summary)] if verdict.status == "failed" else []
+    faults += refusals
+    notes: list[str] = []
+    for graph, report in checked:
+        faults += report.faults
+        notes += graph.origin.notes
+        if absent := sum(constant.data is None for constant in graph.constants):
+            notes.append(f"{absent} constants have no data, so rules on their values are unchecked")
+    entry_points = tuple(EntryPoint(graph.name, *report) for graph, report in checked)
+    return Validation(tuple(dict.fromkeys(faults)), entry_points, verdict, tuple(notes))
+
+
+def _faults_in(error: Exception) -> Sequence[Fault]:
+    if isinstance(error, GraphError):
+        return error.faults
+    return [Fault("format" if isinstance(error, FormatError) else "unsupported", str(error))]
+
+
+def _fault_json(fault: Fault) -> dict[str, Any]:
+    return fault._asdict() | {"location": fault.location._asdict()}
+
+
+def _requirements_json(requirements: Requirements) -> dict[str, Any]:
+    profiles, extensions = list(requirements.profiles), list(requirements.extensions)
+    return requirements._asdict() | {"profiles": profiles, "extensions": extensions}

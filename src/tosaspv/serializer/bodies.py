@@ -1,0 +1,202 @@
+"""Turning the graph behind an entry point into nodes, on inputs that the caller provides."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tosaspv.ir import Constant, Location, Node, TensorType, UnsupportedError, Value
+from tosaspv.ir.input_shapes import Declared
+from tosaspv.ops import reshape
+from tosaspv.ops.checker import faults_of
+from tosaspv.ops.declaration import OPERATORS, Operator, located_at
+from tosaspv.serializer.constant_reading import extract
+from tosaspv.serializer.declarations import ArrayType, GraphType, Item, StructType, Type, describe
+from tosaspv.serializer.encoding import INSTRUCTION_SET
+from tosaspv.serializer.instructions import read_node
+from tosaspv.serializer.parsing import EntryPoint, ParsedModule
+from tosaspv.spirv import MAX_INSTRUCTION_WORDS, Op
+from tosaspv.spirv.tables import TOSA_INSTRUCTIONS
+
+_NAMES = {number: name for name, (number, _) in TOSA_INSTRUCTIONS.items()}
+_NO_MEANING = {Op.Line, Op.NoLine, Op.Nop}
+_BYTES_IN_A_NODE = 256
+
+
+class Port(NamedTuple):
+    """One tensor of the interface. An array of tensors has a port for each element."""
+
+    name: str
+    type: Declared
+    binding: int | None
+    position: int
+    element: int | None
+
+
+class Body:
+    def __init__(self, module: ParsedModule, entry: EntryPoint) -> None:
+        self.nodes: list[Node] = []
+        """Every node read, whether or not an output needs it."""
+        self._module = module
+        self._scope = scope = module.scope
+        self._values: dict[int, Item] = {}
+        self._given: dict[tuple[int, int | None], Value] = {}
+        self._results: dict[tuple[int, int | None], Value] = {}
+        self._written_as_vectors: set[Value] = set()
+        scope.instruction = entry.instruction
+        if entry.graph not in module.bodies:
+            raise scope.error(f"%{entry.graph} is not a graph: the module may be cut short")
+        opening, *self._instructions = module.bodies[entry.graph]
+        scope.spend(_BYTES_IN_A_NODE * len(self._instructions))
+        type = scope.type_as(opening.operands[0], GraphType, "a graph type")
+        count = len(type.inputs)
+        if len(entry.variables) != count + len(type.outputs):
+            raise scope.error("it must list a variable for each input and output")
+        self.inputs = list(self._ports("input", type.inputs, entry.variables[:count]))
+        self.outputs = list(self._ports("output", type.outputs, entry.variables[count:]))
+        self._opening = opening
+
+    def run(self, inputs: Sequence[Value]) -> list[Value]:
+        """The value of each output port, given that of each input port."""
+        for port, value in zip(self.inputs, inputs, strict=True):
+            self._given[port.position, port.element] = self._noted(value, port.type)
+        for instruction in self._instructions:
+            self._scope.instruction = instruction
+            self._step(instruction.opcode)
+        self._scope.instruction = self._opening
+        return [self._output(port) for port in self.outputs]
+
+    def _ports(self, role: str, types: Sequence[Type], variables: Sequence[int]) -> Iterator[Port]:
+        for index, (type, variable) in enumerate(zip(types, variables, strict=True)):
+            name = self._scope.names.get(variable, f"{role}_{index}")
+            binding = self._module.bindings.get(variable)
+            if isinstance(type, Declared):
+                yield Port(name, type, binding, index, None)
+            elif isinstance(type, ArrayType) and isinstance(type.element, Declared):
+                length = type.length or self._elements_used(role, index)
+                if length > MAX_INSTRUCTION_WORDS:
+                    raise self._scope.error(f"{role} {index} is an array of {length} tensors")
+                self._scope.spend(_BYTES_IN_A_NODE * length)
+                for element in range(length):
+                    yield Port(f"{name}_{element}", type.element, binding, index, element)
+            else:
+                raise self._scope.error(f"{role} {index} must be a tensor or an array of tensors")
+
+    def _elements_used(self, role: str, index: int) -> int:
+        """The length that a runtime array must at least have."""
+        opcode, start = (Op.GraphInputARM, 2) if role == "input" else (Op.GraphSetOutputARM, 1)
+        self._scope.spend(len(self._instructions))
+        uses = (each.operands[start:] for each in self._instructions if each.opcode == opcode)
+        keys = (self._key(use.tolist()) for use in uses if len(use) > 1)
+        return max((element + 1 for i, element in keys if i == index and element), default=1)
+
+    def _step(self, opcode: int) -> None:
+        scope = self._scope
+        match opcode:
+            case Op.ExtInst | Op.ExtInstWithForwardRefsKHR:
+                self._extended_instruction()
+            case Op.GraphInputARM:
+                _, result, *indices = scope.operands(3)
+                self._define(result, self._input(*self._key(indices)))
+            case Op.GraphSetOutputARM:
+                value, *indices = scope.operands(2)
+                self._set_output(*self._key(indices), self._item(value))
+            case Op.CompositeExtract | Op.CopyObject:
+                _, result, composite, *indices = scope.operands(3)
+                self._define(result, extract(scope, self._item(composite), indices))
+            case _ if opcode not in _NO_MEANING:
+                raise scope.error("this instruction cannot be in a graph")
+
+    def _extended_instruction(self) -> None:
+        scope = self._scope
+        type_id, result, set_id, number, *ids = scope.operands(4)
+        location = Location(scope.file, place=f"%{result} at offset {scope.instruction.offset:#x}")
+        set_name = self._module.instruction_sets.get(set_id)
+        if set_name is None:
+            raise scope.error(f"%{set_id} is not an instruction set")
+        if set_name.startswith("NonSemantic."):
+            return
+        if set_name != INSTRUCTION_SET:
+            raise UnsupportedError(
+                f"{location}: instruction {number} of {set_name!r} is not supported: "
+                f"tosaspv reads {INSTRUCTION_SET}"
+            )
+        if number not in _NAMES:
+            raise scope.error(f"{INSTRUCTION_SET} has no instruction {number}")
+        type = scope.any_type(type_id)
+        if not isinstance(type, Declared | StructType):
+            raise scope.error("its result must be a tensor or a struct of tensors")
+        declared = type.members if isinstance(type, StructType) else (type,)
+        node = self._node(OPERATORS[_NAMES[number]], list(map(self._item, ids)), declared, location)
+        self.nodes.append(node)
+        results: list[Item] = list(map(self._noted, node.outputs, declared))
+        self._define(result, results if isinstance(type, StructType) else results[0])
+
+    def _node(
+        self, operator: Operator, operands: list[Item], results: Sequence[Declared], at: Location
+    ) -> Node:
+        """A value of rank 0 that the module calls [1] stays so, unless its user needs the [1]."""
+        node = read_node(operator, operands, results, at)
+        if self._written_as_vectors.isdisjoint(node.inputs) or not faults_of(node):
+            return node
+        with located_at(at):
+            operands = [
+                reshaped(item, (1,))
+                if isinstance(item, Value) and item in self._written_as_vectors
+                else item
+                for item in operands
+            ]
+        return read_node(operator, operands, results, at)
+
+    def _noted(self, value: Value, declared: Declared) -> Value:
+        if value.rank == 0 and declared.shape != ():
+            self._written_as_vectors.add(value)
+        return value
+
+    def _key(self, ids: Sequence[int]) -> tuple[int, int | None]:
+        index, *element = map(self._scope.integer, ids)
+        return index, element[0] if element else None
+
+    def _input(self, index: int, element: int | None) -> Item:
+        if (index, element) in self._given:
+            return self._given[index, element]
+        if element is not None or (index, 0) not in self._given:
+            raise self._scope.error(f"the graph has no input {index}, or no such element of it")
+        self._scope.spend(_BYTES_IN_A_NODE * len(self._given))
+        return [value for (own, _), value in self._given.items() if own == index]
+
+    def _set_output(self, index: int, element: int | None, item: Item) -> None:
+        if isinstance(item, list) and element is None:
+            for position, part in enumerate(item):
+                self._set_output(index, position, part)
+        elif not isinstance(item, Value):
+            raise self._scope.error(f"an output must be a tensor, not {describe(item)}")
+        elif (index, element) in self._results:
+            raise self._scope.error(f"output {index} is set twice")
+        else:
+            self._results[index, element] = item
+
+    def _output(self, port: Port) -> Value:
+        value = self._results.get((port.position, port.element))
+        if value is None:
+            raise self._scope.error(f"output {port.name!r} is never set")
+        shape = (1,) if value in self._written_as_vectors else value.shape
+        fits = port.type.admits(shape) or not value.type.is_static
+        if value.dtype is not port.type.dtype or not fits:
+            raise self._scope.error(f"output {port.name!r} is {port.type}, but gets {value.type}")
+        return value
+
+    def _item(self, id: int) -> Item:
+        return self._values[id] if id in self._values else self._scope.constant(id)
+
+    def _define(self, result: int, item: Item) -> None:
+        self._scope.require_new(result)
+        if result in self._values:
+            raise self._scope.error(f"%{result} is defined twice")
+        self._values[result] = item
+
+
+def reshaped(value: Value, shape: tuple[int, ...]) -> Value:
+    """For moving one element between rank 0 and [1]."""
+    if isinstance(value, Constant):
+        data = None if value.data is None else value.data.reshape(shape)
+        return Constant(TensorType(value.dtype, shape), data)
+    return reshape(value, shape)

@@ -1,0 +1,183 @@
+"""Evaluating a module's constants. A specialization constant takes its default."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from tosaspv.ir import UNKNOWN, Array, Constant, DType, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
+from tosaspv.ir.limits import MAX_TENSOR_BYTES
+from tosaspv.ops.rules import without_repeats
+from tosaspv.serializer.declarations import ArrayType, Item, Scalar, ScalarType, Type, describe
+from tosaspv.serializer.encoding import encoded_type
+from tosaspv.serializer.scope import Scope
+from tosaspv.spirv import Op
+
+_BYTES_IN_A_REFERENCE = 8
+_INTEGER_OPERATIONS: Mapping[tuple[int, int], Callable[..., int]] = {
+    (Op.UConvert, 1): operator.pos,
+    (Op.SNegate, 1): operator.neg,
+    (Op.Not, 1): operator.invert,
+    (Op.IAdd, 2): operator.add,
+    (Op.ISub, 2): operator.sub,
+    (Op.IMul, 2): operator.mul,
+    (Op.UDiv, 2): lambda a, b: a // b if b else 0,
+    (Op.UMod, 2): lambda a, b: a % b if b else 0,
+    (Op.BitwiseAnd, 2): operator.and_,
+    (Op.BitwiseOr, 2): operator.or_,
+    (Op.BitwiseXor, 2): operator.xor,
+    (Op.ShiftLeftLogical, 2): lambda a, b: a << min(b, 64),
+    (Op.ShiftRightLogical, 2): operator.rshift,
+    (Op.IEqual, 2): operator.eq,
+    (Op.INotEqual, 2): operator.ne,
+    (Op.ULessThan, 2): operator.lt,
+    (Op.ULessThanEqual, 2): operator.le,
+    (Op.UGreaterThan, 2): operator.gt,
+    (Op.UGreaterThanEqual, 2): operator.ge,
+    (Op.LogicalNot, 1): operator.not_,
+    (Op.LogicalAnd, 2): operator.and_,
+    (Op.LogicalOr, 2): operator.or_,
+    (Op.Select, 3): lambda condition, a, b: a if condition else b,
+}
+"""By opcode and number of operands, on bit patterns."""
+
+
+def constant_type(scope: Scope, type: Type) -> TensorType:
+    if not isinstance(type, Declared) or type.shape is None or UNKNOWN in type.shape:
+        raise scope.error("its type must be a tensor type with a shape")
+    tensor = TensorType(type.dtype, type.shape)
+    if 0 in tensor.shape and tensor.dtype is not DType.SHAPE:
+        raise scope.fault("dimension", f"every dimension must be at least 1; found {tensor}")
+    if tensor.nbytes > MAX_TENSOR_BYTES:
+        raise scope.error(f"a constant of {tensor} is over {MAX_TENSOR_BYTES:,} bytes")
+    return tensor
+
+
+def tensor_constant(type: TensorType, bits: Array) -> Constant:
+    """`bits` has, or broadcasts to, the encoded shape."""
+    if type.dtype is DType.SHAPE:
+        return Constant(type, np.zeros(0, np.int64))
+    is_odd_bool = type.dtype is DType.BOOL and bits.max() > 1
+    data = bits != 0 if is_odd_bool else bits.view(type.dtype.numpy)
+    return Constant(type, np.broadcast_to(data, encoded_type(type).shape).reshape(type.shape))
+
+
+def extract(scope: Scope, item: Item, indices: Sequence[int]) -> Item:
+    for index in indices:
+        if isinstance(item, list) and index < len(item):
+            item = item[index]
+        elif isinstance(item, Constant) and item.rank > 1 and index < item.shape[0]:
+            data = None if item.data is None else item.data[index]
+            item = Constant(TensorType(item.dtype, item.shape[1:]), data)
+        else:
+            raise scope.error(f"part {index} cannot be taken from {describe(item)}")
+    return item
+
+
+def _scalar(scope: Scope, type_id: int, pattern: int) -> Scalar:
+    type = scope.type_as(type_id, ScalarType, "a scalar type")
+    return Scalar(type, pattern & ((1 << type.bits) - 1))
+
+
+def _number(scope: Scope) -> Item:
+    type, _, low, *high = scope.operands(3)
+    return _scalar(scope, type, low | (high[0] << 32 if high else 0))
+
+
+def _truth(value: bool) -> Callable[[Scope], Item]:
+    return lambda scope: _scalar(scope, scope.operands(2)[0], value)
+
+
+def _null(scope: Scope) -> Item:
+    return _zero(scope, scope.any_type(scope.operands(2)[0]))
+
+
+def _zero(scope: Scope, type: Type) -> Item:
+    if isinstance(type, ScalarType):
+        return Scalar(type, 0)
+    if isinstance(type, ArrayType):
+        return _repeated(scope, _zero(scope, type.element), type)
+    tensor = constant_type(scope, type)
+    return tensor_constant(tensor, np.zeros(1, f"u{tensor.dtype.numpy.itemsize}"))
+
+
+def _repeated(scope: Scope, part: Item, type: ArrayType) -> Item:
+    scope.spend(_BYTES_IN_A_REFERENCE * (type.length or 0))
+    return [part] * (type.length or 0)
+
+
+def _replicated(scope: Scope) -> Item:
+    type_id, _, part_id, *_ = scope.operands(3)
+    type, part = scope.any_type(type_id), scope.constant(part_id)
+    if isinstance(type, ArrayType):
+        return _repeated(scope, part, type)
+    # Arm's converter repeats one element at any rank; the extension's text repeats one row.
+    return _tensor(scope, constant_type(scope, type), [part], of_elements=isinstance(part, Scalar))
+
+
+def _composite(scope: Scope) -> Item:
+    type_id, _, *ids = scope.operands(3)
+    type = scope.any_type(type_id)
+    parts = [scope.constant(id) for id in ids]
+    if not isinstance(type, Declared):
+        return parts
+    tensor = constant_type(scope, type)
+    shape = encoded_type(tensor).shape
+    if len(parts) != shape[0]:
+        raise scope.error(f"{tensor} needs {shape[0]} parts, and has {len(parts)}")
+    distinct = parts[:1] if len(set(ids)) == 1 else parts
+    return _tensor(scope, tensor, distinct, of_elements=len(shape) == 1)
+
+
+def _tensor(scope: Scope, type: TensorType, parts: Sequence[Item], of_elements: bool) -> Item:
+    dtype, shape = encoded_type(type)
+    unsigned = np.dtype(f"u{dtype.numpy.itemsize}")
+    if of_elements:
+        patterns = [p.pattern for p in parts if isinstance(p, Scalar) and p.type.dtype is dtype]
+        if len(patterns) < len(parts):
+            raise scope.error(f"each part of {type} must be a scalar of {dtype}")
+        return tensor_constant(type, np.array(patterns, unsigned))
+    row_type = TensorType(dtype, shape[1:])
+    rows = [part.known for part in parts if isinstance(part, Value) and part.type == row_type]
+    if len(rows) < len(parts):
+        raise scope.error(f"each part of {type} must be {row_type}")
+    known = [row.view(unsigned) for row in rows if row is not None]
+    if len(known) < len(rows):
+        return Constant(type, None)
+    if len(known) == 1:
+        return tensor_constant(type, without_repeats(known[0]))
+    scope.spend(type.nbytes)
+    return tensor_constant(type, np.stack(known))
+
+
+def _operation(scope: Scope) -> Item:
+    type, _, opcode, *operands = scope.operands(4)
+    if opcode == Op.CompositeExtract:
+        return extract(scope, scope.constant(operands[0]), operands[1:])
+    function = _INTEGER_OPERATIONS.get((opcode, len(operands)))
+    if function is None:
+        name = scope.instruction._replace(opcode=opcode).name
+        raise scope.error(f"tosaspv does not evaluate {name}; fold it with `spirv-opt` first")
+    arguments = [scope.constant(id) for id in operands]
+    patterns = [argument.pattern for argument in arguments if isinstance(argument, Scalar)]
+    if len(patterns) < len(arguments):
+        raise scope.error("its operands must be scalars")
+    return _scalar(scope, type, function(*patterns))
+
+
+CONSTANT_READERS: Mapping[int, Callable[[Scope], Item]] = {
+    Op.Constant: _number,
+    Op.SpecConstant: _number,
+    Op.ConstantTrue: _truth(True),
+    Op.SpecConstantTrue: _truth(True),
+    Op.ConstantFalse: _truth(False),
+    Op.SpecConstantFalse: _truth(False),
+    Op.ConstantNull: _null,
+    Op.Undef: _null,
+    Op.ConstantComposite: _composite,
+    Op.SpecConstantComposite: _composite,
+    Op.ConstantCompositeReplicateEXT: _replicated,
+    Op.SpecConstantCompositeReplicateEXT: _replicated,
+    Op.SpecConstantOp: _operation,
+}

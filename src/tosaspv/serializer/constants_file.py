@@ -1,0 +1,102 @@
+"""The `.constants.npz` beside a module: an ordinary numpy archive, laid out to be mapped."""
+
+import io
+import math
+import re
+import struct
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tosaspv.ir import Array, FormatError
+from tosaspv.ir.limits import MAX_EXPANDED_BYTES, MAX_SHARING
+from tosaspv.ir.mapping import contents_of
+from tosaspv.serializer.elements import as_bits, raw_bytes, release_pages
+
+_npy: Any = np.lib.format  # Only some releases of numpy give it types.
+_MEMBER = re.compile(r"constant_(\d{1,10})\.npy")
+_ALIGNMENT = 64
+"""A .npy header fills a multiple of this, so an aligned member has aligned elements."""
+_LOCAL_HEADER = struct.Struct("<26xHH")
+"""Of a zip member. It ends with the lengths of the name and the extra fields that follow."""
+_EXTRA_FIELD = struct.Struct("<HH")
+_PADDING_FIELD = 0xD935
+_ZIP64_FIELD_BYTES = 20
+_MOST_HEADER_BYTES = 4096
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError),
+    *(EOFError, OSError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError),
+)
+"""What zipfile and numpy's header parser raise on bad bytes."""
+
+
+def constants_path(module: Path) -> Path:
+    return module.with_suffix(".constants.npz")
+
+
+def write_constants(constants: Mapping[int, Array], file: BinaryIO) -> None:
+    """Equal constants give equal bytes: nothing of the time or the system is recorded."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for number, data in constants.items():
+            member = zipfile.ZipInfo(f"constant_{number}.npy")
+            member.create_system = 3
+            ahead = _LOCAL_HEADER.size + len(member.filename) + _ZIP64_FIELD_BYTES
+            padding = -(file.tell() + ahead + _EXTRA_FIELD.size) % _ALIGNMENT
+            member.extra = _EXTRA_FIELD.pack(_PADDING_FIELD, padding) + bytes(padding)
+            is_numpy_type = np.issubdtype(data.dtype, np.number) or data.dtype == np.bool_
+            header = _npy.header_data_from_array_1_0(data if is_numpy_type else as_bits(data))
+            with archive.open(member, "w", force_zip64=True) as stream:
+                _npy.write_array_header_1_0(stream, header)
+                stream.write(raw_bytes(data))
+            release_pages(data)
+
+
+def read_constants(path: Path) -> dict[int, Array]:
+    """The arrays by GraphConstantID, as views of the file unless it is compressed."""
+    contents = contents_of(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {
+                int(match[1]): member
+                for member in archive.infolist()
+                if (match := _MEMBER.fullmatch(member.filename))
+            }
+            most = MAX_EXPANDED_BYTES + MAX_SHARING * len(contents)
+            if sum(member.file_size for member in members.values()) > most:
+                raise ValueError(f"it expands to over {most:,} bytes")
+            return {
+                number: _array(_bytes_of(member, archive, contents))
+                for number, member in members.items()
+            }
+    except _DAMAGE as error:
+        raise FormatError(f"{path}: this is not a sound constants file: {error}") from None
+
+
+def _bytes_of(
+    member: zipfile.ZipInfo, archive: zipfile.ZipFile, contents: memoryview
+) -> memoryview:
+    if member.compress_type == zipfile.ZIP_DEFLATED:
+        with archive.open(member) as stream:
+            return memoryview(stream.read(member.file_size))
+    if member.compress_type != zipfile.ZIP_STORED:
+        raise ValueError(f"{member.filename} is compressed in a way that numpy does not use")
+    start = member.header_offset + _LOCAL_HEADER.size
+    start += sum(_LOCAL_HEADER.unpack_from(contents, member.header_offset))
+    return contents[start : start + member.file_size]
+
+
+def _array(contents: memoryview) -> Array:
+    stream = io.BytesIO(contents[:_MOST_HEADER_BYTES])
+    is_first_version = _npy.read_magic(stream) == (1, 0)
+    read_header = _npy.read_array_header_1_0 if is_first_version else _npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects, which are never loaded")
+    elements = np.frombuffer(contents, dtype, math.prod(shape), stream.tell())
+    data = elements.reshape(shape, order="F" if is_fortran else "C")
+    return np.require(data, dtype.newbyteorder("="), "A")

@@ -1,0 +1,112 @@
+"""One pass over a module, which gathers its declarations, graph bodies and entry points."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tosaspv.ir import Array, Constant, FormatError, UnsupportedError
+from tosaspv.serializer.constant_reading import CONSTANT_READERS, constant_type, tensor_constant
+from tosaspv.serializer.declarations import Item
+from tosaspv.serializer.elements import as_bits, checksum
+from tosaspv.serializer.encoding import MARK, Stamp, checksum_mark, encoded_type
+from tosaspv.serializer.scope import Scope
+from tosaspv.serializer.type_reading import TYPE_READERS
+from tosaspv.spirv import Decoration, Instruction, Op, read_instructions, split_string
+
+
+class EntryPoint(NamedTuple):
+    name: str
+    graph: int
+    variables: list[int]
+    instruction: Instruction
+
+
+class ParsedModule:
+    """`constants` holds the graph constants' data by GraphConstantID, or is None if absent."""
+
+    def __init__(
+        self, code: bytes | memoryview, constants: Mapping[int, Array] | None, file: str
+    ) -> None:
+        self.scope = Scope(file, len(code))
+        self.stamp = Stamp()
+        self.instruction_sets: dict[int, str] = {}
+        self.bindings: dict[int, int] = {}
+        self.entry_points: list[EntryPoint] = []
+        self.bodies: dict[int, list[Instruction]] = {}
+        """Each graph's instructions, from its OpGraphARM on."""
+        self._data = constants
+        self._constant_numbers: set[int] = set()
+        self._parse(code)
+        if not self.entry_points:
+            raise UnsupportedError(
+                f"{file}: this module has no graph entry point: it is a shader, or is cut short"
+            )
+
+    def _parse(self, code: bytes | memoryview) -> None:
+        body: list[Instruction] | None = None
+        for instruction in read_instructions(code, self.scope.file):
+            self.scope.instruction = instruction
+            if body is None and instruction.opcode == Op.GraphARM:
+                body = self.bodies[self.scope.operands(2)[1]] = [instruction]
+            elif body is None:
+                self._read_global(instruction)
+            elif instruction.opcode == Op.GraphEndARM:
+                body = None
+            else:
+                body.append(instruction)
+        if body is not None:
+            raise self.scope.error("the module is cut short: it ends here, inside a graph")
+
+    def _read_global(self, instruction: Instruction) -> None:
+        scope = self.scope
+        match instruction.opcode:
+            case opcode if opcode in CONSTANT_READERS:
+                scope.declare(scope.constants, scope.operands(2)[1], CONSTANT_READERS[opcode])
+            case opcode if opcode in TYPE_READERS:
+                scope.declare(scope.types, scope.operands(1)[0], TYPE_READERS[opcode])
+            case Op.GraphConstantARM:
+                scope.declare(scope.constants, scope.operands(3)[1], self._graph_constant)
+            case Op.Name:
+                target, text, _ = self._id_and_string()
+                scope.names[target] = text
+            case Op.String:
+                self.stamp = Stamp.parse(self._id_and_string()[1], scope.file) or self.stamp
+            case Op.ExtInstImport:
+                result, name, _ = self._id_and_string()
+                self.instruction_sets[result] = name
+            case Op.Decorate if scope.operands(2)[1] == Decoration.Binding:
+                target, _, self.bindings[target], *_ = scope.operands(3)
+            case Op.GraphEntryPointARM:
+                graph, name, variables = self._id_and_string()
+                self.entry_points.append(EntryPoint(name, graph, variables, instruction))
+
+    def _id_and_string(self) -> tuple[int, str, list[int]]:
+        id = self.scope.operands(2)[0]
+        text, rest = split_string(self.scope.instruction.operands[1:])
+        return id, text, rest.tolist()
+
+    def _graph_constant(self, scope: Scope) -> Item:
+        type_id, result, number, *_ = scope.operands(3)
+        if number in self._constant_numbers:
+            raise scope.error(f"two graph constants have the number {number}")
+        self._constant_numbers.add(number)
+        type = constant_type(scope, scope.any_type(type_id))
+        if self._data is None:
+            return Constant(type, None)
+        data = self._data.get(number)
+        if data is None:
+            raise self._mismatch(number, "is missing")
+        dtype, shape = encoded_type(type)
+        # A .npy file cannot name the small floats, and Arm's VGFs call some integers unsigned.
+        is_raw = data.dtype.kind in "uV" and data.itemsize == dtype.numpy.itemsize
+        if (data.shape or (1,)) != shape or not (is_raw or data.dtype == dtype.numpy):
+            raise self._mismatch(number, f"must be {type}, and is {data.dtype}{list(data.shape)}")
+        mark = scope.names.get(result, "")
+        if mark.startswith(MARK) and mark != checksum_mark(checksum(data)):
+            raise self._mismatch(number, "has other values than it was written with")
+        return tensor_constant(type, as_bits(data))
+
+    def _mismatch(self, number: int, problem: str) -> FormatError:
+        return FormatError(
+            f"{self.scope.file}: the module and its constants do not belong together, "
+            f"or are damaged: constant {number} {problem}"
+        )

@@ -1,0 +1,112 @@
+"""A SPIR-V graph module to graphs, which are unchecked."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tosaspv.ir import Array, DType, FileError, Graph, Input, Node, Origin, TensorType, Value
+from tosaspv.ir.input_shapes import FixedInputs, InputShapes, unique
+from tosaspv.ops.checker import faults_of
+from tosaspv.ops.target import Target
+from tosaspv.serializer.bodies import Body
+from tosaspv.serializer.constants_file import constants_path, read_constants
+from tosaspv.serializer.encoding import Stamp
+from tosaspv.serializer.parsing import EntryPoint, ParsedModule
+
+
+def deserialize(
+    code: bytes | memoryview,
+    constants: Mapping[int, Array] | None = None,
+    file: str = "module",
+    input_shapes: InputShapes | None = None,
+) -> list[Graph]:
+    """A graph for each entry point. Without `constants`, the graph constants have no data."""
+
+    def reread(position: int, shapes: InputShapes) -> Graph:
+        again = ParsedModule(code, constants, file)
+        return _graph(
+            again, again.entry_points[position], shapes, functools.partial(reread, position)
+        )
+
+    module = ParsedModule(code, constants, file)
+    return [
+        _graph(module, entry, input_shapes, functools.partial(reread, position))
+        for position, entry in enumerate(module.entry_points)
+    ]
+
+
+def read_spv(
+    path: Path, code: bytes | memoryview, input_shapes: InputShapes | None = None
+) -> list[Graph]:
+    """The graphs of the module at `path`, with the data in the constants file if there is one."""
+    beside = constants_path(path)
+    constants = read_constants(beside) if beside.is_file() else None
+    return deserialize(code, constants, str(path), input_shapes)
+
+
+def require_data(graph: Graph, path: Path) -> None:
+    if absent := sum(constant.data is None for constant in graph.constants):
+        raise FileError(
+            f"{path}: the data of {absent} of its constants is in {constants_path(path).name}, "
+            "which is not beside it"
+        )
+
+
+def inputs_for(fixed: FixedInputs) -> list[Value]:
+    return [
+        Input(TensorType(declared.dtype, fixed.shapes[name]), name)
+        for name, declared in fixed.declared.items()
+    ]
+
+
+def assemble(
+    name: str,
+    fixed: FixedInputs,
+    inputs: Sequence[Value],
+    outputs: Sequence[tuple[str, Value]],
+    nodes: Sequence[Node],
+    stamp: Stamp,
+    reread: Callable[[InputShapes], Graph],
+) -> Graph:
+    """The graph of what was read. `nodes` includes those that no output needs."""
+    named = _named(outputs)
+    origin = Origin(
+        int64_inputs=_int32_names(((value.name, value) for value in inputs), stamp.int64_inputs),
+        int64_outputs=_int32_names(named.items(), stamp.int64_outputs),
+    )
+    origin = fixed.recorded_in(origin, reread)
+    graph = Graph(inputs, named, name, origin)
+    # A driver compiles unused instructions too. An illegal one is kept, for the checker to find.
+    used, anything = set(graph.nodes), Target(level="none")
+    illegal = [node for node in nodes if node not in used and faults_of(node, anything)]
+    if not illegal:
+        return graph
+    kept = [(f"unused_{position}", node.output) for position, node in enumerate(illegal)]
+    return Graph(inputs, _named([*outputs, *kept]), name, origin)
+
+
+def _graph(
+    module: ParsedModule,
+    entry: EntryPoint,
+    shapes: InputShapes | None,
+    reread: Callable[[InputShapes], Graph],
+) -> Graph:
+    body = Body(module, entry)
+    fixed = FixedInputs([(port.name, port.type) for port in body.inputs], shapes)
+    inputs = inputs_for(fixed)
+    outputs = list(zip((port.name for port in body.outputs), body.run(inputs), strict=True))
+    return assemble(entry.name, fixed, inputs, outputs, body.nodes, module.stamp, reread)
+
+
+def _named(outputs: Sequence[tuple[str, Value]]) -> dict[str, Value]:
+    names = unique(name for name, _ in outputs)
+    return {name: value for name, (_, value) in zip(names, outputs, strict=True)}
+
+
+def _int32_names(tensors: Iterable[tuple[str, Value]], positions: Iterable[int]) -> frozenset[str]:
+    chosen = set(positions)
+    return frozenset(
+        name
+        for position, (name, value) in enumerate(tensors)
+        if position in chosen and value.dtype is DType.INT32
+    )

@@ -1,0 +1,90 @@
+"""Writing a graph module as a VGF, with Arm's `vgfpy`."""
+
+import io
+from collections.abc import Callable, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tosaspv.ir import Array, DType, Graph, ToolError, Value
+from tosaspv.serializer.elements import raw_bytes, release_pages
+from tosaspv.serializer.encoding import encoded_type
+from tosaspv.serializer.vgf import layout
+from tosaspv.serializer.writing import Module
+from tosaspv.spirv.words import storable
+
+_VULKAN_HEADER_VERSION = 341
+"""The patch version of the headers that the formats' numbers were taken from."""
+_NOT_SPARSE = -1
+
+
+def vgf_writer(graph: Graph, module: Module) -> Callable[[BinaryIO], None]:
+    """A function that writes `module`, which is `graph` serialized, as a VGF of one segment.
+
+    vgfpy would hold several copies of the weights. So it encodes the file with a byte standing in
+    for each constant, and the last section, which is theirs, is written from where they lie.
+    """
+    tables = io.BytesIO()
+    if not encoder_for(graph, module, lambda _: b"\0").WriteTo(tables):
+        raise ToolError("vgfpy could not encode the graph")
+    return lambda file: _write(tables.getvalue(), list(module.constants.values()), file)
+
+
+def encoder_for(
+    graph: Graph, module: Module, content: Callable[[Array], bytes | memoryview]
+) -> Any:
+    """A finished `vgfpy.Encoder`, whose first resources are the constants."""
+    try:
+        import vgfpy
+    except ImportError:
+        raise ToolError(
+            "writing a .vgf needs Arm's vgfpy: run `pip install ai-ml-sdk-vgf-library`, "
+            "or install tosaspv with its `vgf` extra"
+        ) from None
+    encoder = vgfpy.CreateEncoder(_VULKAN_HEADER_VERSION)
+    constants = []
+    for data in module.constants.values():
+        format = layout.FORMATS[DType.of(data.dtype)].number
+        resource = encoder.AddConstantResource(format, data.shape, [])
+        constants.append(encoder.AddConstant(resource, content(data)))
+
+    def slot(add_resource: Callable[..., object], binding: int, value: Value) -> object:
+        dtype, shape = encoded_type(value.type)
+        resource = add_resource(layout.TENSOR_DESCRIPTOR, layout.FORMATS[dtype].number, shape, [])
+        return encoder.AddBindingSlot(binding, resource)
+
+    inputs = [slot(encoder.AddInputResource, *each) for each in enumerate(graph.inputs)]
+    bound_outputs = enumerate(graph.outputs.values(), start=len(inputs))
+    outputs = [slot(encoder.AddOutputResource, *each) for each in bound_outputs]
+    name, words = storable(graph.name), np.frombuffer(module.code, "<u4").tolist()
+    code = encoder.AddModule(vgfpy.ModuleType.Graph, name, name, words)
+    descriptors = [encoder.AddDescriptorSetInfo(inputs + outputs)]
+    encoder.AddSegmentInfo(code, "graph_segment_0", descriptors, inputs, outputs, constants)
+    input_names = [storable(value.name) for value in graph.inputs]
+    encoder.AddModelSequenceInputsOutputs(
+        inputs, input_names, outputs, list(map(storable, graph.outputs))
+    )
+    encoder.Finish()
+    return encoder
+
+
+def _write(tables: bytes, constants: Sequence[Array], file: BinaryIO) -> None:
+    section = [layout.CONSTANTS_HEADER.pack(layout.CONSTANTS_MAGIC, len(constants))]
+    offset = 0
+    for resource, data in enumerate(constants):
+        section.append(layout.CONSTANT_ENTRY.pack(resource, _NOT_SPARSE, data.nbytes, offset))
+        offset += data.nbytes + _padding(data)
+    entries = b"".join(section)
+    start, _ = layout.CONSTANTS_EXTENT.unpack_from(tables, layout.CONSTANTS_EXTENT_OFFSET)
+    ahead = bytearray(tables[:start])
+    size = len(entries) + offset
+    layout.CONSTANTS_EXTENT.pack_into(ahead, layout.CONSTANTS_EXTENT_OFFSET, start, size)
+    file.write(ahead + entries)
+    for data in constants:
+        file.write(raw_bytes(data))
+        file.write(bytes(_padding(data)))
+        release_pages(data)
+
+
+def _padding(data: Array) -> int:
+    return -data.nbytes % layout.CONSTANT_ALIGNMENT

@@ -1,0 +1,170 @@
+"""A graph to a SPIR-V graph module."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tosaspv.ir import (
+    Array,
+    Constant,
+    DType,
+    Fault,
+    Graph,
+    GraphError,
+    InputError,
+    Node,
+    TensorType,
+    UnsupportedError,
+    Value,
+)
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.families.layout import identity, reshape
+from tosaspv.ops.parameters import OPERAND_KINDS, Kind
+from tosaspv.ops.values import const_shape
+from tosaspv.serializer.encoding import ENUMERATIONS, INSTRUCTION_SET, Stamp, encoded_parameters
+from tosaspv.serializer.tensors import TensorWriter
+from tosaspv.spirv import (
+    Capability,
+    Decoration,
+    MemoryModel,
+    ModuleWriter,
+    Op,
+    StorageClass,
+    string_words,
+)
+from tosaspv.spirv.tables import TOSA_INSTRUCTIONS
+
+_SPIRV_VERSION = (1, 5)
+
+
+class Module(NamedTuple):
+    code: bytes
+    constants: Mapping[int, Array]
+    """The data of each `OpGraphConstantARM`, contiguous, by its GraphConstantID."""
+
+
+def serialize(graph: Graph) -> Module:
+    """The module for a graph that the checker has passed. Equal graphs give equal bytes.
+
+    Its entry point has the graph's name. Descriptor set 0 binds the inputs, then the outputs.
+    """
+    return _GraphWriter().write(graph)
+
+
+class _GraphWriter:
+    def __init__(self) -> None:
+        self._module = ModuleWriter(_SPIRV_VERSION)
+        self._module.memory_model = MemoryModel.Vulkan
+        self._module.require(
+            Capability.Shader,
+            Capability.VulkanMemoryModel,
+            Capability.TensorsARM,
+            Capability.GraphARM,
+        )
+        self._tensors = TensorWriter(self._module)
+        self._ids: dict[Value, int] = {}
+
+    def write(self, graph: Graph) -> Module:
+        module = self._module
+        self._stamp(graph)
+        self._begin(graph)
+        for index, value in enumerate(graph.inputs):
+            type = self._tensors.type(value.type)
+            self._ids[value] = module.compute(Op.GraphInputARM, type, module.uint(index))
+        for node in graph.nodes:
+            self._write_node(node)
+        for index, result in enumerate(self._output_ids(list(graph.outputs.values()))):
+            module.do(Op.GraphSetOutputARM, result, module.uint(index))
+        module.do(Op.GraphEndARM)
+        return Module(module.to_bytes(), self._tensors.graph_constants)
+
+    def _stamp(self, graph: Graph) -> None:
+        def positions(names: Sequence[str], chosen: frozenset[str]) -> tuple[int, ...]:
+            return tuple(position for position, name in enumerate(names) if name in chosen)
+
+        stamp = Stamp(
+            positions([value.name for value in graph.inputs], graph.origin.int64_inputs),
+            positions(list(graph.outputs), graph.origin.int64_outputs),
+        )
+        self._module.strings.add(Op.String, self._module.new_id(), *string_words(str(stamp)))
+
+    def _begin(self, graph: Graph) -> None:
+        module = self._module
+        interface = [*((value.name, value) for value in graph.inputs), *graph.outputs.items()]
+        types, variables = [], []
+        for binding, (name, value) in enumerate(interface):
+            types.append(self._tensors.type(value.type))
+            variable = module.variable(StorageClass.UniformConstant, types[-1])
+            module.name(variable, name)
+            module.decorate(variable, Decoration.DescriptorSet, 0)
+            module.decorate(variable, Decoration.Binding, binding)
+            variables.append(variable)
+        result = module.new_id()
+        module.do(Op.GraphEntryPointARM, result, *string_words(graph.name), *variables)
+        module.do(Op.GraphARM, module.type(Op.TypeGraphARM, len(graph.inputs), *types), result)
+
+    def _output_ids(self, outputs: Sequence[Value]) -> list[int]:
+        """Arm's layer fills only the last of the outputs that share a result, so each is copied."""
+        ids: list[int] = []
+        taken: set[int] = set()
+        for value in outputs:
+            result = self._id_of(value)
+            if result in taken and reshape.rows and reshape.rows.find({"input1": value.dtype}):
+                copy = reshape.build([value, const_shape(value.shape)], {})
+                self._write_node(copy)
+                result = self._ids[copy.output]
+            taken.add(result)
+            ids.append(result)
+        return ids
+
+    def _write_node(self, node: Node) -> None:
+        if node.op is identity:
+            self._ids[node.output] = self._id_of(node.inputs[0])
+            return
+        if not operator_of(node).is_tosa:
+            message = "this is not a TOSA operator, and folding has not turned it into one"
+            raise GraphError(Fault("unsupported", message, node.op.name, node.location))
+        try:
+            self._write_instruction(node)
+        except UnsupportedError as error:
+            fault = Fault("encoding", str(error), node.op.name, node.location)
+            raise GraphError(fault) from None
+
+    def _write_instruction(self, node: Node) -> None:
+        module = self._module
+        operands = [
+            self._attribute(kind, node.attributes[name], node)
+            for name, kind, _ in encoded_parameters(operator_of(node))
+            if kind not in OPERAND_KINDS
+        ]
+        operands += map(self._id_of, node.inputs)
+        instruction = module.instruction_set(INSTRUCTION_SET), TOSA_INSTRUCTIONS[node.op.name][0]
+        types = [self._tensors.type(output.type) for output in node.outputs]
+        if len(types) == 1:
+            self._ids[node.output] = module.compute(Op.ExtInst, types[0], *instruction, *operands)
+            return
+        pair = module.type(Op.TypeStruct, *types)
+        results = module.compute(Op.ExtInst, pair, *instruction, *operands)
+        for output, type in zip(node.outputs, types, strict=True):
+            self._ids[output] = module.compute(Op.CompositeExtract, type, results, output.index)
+
+    def _attribute(self, kind: Kind, value: Any, node: Node) -> int:
+        match kind:
+            case Kind.BOOL:
+                return self._tensors.scalar(DType.BOOL, value)
+            case Kind.INT:
+                return self._module.uint(value)
+            case Kind.INTS:
+                type = TensorType(DType.SHAPE, (len(value),))
+                return self._tensors.constant(type, np.array(value, np.int64))
+            case Kind.SCALAR:
+                return self._tensors.scalar(node.inputs[0].dtype, value)
+        return self._module.uint(ENUMERATIONS[kind][value])
+
+    def _id_of(self, value: Value) -> int:
+        if isinstance(value, Constant) and value not in self._ids:
+            if value.data is None:
+                raise InputError(f"a constant of {value.type} was read without its data")
+            self._ids[value] = self._tensors.constant(value.type, value.data)
+        return self._ids[value]
