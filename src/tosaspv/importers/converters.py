@@ -40,4 +40,5 @@ def converted(tool: str, command: Sequence[str], data: memoryview, file: str) ->
 def _complaint(output: bytes) -> str:
     lines = output.decode(errors="replace").strip().splitlines() or ["it gave no reason"]
     line = next((line for line in lines if "error" in line.lower()), lines[-1])
-    return ascii(line.removeprefix("[ERROR] ")[:_MOST_CHARACTERS_SHOWN])[1:-1]
+    shown = line.removeprefix("[ERROR] ")[:_MOST_CHARACTERS_SHOWN]
+    return "".join(filter(str.isprintable, shown))

@@ -73,9 +73,9 @@ def evaluate_shapes(
 
 def without_placeholders(name: str, operands: Sequence[Value]) -> Sequence[Value]:
     """Operands with -1 worked out: "what is left" in RESHAPE, and "to the end" in SLICE."""
-    if not operands or operands[-1].dtype is not DType.SHAPE:
+    if name not in ("RESHAPE", "SLICE") or not operands or not operands[0].type.is_static:
         return operands
-    input, sizes = operands[0], _values(operands[-1])
+    input, sizes = operands[0], _values(operands[-1]) if operands[-1].dtype is DType.SHAPE else ()
     if name == "RESHAPE" and sizes.count(UNKNOWN) == 1:
         others = -math.prod(sizes)
         statement = "the other sizes must divide the input's number of elements"

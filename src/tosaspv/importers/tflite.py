@@ -62,7 +62,7 @@ def _fix_inputs(model: memoryview, file: str, input_shapes: InputShapes | None) 
     fixed = FixedInputs([_declaration(tensor, file) for tensor in inputs], input_shapes)
     for tensor, shape in zip(inputs, fixed.shapes.values(), strict=True):
         for field in (_TENSOR_SHAPE, _TENSOR_SHAPE_SIGNATURE):
-            if len(sizes := tensor.int32_view(field)) == len(shape):
+            if 0 < len(sizes := tensor.int32_view(field)) == len(shape):
                 sizes[:] = array.array("i", shape)
     return fixed
 

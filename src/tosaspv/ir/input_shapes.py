@@ -20,6 +20,10 @@ class Declared(NamedTuple):
     dtype: DType
     shape: Ints | None
 
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and UNKNOWN not in self.shape
+
     def admits(self, shape: Ints) -> bool:
         if self.shape is None:
             return True
@@ -45,12 +49,12 @@ class FixedInputs:
         self._notes = tuple(
             f"input {name!r} is {type}; its unknown leading dimension is taken as 1"
             for name, type in self.declared.items()
-            if name not in given and type.shape != self.shapes[name]
+            if name not in given and not type.is_static
         )
 
     def recorded_in(self, origin: Origin, reread: Callable[[InputShapes], Graph]) -> Origin:
         """`origin`, with what was unknown, and how to read the file for other shapes."""
-        if all(type.shape == self.shapes[name] for name, type in self.declared.items()):
+        if all(type.is_static for type in self.declared.values()):
             return origin
         patterns = tuple(
             (UNKNOWN,) * len(self.shapes[name]) if type.shape is None else type.shape
@@ -82,9 +86,10 @@ def _shapes_by_name(names: Sequence[str], input_shapes: InputShapes | None) -> d
     shapes: dict[str, Ints] = {}
     for key, shape in input_shapes.items():
         name = _input_named(key, names)
-        if name in shapes:
-            raise InputError(f"input {name!r} is given two shapes")
-        shapes[name] = _sizes(name, shape)
+        sizes = _sizes(name, shape)
+        if shapes.setdefault(name, sizes) != sizes:
+            both = f"{list(shapes[name])} and {list(sizes)}"
+            raise InputError(f"input {name!r} is given two shapes, {both}")
     return shapes
 
 
@@ -108,7 +113,8 @@ def _input_named(key: object, names: Sequence[str]) -> str:
     by_position = {str(position): name for position, name in enumerate(names)}
     if str(key) not in by_position:
         known = ", ".join(repr(name) for name in names) or "none"
-        raise InputError(f"a shape is given for {key!r}, which is not an input; inputs: {known}")
+        missing = f"number {key}" if str(key).isdigit() else repr(key)
+        raise InputError(f"the model has no input {missing}; its inputs are {known}")
     return by_position[str(key)]
 
 

@@ -73,7 +73,9 @@ class _BlockReader:
         ]
         self._tensors = tensors_of(block, file)
         inputs = [self._tensor(name) for name in block.strings(BlockField.INPUTS)]
-        self.builder = GraphBuilder([(each.name, each.type) for each in inputs], input_shapes)
+        declared = [(tensor.name, tensor.type) for tensor in inputs]
+        is_dynamic = not all(tensor.type.is_static for tensor in inputs)
+        self.builder = GraphBuilder(declared, input_shapes, infers_sizes=is_dynamic)
         self._values: dict[str, Value] = {}
         self._define([tensor.name for tensor in inputs], self.builder.inputs)
 

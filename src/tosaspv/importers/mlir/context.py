@@ -5,9 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tosaspv.importers.building import GraphBuilder, as_int32, refusing
+from tosaspv.importers.building import GraphBuilder, refusing
 from tosaspv.importers.mlir.dense import Dense
 from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
+from tosaspv.importers.narrowing import as_int32
 from tosaspv.ir import Constant, DType, Location, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.rules import without_repeats

@@ -6,7 +6,12 @@ from typing import Any
 from tosaspv.importers.mlir.parser import Parser, Syntax
 from tosaspv.importers.mlir.syntax import FunctionType, Operation, Ssa, Type
 
-_NAME_ATTRIBUTES = ("tf_saved_model.index_path", "ml_program.identifier", "iree.abi.name")
+_NAME_ATTRIBUTES = (
+    "tosa.tensor_name",
+    "tf_saved_model.index_path",
+    "ml_program.identifier",
+    "iree.abi.name",
+)
 """Where producers put the name of one argument or result."""
 
 

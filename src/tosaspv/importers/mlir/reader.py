@@ -72,6 +72,8 @@ def _syntax_of(name: str, location: Location) -> Syntax:
     if name.startswith("tosa."):
         tosa.supported_name(name, location)
         return tosa.syntax
+    if "." not in name:
+        raise FormatError(f"{location}: expected an MLIR operation, found {name[:40]!r}")
     from tosaspv.importers.mlir import wide
 
     return _supported(wide.SYNTAX, name, location)
@@ -88,7 +90,5 @@ def _build_of(name: str, location: Location) -> Build:
 def _supported(table: Mapping[str, T], name: str, location: Location) -> T:
     if name in table:
         return table[name]
-    if "." not in name:
-        raise FormatError(f"{location}: expected an MLIR operation, found {name[:40]!r}")
     remedy = _REMEDIES.get(name.partition(".")[0], "lower it to TOSA first")
     raise UnsupportedError(f"{location}: the operation {name!r} is not supported; {remedy}")

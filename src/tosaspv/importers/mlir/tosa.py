@@ -13,7 +13,7 @@ from tosaspv.importers.mlir.parser import Parser
 from tosaspv.importers.mlir.syntax import DTYPES, Operation, Type
 from tosaspv.importers.mlir.unsigned import with_signless_operands
 from tosaspv.importers.shapes import shape_constant
-from tosaspv.ir import DType, Location, NanMode, Value
+from tosaspv.ir import Location, NanMode, Value
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.limits import MAX_RANK
 from tosaspv.ops.parameters import ENUMS, Kind, Parameter
@@ -121,14 +121,10 @@ def _attribute(parameter: Parameter, operation: Operation) -> Any:
 
 
 def _scalar(number: float, operation: Operation) -> float | None:
-    """A bound on the first operand, which is narrowed to 32 bits if it has 64."""
+    """A bound on the first operand, or None if it is the wrong kind of number."""
     element = operation.operands[0].type.element if operation.operands else ""
     if element == "f64" and isinstance(number, float):
         with np.errstate(all="ignore"):
             return float(np.float32(number))
-    if element in DTYPES and DTYPES[element].is_float:
-        return number if isinstance(number, float) else None
-    if not isinstance(number, int):
-        return None
-    low, high = DType.INT32.range
-    return min(max(number, low), high) if DTYPES.get(element) is DType.INT64 else number
+    is_float = element in DTYPES and DTYPES[element].is_float
+    return number if is_float == isinstance(number, float) else None

@@ -43,5 +43,4 @@ def with_signless_operands(
 
 def _zero_extended(value: Value) -> Value:
     mask = np.full((1,) * value.rank, 2**value.dtype.bits - 1, np.int32)
-    extended: Value = ops.bitwise_and(ops.cast(value, DType.INT32), ops.const(mask))
-    return extended
+    return ops.bitwise_and(ops.cast(value, DType.INT32), ops.const(mask))

@@ -1,0 +1,71 @@
+"""The i64 indices that exporters leave, as i32. TOSA 1.0 has no 64-bit integers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.ir import Constant, DType, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
+from tosaspv.ops.rules import require, without_repeats
+
+
+def narrow(dtype: DType) -> DType:
+    return DType.INT32 if dtype is DType.INT64 else dtype
+
+
+def as_int32(constant: Value) -> Constant:
+    assert constant.known is not None
+    data = without_repeats(constant.known)
+    low, high = DType.INT32.range
+    for extreme in (data.min(initial=0), data.max(initial=0)):
+        statement = "a 64-bit constant must fit i32, as TOSA 1.0 has no 64-bit integers"
+        require(low <= extreme <= high, "overflow", statement, value=extreme)
+    narrowed = np.broadcast_to(data.astype(np.int32), constant.shape)
+    return Constant(TensorType(DType.INT32, constant.shape), narrowed, constant.name)
+
+
+class Narrowing:
+    def __init__(self) -> None:
+        self.values: set[Value] = set()
+        """The i32 values that the file calls i64."""
+        self._constants: dict[Value, Value] = {}
+
+    def record(self, types: Iterable[Declared], values: Sequence[Value]) -> None:
+        pairs = zip(types, values, strict=True)
+        self.values.update(value for type, value in pairs if type.dtype is DType.INT64)
+
+    def operand(self, value: Value) -> Value:
+        """An i64 constant as i32. Any other value is returned as it is."""
+        if value.dtype is not DType.INT64 or value.known is None:
+            return value
+        if value not in self._constants:
+            self._constants[value] = as_int32(value)
+            self.values.add(self._constants[value])
+        return self._constants[value]
+
+    def substitute(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        attributes: Mapping[str, Any],
+        results: Sequence[Declared],
+    ) -> Value | None:
+        """The result of a CAST or CLAMP of i64, which would have no row for i32 either."""
+        if name not in ("CAST", "CLAMP") or not len(operands) == len(results) == 1:
+            return None
+        (operand,), (result,) = operands, results
+        was_int64 = result.dtype is DType.INT64 or operand in self.values
+        is_int32 = operand.dtype is narrow(result.dtype) is DType.INT32
+        if not (was_int64 and is_int32 and result.admits(operand.shape)):
+            return None
+        if name == "CAST":
+            return operand
+        low, high = (_bound(attributes[bound], operand.rank) for bound in ("min_val", "max_val"))
+        return ops.minimum(ops.maximum(operand, low), high)
+
+
+def _bound(number: int, rank: int) -> Value:
+    least, most = DType.INT32.range
+    return ops.const(np.full((1,) * rank, min(max(number, least), most), np.int32))

@@ -1,0 +1,32 @@
+"""A damaged file gives a graph or a `TosaError`, and nothing else."""
+
+import pytest
+from support.model_files import MEAN, MIXED, arm_tool, tflite_file
+from support.mutations import fuzz
+
+from tosaspv.files.loading import load
+
+
+def fuzz_file(source, folder, count, text=False):
+    accepted = fuzz(load, folder / f"mutant{source.suffix}", source.read_bytes(), count, text=text)
+    assert accepted < count
+
+
+def test_flatbuffer(tmp_path):
+    source = arm_tool("tosa-translate", MIXED, tmp_path / "mixed.tosa", "--serialize")
+    fuzz_file(source, tmp_path, 1000)
+
+
+@pytest.mark.parametrize("options", [[], ["--mlir-print-op-generic", "--mlir-print-debuginfo"]])
+def test_mlir(tmp_path, options):
+    source = arm_tool("tosa-opt", MIXED, tmp_path / "mixed.mlir", *options)
+    fuzz_file(source, tmp_path, 750, text=True)
+
+
+def test_bytecode(tmp_path):
+    source = arm_tool("tosa-opt", MIXED, tmp_path / "mixed.mlirbc", "--emit-bytecode")
+    fuzz_file(source, tmp_path, 40)
+
+
+def test_tflite(tmp_path):
+    fuzz_file(tflite_file(tmp_path, MEAN, [-1, 2, 3, 4], [-1, 4]), tmp_path, 25)
