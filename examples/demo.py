@@ -71,7 +71,7 @@ def demonstrate(number, path, random):
     print(f"folded    {', '.join(node.op.name for node in folded.nodes)}")
     saved = tosaspv.save(folded, path, fold=False, validate=True)
     print(f"emitted   {path}, {path.stat().st_size} bytes, for {saved.requirements}")
-    print(f"checked   {saved.spirv_val.summary}")
+    print(f"validated {saved.spirv_val.summary}")
 
     picture = draw(number, random)
     with tosaspv.Session(tosaspv.load(path)) as session:

@@ -102,7 +102,7 @@ def _explained(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return f"out of memory: {error}" if str(error) else "out of memory"
     if isinstance(error, OSError):
-        return f"{error.filename or 'cannot go on'}: {error.strerror or error}"
+        return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
     # A broken installation may be unable to import even the error classes.
     if not isinstance(error, ImportError) and isinstance(error, tosaspv.TosaError):
         return str(error)

@@ -11,8 +11,6 @@ from tosaspv.cli.frame import UsageError
 from tosaspv.ir import Graph, InputError, Ints
 from tosaspv.ops.target import EXTENSIONS, LEVELS, PROFILES, Target
 
-BACKENDS = ("auto", "compute", "graph", "numpy")
-
 
 def keyword(text: str) -> str:
     return text.strip().lower()
@@ -44,6 +42,20 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME=]SHAPE",
         help="fix an input's unknown dimensions, as in image=1x32x32x3; once for each input",
     )
+    parser.add_argument(
+        "--level",
+        type=_level,
+        default="8K",
+        metavar="|".join(LEVELS),
+        help="TOSA's limits on ranks and sizes; none lifts those of 8K, the default",
+    )
+
+
+def _level(text: str) -> str:
+    try:
+        return Target(level=text).level
+    except InputError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def _named_shape(text: str) -> tuple[str, Ints]:
@@ -63,27 +75,29 @@ def input_shapes(arguments: argparse.Namespace) -> dict[str | int, Ints]:
     return shapes
 
 
-def loaded(arguments: argparse.Namespace) -> Graph:
+def loaded(arguments: argparse.Namespace, shapes: dict[str | int, Ints] | None = None) -> Graph:
     with terminal.working(f"reading {arguments.model.name}"):
-        return tosaspv.load(arguments.model, input_shapes(arguments))
+        shapes = shapes or input_shapes(arguments)
+        return tosaspv.load(arguments.model, shapes, level=arguments.level)
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("target", "The part of TOSA allowed. By default, all of it.")
     group.add_argument("--profiles", metavar="LIST", help=f"of {', '.join(PROFILES)}")
     group.add_argument("--extensions", metavar="LIST", help=f"none, or of {', '.join(EXTENSIONS)}")
-    group.add_argument("--level", help=" or ".join(LEVELS))
     group.add_argument("--max-rank", type=positive, metavar="N", help="the highest tensor rank")
 
 
 def target(arguments: argparse.Namespace) -> Target | None:
-    """None unless a target option is given."""
-    options = {name: vars(arguments)[name] for name in Target.__dataclass_fields__}
+    """None unless the options ask for something other than the default."""
+    options = {name: vars(arguments).get(name) for name in Target.__dataclass_fields__}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if given == {"level": Target().level}:
+        return None
     if keyword(given.get("extensions", "")) == "none":
         given["extensions"] = ()
     try:
-        return Target(**given) if given else None
+        return Target(**given)
     except InputError as error:
         raise UsageError(error) from None
 
@@ -102,10 +116,7 @@ def add_folding(parser: argparse.ArgumentParser) -> None:
 
 
 def folded(
-    graph: Graph,
-    arguments: argparse.Namespace,
-    target: Target | None = None,
-    log: "tosaspv.FoldLog | None" = None,
+    graph: Graph, arguments: argparse.Namespace, log: "tosaspv.FoldLog | None" = None
 ) -> Graph:
     if arguments.no_fold:
         if arguments.single_round:
@@ -114,7 +125,7 @@ def folded(
     with terminal.working("folding"):
         result = tosaspv.fold(
             graph,
-            target=target,
+            target=target(arguments),
             exact=arguments.exact,
             single_round=arguments.single_round,
             log=log,
@@ -124,7 +135,13 @@ def folded(
     return result
 
 
+def rules_fired(log: "tosaspv.FoldLog") -> str:
+    return f"rules fired\n{log}" if log.fired else str(log)
+
+
 def add_backend(parser: argparse.ArgumentParser) -> None:
+    from tosaspv.runtime.backends import BACKENDS
+
     parser.add_argument(
         "--backend",
         type=keyword,
@@ -132,6 +149,10 @@ def add_backend(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="auto, the default, is graph where a device has it natively, and else compute",
     )
+    add_device(parser)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", help="a device's number or part of its name, as `tosaspv doctor` lists them"
     )

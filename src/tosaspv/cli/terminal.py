@@ -16,6 +16,8 @@ _PATIENCE_SECONDS = 0.5
 """Work that ends sooner shows no progress."""
 _CLEAR_LINE = "\r\x1b[K"
 
+_log = logging.getLogger("tosaspv")
+
 
 def tell(line: str) -> None:
     """Print to stderr, in place of any progress line."""
@@ -24,7 +26,7 @@ def tell(line: str) -> None:
 
 
 def note(text: str) -> None:
-    tell(f"note: {text}")
+    _log.warning("%s", text)
 
 
 class _Notes(logging.Handler):
@@ -37,7 +39,7 @@ class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self._told:
             self._told.add(message)
-            note(message)
+            tell(f"note: {message}")
 
 
 @contextlib.contextmanager
@@ -45,14 +47,14 @@ def session() -> Iterator[None]:
     """Within it, the library's log and warnings are notes, and any name can be printed."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    log, notes = logging.getLogger("tosaspv"), _Notes()
-    log.addHandler(notes)
+    notes = _Notes()
+    _log.addHandler(notes)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
             yield
     finally:
-        log.removeHandler(notes)
+        _log.removeHandler(notes)
         sys.stdout.flush()
 
 
@@ -96,7 +98,9 @@ def table(rows: Iterable[Sequence[object]], align: str = "", indent: int = 0) ->
     """Rows as columns. `align` has a `<` or `>` for each leading column; the rest are `<`."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    specs = [f"{side}{width}" for side, width in zip(align.ljust(len(widths), "<"), widths, strict=True)]
+    specs = [
+        f"{side}{width}" for side, width in zip(align.ljust(len(widths), "<"), widths, strict=True)
+    ]
     lines = ("  ".join(map(format, row, specs)).rstrip() for row in cells)
     return "\n".join(" " * indent + line for line in lines)
 

@@ -1,0 +1,1 @@
+"""Finding out why: summaries, pictures, comparisons and timings of graphs."""

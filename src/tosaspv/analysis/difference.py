@@ -1,0 +1,88 @@
+"""How far two results of one graph lie apart, and whether that is more than rounding."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from tosaspv.ir import Array, DType, Graph, Ints, Value
+
+
+class Difference(NamedTuple):
+    """`found` against `expected`, at the element `position` where they are furthest apart."""
+
+    wrong: int
+    """How many elements differ by more than `allowed`."""
+    size: int
+    largest: float
+    allowed: float
+    position: Ints
+    found: float
+    expected: float
+
+    def __str__(self) -> str:
+        if not self.largest:
+            return "equal"
+        allowance = f" (allowed {self.allowed:.3g})" if self.allowed else ""
+        if not self.wrong:
+            return f"within {self.largest:.3g}{allowance}"
+        return (
+            f"{self.wrong:,} of {self.size:,} elements differ, by up to {self.largest:.3g}"
+            f"{allowance}: {self.found:.10g} against {self.expected:.10g} at {list(self.position)}"
+        )
+
+
+def differences(
+    graph: Graph,
+    found: Mapping[str, Array],
+    expected: Mapping[str, Array],
+    tolerance: float | None = None,
+) -> dict[str, Difference]:
+    """For each output. Integers must be equal, and floats within `tolerance` or the default."""
+    defaults = default_tolerances(graph)
+    result = {}
+    for name, value in graph.outputs.items():
+        share = defaults.get(value, 0) if tolerance is None else tolerance
+        result[name] = difference(found[name], expected[name], share * value.dtype.is_float)
+    return result
+
+
+def default_tolerances(graph: Graph) -> dict[Value, float]:
+    """For each result, the tolerance of the coarsest float type that was rounded to on its way."""
+    tolerances: dict[Value, float] = {}
+    for node in graph.nodes:
+        inherited = [tolerances.get(value, 0) for value in node.inputs]
+        for output in node.outputs:
+            tolerances[output] = max([tolerance_of(output.dtype), *inherited])
+    return tolerances
+
+
+def tolerance_of(dtype: DType) -> float:
+    """Half of a float's fraction bits must agree.
+
+    TOSA bounds single operators and not networks. This is its loosest bound, that of SIN and COS.
+    """
+    return float(ml_dtypes.finfo(dtype.numpy).eps) ** 0.5 if dtype.is_float else 0
+
+
+def difference(found: Array, expected: Array, tolerance: float) -> Difference:
+    """`tolerance` is a share of the largest finite magnitude that is expected.
+
+    A NaN or an infinity matches only its like. float64 holds every TOSA type exactly.
+    """
+    ours, theirs = (np.asarray(array).astype(np.float64).ravel() for array in (found, expected))
+    with np.errstate(invalid="ignore"):
+        distance = np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
+    distance[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0
+    allowed = tolerance * float(np.abs(theirs).max(where=np.isfinite(theirs), initial=0))
+    worst = int(distance.argmax())
+    return Difference(
+        wrong=int(np.count_nonzero(distance > allowed)),
+        size=distance.size,
+        largest=float(distance[worst]),
+        allowed=allowed,
+        position=tuple(int(index) for index in np.unravel_index(worst, np.shape(expected))),
+        found=float(ours[worst]),
+        expected=float(theirs[worst]),
+    )

@@ -1,0 +1,90 @@
+"""Seeded random inputs that keep to TOSA's rules for indices, shifts and divisors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tosaspv.ir import Array, DType, Graph, InputError, Node, Value
+from tosaspv.ir.limits import MAX_TENSOR_BYTES
+from tosaspv.ops.declaration import arguments_of
+
+_KEEP_VALUES = frozenset(
+    ["CAST", "CONCAT", "IDENTITY", "PAD", "RESHAPE", "REVERSE", "SLICE", "TILE", "TRANSPOSE"]
+)
+_SHIFTS = frozenset(["ARITHMETIC_RIGHT_SHIFT", "LOGICAL_LEFT_SHIFT", "LOGICAL_RIGHT_SHIFT"])
+
+
+class _Range(NamedTuple):
+    least: int
+    greatest: int
+    is_distinct: bool = False
+    """No two elements in a row may be equal."""
+
+    def within(self, other: "_Range") -> "_Range":
+        least = max(self.least, other.least)
+        greatest = max(least, min(self.greatest, other.greatest))
+        return _Range(least, greatest, self.is_distinct or other.is_distinct)
+
+
+_ORDINARY = _Range(-128, 127)
+"""Wider integers keep to this too, since TOSA makes it an error for their sums to overflow."""
+
+
+def random_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
+    """An array for each input. Floats are normally distributed, and integers uniformly."""
+    ranges = _legal_ranges(graph)
+    arrays = {}
+    for position, value in enumerate(graph.inputs):
+        if value.type.nbytes > MAX_TENSOR_BYTES:
+            raise InputError(
+                f"input {value.name!r} is {value.type}, "
+                f"which takes more than the limit of {MAX_TENSOR_BYTES} bytes"
+            )
+        data = _draw(value, ranges.get(value), np.random.default_rng([seed, position]))
+        arrays[value.name] = np.asarray(data).astype(value.dtype.numpy, copy=False)
+    return arrays
+
+
+def _draw(value: Value, legal: _Range | None, random: np.random.Generator) -> Array:
+    if value.dtype is DType.BOOL:
+        return random.integers(2, size=value.shape, dtype=np.bool_)
+    if value.dtype.is_float and legal is None:
+        return random.standard_normal(value.shape, np.float32)
+    legal = legal or _ORDINARY
+    if value.dtype.is_integer:
+        legal = legal.within(_Range(*value.dtype.range))
+    if legal.is_distinct:
+        choices = random.permutation(legal.greatest - legal.least + 1) + legal.least
+        return np.resize(choices, value.shape)
+    return random.integers(legal.least, legal.greatest, value.shape, np.int32, endpoint=True)
+
+
+def _legal_ranges(graph: Graph) -> dict[Value, _Range]:
+    """What the users of each value require of it, carried back towards the inputs."""
+    ranges: dict[Value, _Range] = {}
+    for node in reversed(graph.nodes):
+        for value, legal in _required_by(node) + _inherited(node, ranges.get(node.output)):
+            ranges[value] = legal.within(ranges.get(value, legal))
+    return ranges
+
+
+def _required_by(node: Node) -> list[tuple[Value, _Range]]:
+    name = node.op.name
+    if name in ("GATHER", "SCATTER"):
+        rows = node.inputs[0].shape[1]
+        return [(arguments_of(node)["indices"], _Range(0, rows - 1, name == "SCATTER"))]
+    if name in _SHIFTS:
+        return [(node.inputs[1], _Range(0, node.output.dtype.bits - 1))]
+    if name == "INTDIV":
+        return [(node.inputs[1], _Range(1, _ORDINARY.greatest))]
+    return []
+
+
+def _inherited(node: Node, legal: _Range | None) -> list[tuple[Value, _Range]]:
+    if legal is None:
+        return []
+    if node.op.name in _KEEP_VALUES:
+        return [(value, legal) for value in node.inputs]
+    # Arithmetic on an index makes offsets, which only the least index is sure to keep in range.
+    least = _Range(legal.least, legal.least)
+    return [(value, least) for value in node.inputs if value.dtype is DType.INT32]

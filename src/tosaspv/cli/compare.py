@@ -1,0 +1,89 @@
+"""Run a model two ways, and name the first operator at which the results diverge."""
+
+import argparse
+from pathlib import Path
+
+from tosaspv.analysis.divergence import Arrays, Comparison, Runner, Trial
+from tosaspv.cli import options, running, terminal
+from tosaspv.cli.frame import UsageError
+from tosaspv.files.cases import save_case
+from tosaspv.ir import Graph
+from tosaspv.ir.printing import quote
+from tosaspv.runtime.backends import BACKENDS
+
+_UNFOLDED = "unfolded"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    running.add_inputs(parser)
+    options.add_backend(parser)
+    parser.add_argument(
+        "--against",
+        type=options.keyword,
+        choices=[*BACKENDS, _UNFOLDED],
+        default="numpy",
+        help="another backend (default numpy), or the unfolded graph on the same backend",
+    )
+    running.add_tolerance(parser)
+    parser.add_argument(
+        "--save",
+        type=Path,
+        metavar="DIR",
+        help="write the diverging operator as model.spv, input_N.npy and expected_N.npy",
+    )
+    options.add_folding(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    is_of_folding = arguments.against == _UNFOLDED
+    if arguments.against == arguments.backend or (is_of_folding and arguments.no_fold):
+        raise UsageError("both sides are the same; change --backend or --against")
+    graph, inputs = running.model_and_inputs(arguments)
+    if is_of_folding:
+        sides = (
+            _runner(arguments, arguments.backend, fold=True),
+            _runner(arguments, arguments.backend),
+        )
+        title = f"folded against unfolded, on {arguments.backend}"
+    else:
+        graph = options.folded(graph, arguments)
+        sides = _runner(arguments, arguments.backend), _runner(arguments, arguments.against)
+        title = f"{arguments.backend} against {arguments.against}"
+    comparison = Comparison(*sides, arguments.tolerance)
+    whole = comparison.trial(graph, inputs)
+    print(f"{title}: the outputs {'DIFFER' if whole.diverges else 'agree'}")
+    rows = [(quote(name), difference) for name, difference in whole.differences.items()]
+    print(terminal.table(rows, indent=2), flush=True)
+    if whole.diverges:
+        _explain(comparison, whole, arguments.save)
+    elif arguments.save:
+        terminal.note("no operator diverges, so no case is saved")
+    return 1 if whole.diverges else 0
+
+
+def _runner(arguments: argparse.Namespace, backend: str, *, fold: bool = False) -> Runner:
+    def run(graph: Graph, inputs: Arrays) -> Arrays:
+        graph = options.folded(graph, arguments) if fold else graph
+        with running.opened(graph, arguments, backend) as session, terminal.working("running"):
+            return session.run(inputs)
+
+    return run
+
+
+def _explain(comparison: Comparison, whole: Trial, folder: Path | None) -> None:
+    divergence = comparison.first_divergence(whole)
+    if divergence is None:
+        print("no operator is to blame: the difference lies in how the outputs are returned")
+        return
+    position, node, difference = divergence
+    print(f"first to diverge: {node.op.name}, operator {position + 1} of {len(whole.graph.nodes)}")
+    operands = ", ".join(str(value.type) for value in node.inputs)
+    details = [node.location, f"({operands}) -> {node.output.type}", difference]
+    print("\n".join(f"  {detail}" for detail in details if str(detail)), flush=True)
+    if folder:
+        case = comparison.isolate(whole, position)
+        save_case(folder, case.graph, [*case.inputs.values()], [*case.expected.values()])
+        names = " ".join(node.op.name for node in case.graph.nodes)
+        verdict = "diverges" if case.diverges else "does not diverge"
+        print(f"saved {names} in {folder}; on its own it {verdict}")

@@ -1,0 +1,73 @@
+"""Run a model once, print what it gives, and write the outputs as DIR/output_N.npy."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from tosaspv.analysis.difference import differences
+from tosaspv.cli import options, running, terminal
+from tosaspv.files.arrays import numbered_files
+from tosaspv.ir import Array, Graph
+from tosaspv.ir.atomic import write_files
+from tosaspv.ir.printing import quote
+
+_MOST_ELEMENTS_SHOWN = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    running.add_inputs(parser)
+    parser.add_argument(
+        "--random", action="store_true", help="use random data for the inputs that -i does not give"
+    )
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="the outputs' folder")
+    parser.add_argument(
+        "--check", action="store_true", help="compare with the unfolded model on numpy"
+    )
+    running.add_tolerance(parser)
+    options.add_backend(parser)
+    options.add_folding(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    is_random = arguments.random or arguments.seed is not None
+    source, inputs = running.model_and_inputs(arguments, random=is_random)
+    graph = options.folded(source, arguments)
+    with running.opened(graph, arguments) as session, terminal.working("running"):
+        outputs = session.run(inputs)
+        where = running.describe(session)
+    if arguments.output:
+        files = numbered_files(arguments.output, "output", list(outputs.values()))
+        write_files(files)
+    print(f"ran with {where}")
+    rows = [(quote(name), graph.outputs[name].type, _glance(outputs[name])) for name in outputs]
+    print(terminal.table(rows, indent=2))
+    if arguments.output:
+        print(f"wrote {', '.join(str(file) for file in files)}")
+    if arguments.check or arguments.tolerance is not None:
+        # The unfolded graph rounds twice, and so is no reference for --single-round.
+        return _check(graph if arguments.single_round else source, inputs, outputs, arguments)
+    return 0
+
+
+def _glance(array: Array) -> str:
+    values = array.astype(np.float64).ravel()
+    style = ".0f" if array.dtype.kind in "biu" else ".4g"
+    if values.size <= _MOST_ELEMENTS_SHOWN:
+        return " ".join(format(value, style) for value in values)
+    place = [int(index) for index in np.unravel_index(values.argmax(), array.shape)]
+    return f"least {values.min():{style}}, greatest {values.max():{style}} at {place}"
+
+
+def _check(
+    graph: Graph, inputs: dict[str, Array], outputs: dict[str, Array], arguments: argparse.Namespace
+) -> int:
+    with running.opened(graph, arguments, "numpy") as reference, terminal.working("checking"):
+        found = differences(graph, outputs, reference.run(inputs), arguments.tolerance)
+    agrees = not any(difference.wrong for difference in found.values())
+    print("agrees with numpy" if agrees else "DIFFERS from numpy")
+    print(terminal.table([(quote(name), found[name]) for name in found], indent=2))
+    if not agrees:
+        terminal.tell("error: the results differ; `tosaspv compare` finds the operator")
+    return 0 if agrees else 1

@@ -1,0 +1,82 @@
+"""What the commands that run a model share: its inputs, its session and the tolerance."""
+
+import argparse
+import math
+
+import tosaspv
+from tosaspv.analysis.random_inputs import random_inputs
+from tosaspv.cli import options, terminal
+from tosaspv.files.inputs import find_inputs, read_inputs
+from tosaspv.ir import Array, Graph, InputError
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-i",
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="an .npy for the next or the named input, an .npz, or a folder with input_N.npy",
+    )
+    parser.add_argument(
+        "--seed", type=options.natural, metavar="N", help="the seed of random inputs (default 0)"
+    )
+
+
+def model_and_inputs(
+    arguments: argparse.Namespace, *, random: bool = True
+) -> tuple[Graph, dict[str, Array]]:
+    """The model with the shapes of the inputs given, and an array for each of its inputs."""
+    found = find_inputs(arguments.input)
+    shapes = {key: stored.shape for key, stored in found.items()}
+    for key, shape in options.input_shapes(arguments).items():
+        if shapes.setdefault(key, shape) != shape:
+            source, own = found[key].source, list(shapes[key])
+            raise InputError(f"{source} has shape {own}, but --input-shape says {list(shape)}")
+    graph = options.loaded(arguments, shapes)
+    inputs = read_inputs(graph, found)
+    missing = [value for value in graph.inputs if value.name not in inputs]
+    if not missing:
+        return graph, inputs
+    listing = ", ".join(f"{value.name!r} ({value.type})" for value in missing)
+    if not random:
+        raise InputError(f"no data for input {listing}; give -i FILE.npy for each, or --random")
+    seed = arguments.seed or 0
+    terminal.note(f"random data with seed {seed} for {listing}")
+    return graph, random_inputs(graph, seed) | inputs
+
+
+def opened(
+    graph: Graph, arguments: argparse.Namespace, backend: str | None = None, *, tune: bool = False
+) -> "tosaspv.Session":
+    """A session for a graph that `options.folded` has prepared."""
+    backend = backend or arguments.backend
+    device = None if backend == "numpy" else arguments.device
+    with terminal.working("tuning the kernels" if tune else "preparing the model"):
+        return tosaspv.Session(
+            graph, backend, fold=False, device=device, level=arguments.level, tune=tune
+        )
+
+
+def describe(session: "tosaspv.Session") -> str:
+    return f"{session.backend} on {session.device}" if session.device else session.backend
+
+
+def add_tolerance(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tolerance",
+        type=_share,
+        metavar="SHARE",
+        help="how far floats may differ, as a share of an output's largest magnitude; by default "
+        "half of the fraction bits must agree (3.5e-4 for f32), as in TOSA's bound for SIN and COS",
+    )
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more, such as 1e-5")

@@ -1,0 +1,16 @@
+"""Install spirv-val, the Vulkan loader and lavapipe from conda-forge into the user's cache."""
+
+import argparse
+
+from tosaspv.runtime.setup import setup
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dev", action="store_true", help="add the validation layer and headers, for the tests"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    setup(dev=arguments.dev, report=lambda line: print(line, flush=True))
+    return 0

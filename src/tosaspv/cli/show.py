@@ -1,0 +1,125 @@
+"""Print a summary of a model, or one view of it: after folding, or before it with --no-fold."""
+
+import argparse
+from collections.abc import Callable
+
+import tosaspv
+from tosaspv.analysis.dot import to_dot
+from tosaspv.analysis.summary import summarize
+from tosaspv.cli import options, terminal
+from tosaspv.cli.frame import UsageError
+from tosaspv.files.formats import Format, format_of
+from tosaspv.files.loading import read
+from tosaspv.ir import Graph
+from tosaspv.ir.mapping import contents_of
+from tosaspv.ir.printing import quote
+from tosaspv.ops.checker import require_valid
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    views = parser.add_argument_group("views").add_mutually_exclusive_group()
+    for flag, (view, description) in _VIEWS.items():
+        views.add_argument(flag, dest="view", action="store_const", const=view, help=description)
+    options.add_device(parser)
+    options.add_folding(parser)
+    options.add_target(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    (arguments.view or _summary)(arguments)
+    return 0
+
+
+def _summary(arguments: argparse.Namespace) -> None:
+    source, graph = _before_and_after(arguments)
+    rows = [("input", quote(value.name), value.type) for value in graph.inputs]
+    rows += [("output", quote(name), value.type) for name, value in graph.outputs.items()]
+    print(terminal.table(rows))
+    print(f"needs   {require_valid(graph, options.target(arguments))}\n")
+
+    stages = {"as written": source} | ({} if graph is source else {"folded": graph})
+    summaries = [summarize(stage) for stage in stages.values()]
+    names = dict.fromkeys(name for each in summaries for name, _ in each.operators.most_common())
+    figures = [
+        ["", *stages],
+        ["weights", *(terminal.size(each.weight_bytes) for each in summaries)],
+        ["multiply-adds", *(f"{each.multiply_adds:,}" for each in summaries)],
+        ["operators", *(f"{each.operators.total():,}" for each in summaries)],
+        *([f"  {name}", *(f"{each.operators[name]:,}" for each in summaries)] for name in names),
+    ]
+    print(terminal.table(figures, align="<" + ">" * len(stages)))
+
+
+def _graph(arguments: argparse.Namespace) -> None:
+    print(_before_and_after(arguments)[1])
+
+
+def _dot(arguments: argparse.Namespace) -> None:
+    print(to_dot(_before_and_after(arguments)[1]))
+
+
+def _decisions(arguments: argparse.Namespace) -> None:
+    if arguments.no_fold:
+        raise UsageError("--decisions are those of folding, so it cannot go with --no-fold")
+    source, log = options.loaded(arguments), tosaspv.FoldLog()
+    try:
+        options.folded(source, arguments, log)
+    finally:  # The reasons matter most when folding refuses the graph.
+        for decision in log.decisions:
+            print(decision)
+        print("\n" * bool(log.decisions) + options.rules_fired(log))
+
+
+def _kernels(arguments: argparse.Namespace) -> None:
+    from tosaspv.lowering import lower
+    from tosaspv.runtime.cache import kernel_folder
+    from tosaspv.runtime.vulkan.devices import choose_device
+
+    graph = options.folded(options.loaded(arguments), arguments)
+    with terminal.working("choosing kernels"):
+        device = choose_device(arguments.device)
+        plan = lower(graph, device.profile, cache=kernel_folder(device.cache_key))
+    print(f"{terminal.counted(len(plan.dispatches), 'kernel')} for {device}")
+    for number, dispatch in enumerate(plan.dispatches):
+        print(f"{number:4}  {dispatch.name}: {' '.join(dispatch.operators)}")
+        if dispatch.reason:
+            print(f"      {dispatch.reason}")
+
+
+def _spirv(arguments: argparse.Namespace) -> None:
+    from tosaspv.runtime.tools import spirv_dis
+    from tosaspv.serializer import serialize
+
+    if _is_module(arguments):  # As it is, so that a module that is refused can be looked into.
+        code = bytes(contents_of(arguments.model))
+    else:
+        code = serialize(_before_and_after(arguments)[1]).code
+    print(spirv_dis(code), end="")
+
+
+def _before_and_after(arguments: argparse.Namespace) -> tuple[Graph, Graph]:
+    if _is_module(arguments):
+        graph = read(arguments.model, options.input_shapes(arguments))[0]
+        if any(constant.data is None for constant in graph.constants):
+            terminal.note("the module's constants are not beside it, so it is shown unfolded")
+            return graph, graph
+    source = options.loaded(arguments)
+    return source, options.folded(source, arguments)
+
+
+def _is_module(arguments: argparse.Namespace) -> bool:
+    path = arguments.model
+    return path.is_file() and format_of(path, contents_of(path)) is Format.SPIRV
+
+
+_VIEWS: dict[str, tuple[Callable[[argparse.Namespace], None], str]] = {
+    "--graph": (_graph, "the graph as text, one operator a line"),
+    "--decisions": (
+        _decisions,
+        "each decision of folding with its reason, and the rules that fired",
+    ),
+    "--kernels": (_kernels, "each kernel of the compute backend, and why it was chosen"),
+    "--spirv": (_spirv, "the disassembly of the module; a .spv file is shown as it is"),
+    "--dot": (_dot, "a picture in Graphviz's language, for `dot -Tsvg`"),
+}

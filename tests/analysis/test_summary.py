@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from tosaspv import Graph, Session, ops
+from tosaspv.analysis.summary import summarize
+
+
+@pytest.mark.parametrize(
+    ("operator", "shape", "weight_shape"),
+    [
+        (ops.conv2d, (2, 5, 6, 3), (4, 2, 3, 3)),
+        (ops.conv3d, (2, 4, 5, 6, 3), (4, 2, 2, 3, 3)),
+        (ops.depthwise_conv2d, (2, 5, 6, 3), (2, 3, 3, 2)),
+        (ops.transpose_conv2d, (2, 5, 6, 3), (4, 2, 3, 3)),
+        (ops.matmul, (2, 3, 4), (2, 4, 5)),
+    ],
+)
+def test_multiply_adds_are_what_a_run_on_ones_sums_to(operator, shape, weight_shape):
+    x = ops.input("x", shape, "i8")
+    graph = Graph([x], operator(x, np.ones(weight_shape, np.int8)))
+    (result,) = Session(graph, "numpy").run([np.ones(shape, np.int8)]).values()
+    assert summarize(graph).multiply_adds == result.sum()
+
+
+def test_a_shared_weight_counts_once_and_a_shape_not_at_all():
+    x, weight = ops.input("x", (6,), "f32"), ops.const(np.ones(6, np.float32))
+    summary = summarize(Graph([x], ops.reshape(ops.add(ops.add(x, weight), weight), (2, 3))))
+    assert summary.weight_bytes == 24
+    assert summary.operators == {"ADD": 2, "RESHAPE": 1}

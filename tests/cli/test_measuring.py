@@ -1,0 +1,70 @@
+"""`compare`, `bench`, `doctor` and `setup`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.commands import command, succeeding
+
+import tosaspv
+from tosaspv.runtime import cache
+
+pytestmark = pytest.mark.usefixtures("samples")
+
+
+@pytest.mark.parametrize("against", ["numpy", "unfolded"])
+def test_compare_finds_agreement(against):
+    printed = succeeding("compare", "model.mlir", "--against", against, "--save", "case").out
+    assert "the outputs agree" in printed
+    assert not Path("case").exists()
+
+
+def test_compare_names_the_operator_and_saves_a_case(wrong_folding):
+    sides = ["--backend", "numpy", "--against", "unfolded"]
+    outcome = command("compare", "model.mlir", *sides, "--save", "case")
+    assert outcome.status == 1
+    assert "first to diverge: RESCALE, operator 3 of 5\n  model.mlir:" in outcome.out
+    assert [node.op.name for node in tosaspv.load("case/model.spv").nodes] == ["RESCALE"]
+
+    succeeding("run", "case/model.spv", "-i", "case", "-o", "out", "--backend=numpy", "--no-fold")
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), np.load("case/expected_0.npy"))
+    assert "operator 1 of 1" in command("compare", "case/model.spv", "-i", "case", *sides).out
+
+
+def test_bench_lists_kernels_and_traces_them():
+    line = "bench model.tosa --backend compute --runs 3 --trace trace.json --tune"
+    printed = succeeding(*line.split()).out
+    for part in ("first run", "median of 3;", "on the device", "CONV2D RESCALE"):
+        assert part in printed
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    slices = [event for event in events if event["ph"] == "X"]
+    assert sum(event["args"]["multiply_adds"] for event in slices) == 8 * 8 * 4 * 9
+    assert all(event["name"] in printed and event["dur"] > 0 for event in slices)
+    ends = [event["ts"] + event["dur"] for event in slices]
+    assert [event["ts"] for event in slices] == pytest.approx([0, *ends[:-1]])
+
+
+def test_numpy_has_latency_but_no_trace():
+    line = ["bench", "model.tosa", "--backend", "numpy", "--runs", "2"]
+    assert "steady run" in succeeding(*line).out
+    assert "--backend compute" in command(*line, "--trace", "trace.json").error
+
+
+def test_doctor_lists_the_device(device):
+    printed = succeeding("doctor").out
+    assert device.name in printed and "spirv-val" in printed and "MISSING" not in printed
+
+
+def test_without_spirv_val_nothing_claims_that_it_passed(samples, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(cache, "cache_root", lambda: samples / "empty")
+    doctor = command("doctor")
+    assert doctor.status == 1
+    assert "MISSING" in doctor.out and "remedy: run `tosaspv setup`" in doctor.out
+    compiled = succeeding("compile", "model.tosa", "-o", "a.spv")
+    assert "tosaspv setup" in compiled.out + compiled.err
+
+
+def test_setup_says_where_things_are():
+    assert str(cache.SPIRV_TOOLS.prefix) in succeeding("setup").out

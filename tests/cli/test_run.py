@@ -1,0 +1,132 @@
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.commands import IMAGE, command, edges_by_hand, succeeding
+
+import tosaspv
+from tosaspv import Graph, ops
+
+pytestmark = pytest.mark.usefixtures("samples")
+
+A, B = np.int32([[5, 7], [9, 11]]), np.int32([[1, 2], [3, 4]])
+
+
+@pytest.fixture
+def subtraction(samples):
+    a, b = ops.input("a", (2, 2), "i32"), ops.input("b=c", (2, 2), "i32")
+    tosaspv.save(Graph([a, b], {"../less": ops.sub(a, b), "more": ops.add(a, b)}), "sub.spv")
+    Path("case").mkdir()
+    for path, array in {"a": A, "b": B, "x=1": A, "case/input_0": A, "case/input_1": B}.items():
+        np.save(path, array)
+    np.save("odd", B.astype(">i4", order="F"))
+    np.savez("named", **{"b=c": B, "a": A})
+    np.savez("unnamed", A, B)
+    return ["run", "sub.spv", "--backend", "numpy", "-o", "out"]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "compute", "graph", "auto"])
+def test_outputs_are_written_and_checked(backend):
+    line = ["run", "model.tosa", "-i", "x.npy", "-o", "out", "--backend", backend, "--check"]
+    assert "agrees with numpy" in succeeding(*line).out
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), edges_by_hand(IMAGE), strict=True)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "a.npy b.npy",
+        "b=c=b.npy a=a.npy",
+        "1=b.npy 0=a.npy",
+        "a.npy b=c=odd.npy",
+        "x=1.npy b.npy",
+        "named.npz",
+        "unnamed.npz",
+        "a=named.npz b.npy",
+        "case",
+    ],
+)
+def test_ways_to_give_inputs(subtraction, inputs):
+    succeeding(*subtraction, *(f"--input={word}" for word in inputs.split()))
+    assert sorted(path.name for path in Path("out").iterdir()) == ["output_0.npy", "output_1.npy"]
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), A - B)
+    np.testing.assert_array_equal(np.load("out/output_1.npy"), A + B)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "said"),
+    [
+        ("a.npy", ["'b=c'", "--random"]),
+        ("a.npy b.npy a.npy", ["no input", "2"]),
+        ("z=a.npy", ["'z'", "'a'"]),
+        ("a=a.npy a=b.npy", ["'a' is given twice"]),
+        ("a.npy a=b.npy", ["'a' is given twice"]),
+        ("x.npy b.npy", ["'a'", "[2, 2]", "[1, 8, 8, 1]"]),
+        ("float.npy b.npy", ["'a'", "int32", "float64"]),
+        ("absent.npy", ["absent.npy"]),
+        ("model.mlir", ["model.mlir", "not an array"]),
+        ("z=named.npz", ["no array 'z'"]),
+        ("out", ["no input_0.npy"]),
+    ],
+)
+def test_a_wrong_input_is_named_and_outputs_stay(subtraction, inputs, said):
+    np.save("float", A / 2)
+    Path("out").mkdir()
+    Path("out/output_0.npy").write_bytes(b"old")
+    error = command(*subtraction, *(f"--input={word}" for word in inputs.split())).error
+    assert all(part in error for part in said), error
+    assert Path("out/output_0.npy").read_bytes() == b"old"
+
+
+def test_outputs_are_written_together_or_not_at_all(subtraction):
+    Path("out/output_1.npy").mkdir(parents=True)
+    Path("out/output_0.npy").write_bytes(b"old")
+    assert "output_1.npy" in command(*subtraction, "-i", "case").error
+    assert Path("out/output_0.npy").read_bytes() == b"old"
+
+
+def test_the_inputs_fix_unknown_dimensions():
+    batch = np.concatenate([IMAGE, IMAGE[:, ::-1], ~IMAGE])
+    np.save("batch", batch)
+    line = ["run", "model.mlir", "-i", "batch.npy", "-o", "out", "--backend", "numpy"]
+    assert succeeding(*line).err == ""
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), edges_by_hand(batch))
+    succeeding(*line, "--input-shape", "image=3x8x8x1")
+    for shape in ("image=2x8x8x1", "2x8x8x1"):
+        assert "[3, 8, 8, 1]" in command(*line, "--input-shape", shape).error
+
+
+def test_random_data_is_seeded(subtraction):
+    printed = [
+        succeeding(*subtraction, *how).out for how in (["--random"], ["--seed", 0], ["--seed", 1])
+    ]
+    assert printed[0] == printed[1] != printed[2]
+
+
+def test_small_floats_go_in_and_out():
+    x = ops.input("x", (3,), "bf16")
+    tosaspv.save(Graph([x], ops.cast(x, "fp8e5m2")), "cast.spv")
+    np.save("x", np.array([1, -2, 0.5], ml_dtypes.bfloat16))
+    assert (
+        "1 -2 0.5" in succeeding("run", "cast.spv", "-i", "x.npy", "-o", ".", "--backend=numpy").out
+    )
+    assert np.load("output_0.npy").view(ml_dtypes.float8_e5m2).tolist() == [1, -2, 0.5]
+
+
+def test_check_fails_on_a_wrong_result(wrong_folding):
+    outcome = command("run", "model.tosa", "-i", "x.npy", "--backend", "numpy", "--check")
+    assert "tosaspv compare" in outcome.error
+    assert "of 64 elements differ" in outcome.out
+
+
+def test_an_unknown_device_is_refused():
+    assert "the devices are" in command("run", "model.tosa", "--random", "--device", "abacus").error
+
+
+def test_every_shared_network_runs_from_its_folder(shared):
+    for folder in sorted(shared.glob("models/*")):
+        succeeding("run", folder / "model.tosa", "-i", folder, "-o", "out", "--backend", "numpy")
+        expected = np.load(folder / "expected_0.npy")
+        allowed = 1e-4 * abs(expected).max() if expected.dtype.kind == "f" else 0
+        np.testing.assert_allclose(np.load("out/output_0.npy"), expected, 0, allowed)

@@ -1,0 +1,79 @@
+"""A package imports only those before it, and a command loads only what it uses."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+from support.commands import ROOT, place_samples
+
+PACKAGE = ROOT / "src" / "tosaspv"
+LAYERS = [
+    "version",
+    "ir",
+    "ops",
+    "rewrites",
+    "spirv",
+    "serializer",
+    "importers",
+    "lowering",
+    "runtime",
+    "files",
+    "analysis",
+    "conformance",
+    "cli",
+]
+
+
+def imports_of(layer):
+    """Each module that a layer imports anywhere, with the file that does."""
+    for path in (PACKAGE / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from ((alias.name, path) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                yield from ((f"{node.module}.{alias.name}", path) for alias in node.names)
+
+
+def test_every_package_is_a_layer():
+    assert {path.stem for path in PACKAGE.glob("[a-z]*") if path.name != "py.typed"} == {*LAYERS}
+
+
+@pytest.mark.parametrize("layer", LAYERS[1:-1])
+def test_a_layer_imports_only_those_before_it(layer):
+    allowed = [["tosaspv", name] for name in LAYERS[: LAYERS.index(layer) + 1]]
+    ours = [(name, path) for name, path in imports_of(layer) if name.startswith("tosaspv")]
+    assert [(name, path) for name, path in ours if name.split(".")[:2] not in allowed] == []
+
+
+def test_spirv_knows_no_tosa():
+    assert not [name for name, _ in imports_of("spirv") if name.startswith("tosaspv.ops")]
+
+
+def test_only_the_runtime_imports_vulkan():
+    users = {
+        layer for layer in LAYERS for name, _ in imports_of(layer) if name.startswith("vulkan")
+    }
+    assert users == {"runtime"}
+
+
+HEAVY = {"vulkan", "cffi", "tqdm", "rattler", "vgfpy", "filelock", "tosaspv.lowering"}
+
+
+@pytest.mark.parametrize(
+    ("words", "unwanted"),
+    [
+        ("--help", HEAVY | {"numpy"}),
+        ("compile model.tosa -o model.spv", HEAVY | {"tosaspv.importers.mlir"}),
+        ("run model.tosa -i x.npy --backend numpy", HEAVY),
+    ],
+)
+def test_a_command_loads_only_what_it_uses(words, unwanted, tmp_path):
+    place_samples(tmp_path)
+    script = "import sys, tosaspv.cli; assert not tosaspv.cli.main(); print(*sys.modules)"
+    line = [sys.executable, "-c", script, *words.split()]
+    printed = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    loaded = set(printed.splitlines()[-1].split())
+    assert "tosaspv.cli.frame" in loaded
+    assert loaded & unwanted == set()
