@@ -173,7 +173,7 @@ def gather(values: Value, indices: Value) -> TensorType:
 
 @gather.reference
 def _gather(values: Array, indices: Array) -> Array:
-    return values[np.arange(len(values))[:, None], indices]
+    return np.asarray(values[np.arange(len(values))[:, None], indices])
 
 
 @operator(Rows("values_in input output", _INDEXABLE))

@@ -1,0 +1,1 @@
+"""Runs and generates one-operator cases in the format of Arm's TOSA test generator."""

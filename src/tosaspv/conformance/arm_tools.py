@@ -1,0 +1,140 @@
+"""Arm's `tosa-tools`, which fill in what a case was distributed without.
+
+The official suite has no reference results. It may hold graphs as JSON, and with lazy generation it
+has no data at all, not even in its constants: `desc.json` says how to compute them.
+"""
+
+import importlib.util
+import json
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosaspv.conformance.cases import DESCRIPTION, Case, read_array, read_case, read_description
+from tosaspv.ir import Array, ToolError
+
+REFUSED = 2
+"""The reference model's exit status for an illegal graph."""
+_COMPLAINT_LENGTH = 300
+
+
+def tools_folder(purpose: str = "this") -> Path:
+    spec = importlib.util.find_spec("tosa_tools")
+    if spec is None or not spec.submodule_search_locations:
+        raise ToolError(f"{purpose} needs tosa-tools: pip install 'tosaspv[conformance]'")
+    return Path(next(iter(spec.submodule_search_locations)))
+
+
+def data_library() -> Path:
+    return tools_folder() / "tosa_reference_model" / "libtosa_reference_generate_lib.so"
+
+
+def completed(case: Case, scratch: Path) -> Case:
+    """`case` if nothing is missing from it, and otherwise a whole copy in `scratch`."""
+    lacks_inputs = _lacks(case, list(case.inputs.values()))
+    if not (lacks_inputs or _lacks(case, case.result_files()) or _is_json(case)):
+        return case
+    tools_folder("a case without its data, its results or a binary graph")
+    copy_files(case.folder, scratch)
+    description = read_description(scratch)
+    if lacks_inputs:
+        _generate_inputs(description, scratch)
+    if _is_json(case) or _constant_inputs(description):
+        _rebuild_graph(description, scratch)
+    (scratch / DESCRIPTION).write_text(json.dumps(description, indent=1))
+    case = read_case(scratch)
+    if _lacks(case, case.result_files()):
+        _require_success(run_reference_model(scratch))
+    return case
+
+
+def copy_files(source: Path, destination: Path) -> None:
+    """Without their permissions, as a corpus is often read-only."""
+    destination.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.is_file():
+            shutil.copyfile(path, destination / path.name)
+
+
+def run_reference_model(folder: Path) -> subprocess.CompletedProcess[str]:
+    """Write the case's float64 reference results and bounds into its folder."""
+    options = ["--precise_mode=1", "--tosa_level=EIGHTK"]
+    return _run("tosa_reference_model", folder, "--test_desc", f"./{DESCRIPTION}", *options)
+
+
+def _lacks(case: Case, files: list[str]) -> bool:
+    return not all((case.folder / file).is_file() for file in files)
+
+
+def _is_json(case: Case) -> bool:
+    return case.graph_file.endswith(".json")
+
+
+def _generate_inputs(description: Any, folder: Path) -> None:
+    from tosa_tools.generator.datagenerator import GenerateError, GenerateLibrary
+
+    try:
+        library = GenerateLibrary(data_library())
+        library.set_config(description)
+        library.write_numpy_files(folder)
+    except GenerateError as error:
+        raise ToolError(f"the inputs are missing, and cannot be generated: {error}") from None
+
+
+def _constant_inputs(description: Any) -> dict[str, str]:
+    """The files of the constants that lazy generation lists as inputs."""
+    tensors = description.get("meta", {}).get("data_gen", {}).get("tensors", {})
+    files = zip(description["ifm_name"], description["ifm_file"], strict=True)
+    constants = {name for name, each in tensors.items() if each.get("input_type") == "CONSTANT"}
+    return {name: file for name, file in files if name in constants}
+
+
+def _rebuild_graph(description: Any, folder: Path) -> None:
+    """Write a flatbuffer whose constants hold their data, and describe that one."""
+    schema = str(tools_folder() / "bin" / "tosa.fbs")
+    source = folder / description["tosa_file"]
+    if source.suffix != ".json":
+        options = ["--json", "--strict-json", "--defaults-json"]
+        _require_success(_run("flatc", folder, *options, schema, "--", f"./{source.name}"))
+    text = source.with_suffix(".json")
+    graph = json.loads(text.read_bytes())
+    block = graph["regions"][0]["blocks"][0]
+    constants = _constant_inputs(description)
+    for tensor in block["tensors"]:
+        if file := constants.get(tensor["name"]):
+            tensor["data"] = list(_packed(read_array(folder / file), tensor["type"]))
+    block["inputs"] = [name for name in block.get("inputs", ()) if name not in constants]
+    text.write_text(json.dumps(graph))
+    _require_success(_run("flatc", folder, "--binary", schema, f"./{text.name}"))
+    text.unlink()
+    for name, file in constants.items():
+        description["ifm_name"].remove(name)
+        description["ifm_file"].remove(file)
+    description["tosa_file"] = source.with_suffix(".tosa").name
+
+
+def _packed(data: Array, type_name: str) -> bytes:
+    elements = data.ravel()
+    if type_name == "INT48":
+        return elements.astype("<i8").view(np.uint8).reshape(-1, 8)[:, :6].tobytes()
+    if type_name == "INT4":
+        nibbles = np.pad(elements.astype(np.uint8) & 15, (0, elements.size % 2))
+        return bytes((nibbles[::2] | nibbles[1::2] << 4).astype(np.uint8))
+    return elements.tobytes()
+
+
+def _run(tool: str, folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
+    command = [str(tools_folder() / "bin" / tool), *arguments]
+    # With a PATH, the reference model starts a debugger when it aborts.
+    return subprocess.run(
+        command, cwd=folder, env={"PATH": ""}, capture_output=True, text=True, errors="replace"
+    )
+
+
+def _require_success(run: subprocess.CompletedProcess[str]) -> None:
+    if run.returncode:
+        complaint = " ".join((run.stderr or run.stdout).split())[:_COMPLAINT_LENGTH]
+        raise ToolError(f"{Path(run.args[0]).name} ended with status {run.returncode}: {complaint}")
