@@ -47,7 +47,8 @@ def random_case(seed, steps=None):
     for _ in range(steps or g.between(2, 6)):
         results.append(g.grow(results[-1] if g.chance(0.85) else g.pick(*results)))
     used = {value for node in nodes_behind(results) for value in node.inputs}
-    outputs = [value for value in results[1:] if value not in used or g.chance(0.1)]
+    outputs = [value for value in results[1:-1] if value not in used or g.chance(0.1)]
+    outputs.append(results[-1])
     needed = used | {results[0]}
     inputs = [value for value in g.known if isinstance(value, Input) and value in needed]
     arrays = [g.known[value].low for value in inputs]
@@ -71,7 +72,9 @@ class _Generator:
         return self._random.randint(least, most)
 
     def axis(self, x):
-        return self.between(0, max(x.rank - 1, 0))
+        if not x.rank:
+            raise Unjudgeable
+        return self.between(0, x.rank - 1)
 
     def grow(self, x, among=None):
         """The result of a step that suits `x`, or `x` itself if none is found."""
