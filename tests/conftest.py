@@ -12,6 +12,8 @@ for _library in platformdirs.user_cache_path("tosaspv").glob("*/validation/lib/l
     ctypes.CDLL(str(_library))
 
 _SHARED = Path(__file__).resolve().parents[2] / "shared"
+# The specification requires this extension for TOSA modules, and the layer has not heard of it.
+_NEWER_THAN_THE_LAYER = "VK_ARM_data_graph_instruction_set_tosa is not a known extension string"
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +29,12 @@ def _validation_log():
     from tosaspv.runtime.vulkan.instance import enable_validation
 
     messages = []
-    enable_validation(messages.append)
+
+    def listen(message):
+        if _NEWER_THAN_THE_LAYER not in message:
+            messages.append(message)
+
+    enable_validation(listen)
     return messages
 
 

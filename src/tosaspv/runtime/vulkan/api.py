@@ -48,7 +48,6 @@ _EXPLANATIONS = {
     vk.VkErrorOutOfDeviceMemory: "the device is out of memory",
     vk.VkErrorOutOfHostMemory: "the host is out of memory",
     vk.VkErrorDeviceLost: "the device was lost (it was reset, or timed out); open a new session",
-    vk.VkErrorIncompatibleDriver: "no Vulkan driver is installed; run `tosaspv setup`",
 }
 
 

@@ -1,11 +1,10 @@
-"""Recording commands, running them, and freeing what they use only once they have ended."""
+"""Recording commands, and running them."""
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tosaspv.runtime.vulkan.api import Handle, check, ffi, is_forked, vk
+from tosaspv.runtime.vulkan.api import Handle, check, ffi, vk
 from tosaspv.runtime.vulkan.context import Queue, Scope
 
 _PATIENCE = 50_000_000
@@ -88,20 +87,3 @@ class Runner:
             self.is_busy = False
             self._context.is_lost |= result == vk.VK_ERROR_DEVICE_LOST
             check(result)
-
-
-def release(scope: Scope, runners: list[Runner]) -> None:
-    """Close `scope`. After Ctrl-C the device may still be using it, and a thread waits instead."""
-
-    def wait_and_close() -> None:
-        for runner in runners:
-            with contextlib.suppress(vk.VkError):
-                runner.wait()
-        scope.close()
-
-    if is_forked():  # The objects are the parent's.
-        return
-    if any(runner.is_busy for runner in runners):
-        threading.Thread(target=wait_and_close, daemon=True).start()
-    else:
-        scope.close()

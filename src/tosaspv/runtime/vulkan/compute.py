@@ -10,7 +10,7 @@ import numpy as np
 from tosaspv.ir import Array, DeviceError
 from tosaspv.lowering.plan import Plan, Port
 from tosaspv.runtime.vulkan import staging
-from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
+from tosaspv.runtime.vulkan.api import Handle, ffi, vk
 from tosaspv.runtime.vulkan.commands import COPIES, HOST, SHADERS, barrier
 from tosaspv.runtime.vulkan.context import Context, compute_family, shared_context
 from tosaspv.runtime.vulkan.devices import Device
@@ -51,8 +51,7 @@ class ComputeExecutor(Executor):
         if not self._queue.timestamp_bits:
             raise DeviceError(f"{device.name} has no timestamp queries")
         ticks = np.zeros(len(self._dispatches) + 1, np.uint64)
-        with attempting(self._task):
-            self._copy_in(arrays)
+        with self._running_on(arrays):
             if self._timed is None:
                 info = vk.VkQueryPoolCreateInfo(
                     queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=ticks.size

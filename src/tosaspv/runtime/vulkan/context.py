@@ -41,7 +41,7 @@ class Context:
             pointer.pNext, info.pNext = info.pNext, pointer
         with attempting(f"open {device.name}"):
             self.handle = vk.vkCreateDevice(device.handle, info, None)
-        weakref.finalize(self, _destroy, self.handle).atexit = False
+        weakref.finalize(self, _destroy, self.handle)
         properties = vk.vkGetPhysicalDeviceQueueFamilyProperties(device.handle)
         self.queues = {
             family: Queue(

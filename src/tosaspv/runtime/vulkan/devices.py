@@ -6,7 +6,8 @@ from typing import Any
 
 from tosaspv.ir import DeviceError
 from tosaspv.lowering.plan import DeviceProfile
-from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
+from tosaspv.runtime.cache import VULKAN
+from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, load_library, vk
 from tosaspv.runtime.vulkan.instance import VULKAN_1_1, VULKAN_1_2, VULKAN_1_3, instance
 
 _KINDS = {  # Best first.
@@ -53,11 +54,11 @@ class Device:
 def devices(*, emulated: bool = False) -> tuple[Device, ...]:
     """The devices with Vulkan 1.1 or later, best first."""
     with attempting("list the Vulkan devices"):
-        owner = instance(emulated=emulated)
         try:
+            owner = instance(emulated=emulated)
             handles = vk.vkEnumeratePhysicalDevices(owner)
-        except vk.VkErrorInitializationFailed:  # There are drivers, but none has its hardware.
-            return ()
+        except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
+            return ()  # There is no driver, or none has its hardware.
         found = [
             _describe(owner, handle)
             for handle in handles
@@ -78,7 +79,9 @@ def choose_device(wanted: Device | int | str | None = None, *, emulated: bool = 
         return wanted
     found = devices(emulated=emulated)
     if not found:
-        raise DeviceError("there is no Vulkan 1.1 device; `tosaspv setup` installs lavapipe")
+        if lavapipe := VULKAN.find("lib/libvulkan_lvp.so"):
+            load_library(lavapipe)  # The loader drops a driver in silence, and this says why.
+        raise DeviceError("there is no Vulkan 1.1 device; run `tosaspv setup` to install lavapipe")
     text = "0" if wanted is None else str(wanted).strip().lower().replace("lavapipe", "llvmpipe")
     is_index = text.isdecimal() and len(text) < 3  # Longer numbers are parts of names.
     for index, device in enumerate(found):

@@ -7,12 +7,16 @@ from pathlib import Path
 
 from tosaspv.ir import DeviceError, ToolError
 from tosaspv.runtime.cache import VALIDATION
-from tosaspv.runtime.vulkan.api import Handle, add_search_path, attempting, ffi, load_library, vk
+from tosaspv.runtime.vulkan.api import Handle, add_search_path, ffi, load_library, vk
 
 VULKAN_1_1, VULKAN_1_2, VULKAN_1_3 = (vk.VK_MAKE_VERSION(1, minor, 0) for minor in (1, 2, 3))
 
 _VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
-_VALIDATION_SETTINGS = ("validate_sync", "syncval_shader_accesses_heuristic")
+_VALIDATION_SETTINGS = {
+    "validate_sync": True,
+    "syncval_shader_accesses_heuristic": True,
+    "enable_message_limit": False,
+}
 _EMULATION_LAYERS = ["VK_LAYER_ML_Graph_Emulation", "VK_LAYER_ML_Tensor_Emulation"]
 
 _lock = threading.Lock()
@@ -24,8 +28,7 @@ def instance(*, emulated: bool = False) -> Handle:
     """The plain instance, or the one with Arm's emulation layers. Both last as the process does."""
     with _lock:
         if emulated not in _instances:
-            with attempting("start Vulkan"):
-                _instances[emulated] = _create(_load_emulation() if emulated else [])
+            _instances[emulated] = _create(_load_emulation() if emulated else [])
         return _instances[emulated]
 
 
@@ -77,12 +80,10 @@ def _create(layers: list[str]) -> Handle:
 
 
 def _create_validated(application: Handle, layers: list[str]) -> Handle:
-    switched_on = ffi.new("VkBool32*", vk.VK_TRUE)
+    boolean = vk.VK_LAYER_SETTING_TYPE_BOOL32_EXT
     settings = [
-        vk.VkLayerSettingEXT(
-            _VALIDATION_LAYER, name, vk.VK_LAYER_SETTING_TYPE_BOOL32_EXT, 1, switched_on
-        )
-        for name in _VALIDATION_SETTINGS
+        vk.VkLayerSettingEXT(_VALIDATION_LAYER, name, boolean, 1, ffi.new("VkBool32*", value))
+        for name, value in _VALIDATION_SETTINGS.items()
     ]
     info = vk.VkInstanceCreateInfo(
         pNext=vk.VkLayerSettingsCreateInfoEXT(pSettings=settings),

@@ -9,13 +9,14 @@ from tosaspv.runtime.vulkan.arm import Structure, constants
 from tosaspv.runtime.vulkan.context import Scope
 from tosaspv.runtime.vulkan.memory import Memory, Placement
 
+# The integer types of a module have no sign, and every revision of Vulkan pairs those with UINT.
 FORMATS = {
     DType.BOOL: constants.VK_FORMAT_R8_BOOL_ARM,
-    DType.INT4: vk.VK_FORMAT_R8_SINT,
-    DType.INT8: vk.VK_FORMAT_R8_SINT,
-    DType.INT16: vk.VK_FORMAT_R16_SINT,
-    DType.INT32: vk.VK_FORMAT_R32_SINT,
-    DType.INT48: vk.VK_FORMAT_R64_SINT,
+    DType.INT4: vk.VK_FORMAT_R8_UINT,
+    DType.INT8: vk.VK_FORMAT_R8_UINT,
+    DType.INT16: vk.VK_FORMAT_R16_UINT,
+    DType.INT32: vk.VK_FORMAT_R32_UINT,
+    DType.INT48: vk.VK_FORMAT_R64_UINT,
     DType.FP8E4M3: constants.VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E4M3_ARM,
     DType.FP8E5M2: constants.VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E5M2_ARM,
     DType.FP16: vk.VK_FORMAT_R16_SFLOAT,

@@ -1,0 +1,138 @@
+"""The graph backend, on Arm's emulation layers."""
+
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tosaspv
+from tosaspv import DeviceError, DType, Graph, Session, Target, ToolError, ops
+from tosaspv.runtime.vulkan import graph_support, instance
+from tosaspv.runtime.vulkan.devices import choose_device
+from tosaspv.runtime.vulkan.graph_queries import target_from
+
+RANDOM = np.random.default_rng(5)
+IMAGE = RANDOM.integers(-128, 128, (1, 6, 6, 3), np.int8)
+WEIGHTS = RANDOM.integers(-127, 128, (8, 3, 3, 3), np.int8)
+
+
+def network(rounding="SINGLE_ROUND"):
+    image = ops.input("image", IMAGE.shape, "i8")
+    sums = ops.conv2d(image, ops.const(WEIGHTS), pad=(1, 1, 1, 1))
+    scaled = ops.rescale(
+        sums, np.int32([1 << 30]), np.int8([39]), rounding_mode=rounding, out_type="i8"
+    )
+    return Graph([image], {"scaled": scaled, "best": ops.argmax(scaled, axis=3)}, name="réseau")
+
+
+def assert_agrees_with_numpy(session, graph):
+    reference = Session(graph, "numpy")
+    for image in (IMAGE, ~IMAGE):
+        np.testing.assert_equal(session.run(image), reference.run(image))
+
+
+@pytest.fixture
+def native(monkeypatch):
+    """Makes the emulated device pass for one with its own extension, and with these limits."""
+
+    def pretend(**limits):
+        support = graph_support.emulated_support(None)
+        support = dataclasses.replace(support, is_emulated=False, **limits)
+        monkeypatch.setattr(graph_support, "native_support", lambda wanted: support)
+
+    return pretend
+
+
+@pytest.mark.parametrize(
+    "mask", [{}, {"shares_memory": False, "trusts_coherence": False}], ids=["unified", "staged"]
+)
+def test_a_network_with_graph_constants(mask):
+    with Session(network(), "graph", device=choose_device(emulated=True).masked(**mask)) as session:
+        assert "emulation" in session.reason
+        assert_agrees_with_numpy(session, network())
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i8", "i16", "i32", "f16", "f32"])
+def test_each_format_of_tensor(dtype):
+    x = ops.input("x", (2, 3), dtype)
+    values = np.array([[0, -1, 2], [3, 0, -5]]).astype(x.dtype.numpy)
+    with Session(Graph([x], {"y": ops.transpose(x, perms=(1, 0))}), "graph") as session:
+        np.testing.assert_array_equal(session.run(values)["y"], values.T, strict=True)
+
+
+def test_auto_does_not_choose_emulation():
+    for device in (None, choose_device(emulated=True)):
+        with Session(network(), device=device) as session:
+            assert session.backend == "compute"
+            assert session.reason == "the device has no VK_ARM_data_graph of its own"
+
+
+def test_auto_chooses_a_device_that_natively_supports_the_graph(native):
+    native(target=Target("PRO-INT", ""))
+    with Session(network()) as session:
+        assert (session.backend, "its own" in session.reason) == ("graph", True)
+        assert_agrees_with_numpy(session, network())
+
+
+@pytest.mark.parametrize(
+    ("limits", "lack"),
+    [
+        ({"target": Target("PRO-INT", "")}, "RESCALE.*EXT-DOUBLEROUND"),
+        ({"target": Target("PRO-FP")}, "CONV2D.*PRO-INT"),
+        ({"target": Target(max_rank=3)}, "CONV2D.*rank must be at most 3"),
+        ({"max_dimension": 7}, r"'scaled' is i8\[1, 6, 6, 8\], which is larger"),
+        ({"tilings": {DType.INT8: {1}}}, "'best' .* no tensors of i32"),
+    ],
+)
+def test_what_exceeds_the_device_is_named_before_any_pipeline(native, monkeypatch, limits, lack):
+    native(**limits)
+    monkeypatch.setattr("tosaspv.runtime.vulkan.graph.GraphExecutor", None)
+    with pytest.raises(DeviceError, match=lack) as refusal:
+        Session(network("DOUBLE_ROUND"), "graph")
+    with Session(network("DOUBLE_ROUND")) as session:
+        assert (session.backend, session.reason) == ("compute", str(refusal.value))
+
+
+def test_names_that_a_driver_might_give():
+    target = target_from(["PRO-INT"], ["ext_int16", "EXT-VARIABLE", "bf16"], "8K", 4)
+    assert target == Target("PRO-INT", "EXT-INT16, EXT-BF16", "8K", 4)
+
+
+def test_missing_layers_are_named_with_their_install_command(monkeypatch):
+    monkeypatch.setattr(instance, "emulation_folder", lambda: None)
+    monkeypatch.setattr(instance, "_instances", {})
+    with pytest.raises(ToolError, match="pip install ai-ml-emulation-layer-for-vulkan"):
+        instance.instance(emulated=True)
+
+
+@pytest.mark.parametrize("name", ["ad_int8", "kws_f32"])
+def test_trained_networks(shared, name):
+    case = shared / "models" / name
+    with Session(tosaspv.load(case / "model.tosa"), "graph") as session:
+        [result] = session.run(np.load(case / "input_0.npy")).values()
+    expected = np.load(case / "expected_0.npy")
+    tolerance = 1e-4 * np.abs(expected).max() if expected.dtype.kind == "f" else 0
+    np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)
+
+
+def test_a_process_ends_cleanly_with_a_session_open_and_at_work():
+    script = """
+import threading, numpy as np
+from tosaspv import Graph, Session, ops
+
+x = ops.input("x", (64, 64), "i32")
+session = Session(Graph([x], ops.abs(x)), "graph")
+has_run = threading.Event()
+
+def work():
+    while True:
+        session.run(np.ones(x.shape, np.int32))
+        has_run.set()
+
+threading.Thread(target=work, daemon=True).start()
+has_run.wait(60)
+print(has_run.is_set())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
