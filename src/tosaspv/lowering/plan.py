@@ -69,6 +69,8 @@ class Dispatch:
     operators: tuple[str, ...]
     """The operators fused into it."""
     multiply_adds: int = 0
+    reason: str = ""
+    """Why this kernel and strategy were chosen."""
 
 
 class Port(NamedTuple):

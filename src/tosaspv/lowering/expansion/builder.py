@@ -1,0 +1,86 @@
+"""Builds steps. Unlike the public builders it allows any types, as kernels do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosaspv import ops
+from tosaspv.ir import Constant, DType, Ints, Node, Op, TensorType, Value
+from tosaspv.lowering.plan import DeviceProfile
+from tosaspv.lowering.strategies import Problem, Tiling
+from tosaspv.ops.declaration import Operator
+from tosaspv.ops.parameters import ByName
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EXPANSIONS: dict[Op, ByName[Value | tuple[Value, ...]]] = {}
+
+
+def expansion(*operators: Op) -> Callable[[F], F]:
+    """The function names the arguments that it needs, and may ask for `build`, `node`, `output`."""
+
+    def register(function: F) -> F:
+        EXPANSIONS.update(dict.fromkeys(operators, ByName(function)))
+        return function
+
+    return register
+
+
+def constant(values: ArrayLike, dtype: DType) -> Constant:
+    data = np.asarray(values).astype(dtype.numpy, copy=False)
+    return Constant(TensorType(dtype, data.shape), data)
+
+
+def number(operand: Value) -> Any:
+    """The one element of an operand that TOSA requires to be constant."""
+    assert operand.known is not None
+    return operand.known.item()
+
+
+@dataclass(frozen=True)
+class Builder:
+    origin: Node
+    origins: dict[Node, Node]
+    device: DeviceProfile
+    choose: Callable[[Node, Problem], Tiling]
+    evaluates_constants: bool = False
+
+    @property
+    def packing(self) -> "Builder":
+        """For arranging weights: constant ones are arranged now, and others on each run."""
+        return replace(self, evaluates_constants=True)
+
+    def __call__(self, op: Operator, *inputs: Value, **attributes: Any) -> Value:
+        node = Node(op, inputs, attributes, op.infer(op.bind(inputs, attributes)))
+        arrays = [value.known for value in inputs if value.known is not None]
+        if self.evaluates_constants and len(arrays) == len(inputs):
+            return Constant(node.output.type, op.evaluate(node, arrays)[0])
+        self.origins[node] = self.origin
+        return node.output
+
+    def reshape(self, value: Value, shape: Ints) -> Value:
+        if shape == value.shape:
+            return value
+        return self(ops.reshape, value, constant(shape, DType.SHAPE))
+
+    def transpose(self, value: Value, perms: Ints) -> Value:
+        return self(ops.transpose, value, perms=perms)
+
+    def slice(self, value: Value, start: Ints, size: Ints) -> Value:
+        return self(ops.slice, value, constant(start, DType.SHAPE), constant(size, DType.SHAPE))
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        return value if value.dtype is dtype else self(ops.cast, value, out_type=dtype)
+
+    def pad_to(self, value: Value, shape: Ints, fill: float = 0) -> Value:
+        if shape == value.shape:
+            return value
+        extra = np.subtract(shape, value.shape)
+        padding = constant(np.stack([0 * extra, extra], axis=1).ravel(), DType.SHAPE)
+        return self(ops.pad, value, padding, constant([fill], value.dtype))
+
+    def along_last_axis(self, vector: Value, rank: int) -> Value:
+        return self.packing.reshape(vector, (*[1] * (rank - 1), vector.type.size))

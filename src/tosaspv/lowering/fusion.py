@@ -1,0 +1,204 @@
+"""Decides which nodes share a kernel.
+
+Walking back from the outputs, a node joins the group of its users when they are all in one group
+and all read it in the same way, so that each element is computed about once. A group has at most
+one *anchor*, a tiled step whose pointwise followers run before its store. Or it has reductions over
+one set of rows, as softmax and layer norm do.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from tosaspv import ops
+from tosaspv.ir import Graph, Node, Value
+from tosaspv.lowering import steps
+from tosaspv.lowering.elements import POINTWISE
+from tosaspv.lowering.operands import buffers_for, immediate
+from tosaspv.lowering.reducers import REDUCERS, Rows
+
+ANCHORS = {steps.product, steps.depthwise_sum, steps.window_sum, steps.window_max}
+_VIEWS = {ops.reshape, ops.slice, ops.transpose, ops.reverse, ops.pad, ops.tile}
+_READ_ONCE = {ops.slice, ops.transpose, ops.reverse, ops.pad}
+_READ_STORED = {steps.as_words, steps.fourier_pass, ops.scatter}
+
+_MOST_NODES = 64
+"""Bounds a kernel's size, and the depth to which element functions call each other."""
+_TINY = 1024
+"""Elements below which a dispatch costs more than computing some of them again."""
+
+
+class _Spread(NamedTuple):
+    """An operand with one element for each row is read by every element of the row."""
+
+    rows: Rows
+
+
+class _Reduced(NamedTuple):
+    rows: Rows
+    is_reduced: bool = True  # Tells it from a `_Spread` of the same rows.
+
+
+class _Moved(NamedTuple):
+    by: Node
+    operand: int
+    repeats: bool
+
+
+Path: TypeAlias = tuple[Hashable, ...]
+"""How an element of a group's root leads to an element of a node. Empty means the same offset."""
+
+
+@dataclass(eq=False)
+class Group:
+    """The nodes of one kernel, each before its operands. Only the root's result is stored."""
+
+    nodes: list[Node] = field(default_factory=list)
+    stored: dict[Value, None] = field(default_factory=dict)
+    """The tensors that it reads from memory, in order."""
+    anchor: Node | None = None
+    rows: Rows | None = None
+    paths: dict[Node, Path] = field(default_factory=dict)
+
+    @property
+    def root(self) -> Value:
+        return self.nodes[0].output
+
+    @property
+    def is_alias(self) -> bool:
+        """The root has the bytes of the one tensor read, so no kernel is needed."""
+        renames = all(node.op in (ops.reshape, steps.as_words) for node in self.nodes)
+        return renames and bool(self.stored)
+
+    def once_per_row(self) -> list[Node]:
+        """The reductions, and the other nodes with one element a row, each after its operands."""
+        assert self.rows
+        is_reduced = self.root.type.size == self.rows.outer * self.rows.inner
+        path = () if is_reduced else (_Spread(self.rows),)
+        return [node for node in reversed(self.nodes) if self.paths[node] == path]
+
+
+def fuse(graph: Graph, most_buffers: int) -> list[Group]:
+    """The groups, each after those that it reads."""
+    leaders = _leaders(graph)
+    uses: defaultdict[Value, set[tuple[Group | None, Path]]] = defaultdict(set)
+    for value in graph.outputs.values():
+        uses[value].add((None, ()))
+    groups = []
+    for node in reversed(graph.nodes):
+        (group, path), *others = uses.pop(node.output)
+        stored = dict.fromkeys(value for value in node.inputs if immediate(value) is None)
+        if group is None or others or not _joins(node, group, path, leaders.get(node)) or buffers_for((group.stored.keys() | stored.keys()) - {node.output}) >= most_buffers:
+            group = None
+        if group is None:
+            group, path = Group(), ()
+            groups.append(group)
+        _add(node, group, path, stored)
+        for value, onward in _paths_onward(node, path):
+            uses[value].add((group, onward))
+    return groups[::-1]
+
+
+def _add(node: Node, group: Group, path: Path, stored: dict[Value, None]) -> None:
+    group.nodes.append(node)
+    group.paths[node] = path
+    group.stored.pop(node.output, None)
+    group.stored.update(stored)
+    if node.op in ANCHORS:
+        group.anchor = node
+    elif node.op in REDUCERS:
+        group.rows = _rows_of(node)
+
+
+def _rows_of(reduction: Node) -> Rows:
+    return Rows.along(reduction.inputs[0].shape, reduction.attributes["axis"])
+
+
+def _keeps_offset(node: Node, operand: int) -> bool:
+    is_pointwise = node.op in POINTWISE or (node.op in (ops.reshape, ops.table) and operand == 0)
+    return is_pointwise and node.inputs[operand].type.size == node.output.type.size
+
+
+def _leaders(graph: Graph) -> dict[Node, Node]:
+    """For each node, the anchor or reduction whose results it follows element by element."""
+    users: defaultdict[Value, set[Node | None]] = defaultdict(set)
+    for node in graph.nodes:
+        for value in node.inputs:
+            users[value].add(node)
+    for value in graph.outputs.values():
+        users[value].add(None)
+    leaders: dict[Node, Node] = {}
+    for node in graph.nodes:
+        if node.op in ANCHORS or node.op in REDUCERS:
+            leaders[node] = node
+            continue
+        for operand, value in enumerate(node.inputs):
+            leader = leaders.get(value.producer) if value.producer else None
+            if leader and _keeps_offset(node, operand):
+                if leader.op in REDUCERS:
+                    leaders.setdefault(node, leader)
+                elif len(users[value]) == 1:
+                    leaders[node] = leader
+    return leaders
+
+
+def _joins(node: Node, group: Group, path: Path, leader: Node | None) -> bool:
+    movers = [step for step in path if isinstance(step, _Moved)]
+    if len(group.nodes) >= _MOST_NODES or node.op is ops.scatter:
+        return False
+    if any(step.by.op in ANCHORS for step in movers):
+        return _is_cheap_view(node)
+    if node.op is steps.fourier_pass or any(step.by.op in _READ_STORED for step in movers):
+        return False
+    if leader and leader.op in ANCHORS:
+        if _admits_anchor(group, path):
+            return True
+        # The anchor's own kernel runs its followers, and stores the narrowest of their results.
+        return node is not leader and node.output.dtype.bits > node.inputs[0].dtype.bits
+    if leader and _admits_reduction(group, path, _rows_of(leader)):
+        return True
+    if node.op in REDUCERS:
+        return False
+    repeats = any(step.repeats for step in movers) or any(type(step) is _Spread for step in path)
+    return (
+        not repeats or node.op in _VIEWS or (node.op in POINTWISE and group.root.type.size <= _TINY)
+    )
+
+
+def _is_cheap_view(node: Node) -> bool:
+    """An anchor reads its operands many times, and needs their channels to stay together."""
+    if node.op is ops.transpose:
+        return bool(node.attributes["perms"][-1] == node.output.rank - 1)
+    if node.op is ops.slice:
+        return node.output.shape[-1] == node.inputs[0].shape[-1]
+    return node.op is ops.reshape
+
+
+def _admits_anchor(group: Group, path: Path) -> bool:
+    return path == () and group.anchor is None and group.rows is None
+
+
+def _admits_reduction(group: Group, path: Path, rows: Rows) -> bool:
+    return group.anchor is None and group.rows in (None, rows) and path in ((), (_Spread(rows),))
+
+
+def _paths_onward(node: Node, path: Path) -> Iterator[tuple[Value, Path]]:
+    for operand, value in enumerate(node.inputs):
+        if _keeps_offset(node, operand):
+            yield value, path
+        elif node.op in REDUCERS:
+            yield value, _then(path, _Reduced(_rows_of(node)), undoing=_Spread(_rows_of(node)))
+        elif node.op in POINTWISE and (rows := _spread_over(value, node.output)):
+            yield value, _then(path, _Spread(rows), undoing=_Reduced(rows))
+        else:
+            yield value, (*path, _Moved(node, operand, repeats=node.op not in _READ_ONCE))
+
+
+def _then(path: Path, step: Hashable, undoing: Hashable) -> Path:
+    return () if path == (undoing,) else (*path, step)
+
+
+def _spread_over(operand: Value, result: Value) -> Rows | None:
+    axes = [axis for axis, size in enumerate(operand.shape) if size != result.shape[axis]]
+    return Rows.along(result.shape, axes[0]) if len(axes) == 1 else None

@@ -1,0 +1,29 @@
+"""How a kernel gets each tensor that it does not compute."""
+
+from collections.abc import Iterable
+
+from tosaspv.ir import Array, DType, Value
+from tosaspv.ops.rules import without_repeats
+
+_TABLE_BYTES = 2**14
+
+
+def immediate(value: Value) -> Array | None:
+    """The data that goes into the code: a shape, or the one element that fills a constant."""
+    data = value.known
+    if data is None or value.dtype is DType.SHAPE:
+        return data
+    distinct = without_repeats(data)
+    if distinct.nbytes > _TABLE_BYTES:
+        return None
+    first = distinct.ravel()[:1]
+    return first if distinct.tobytes() == first.tobytes() * distinct.size else None
+
+
+def is_table(value: Value) -> bool:
+    """A kernel's small constants share one buffer."""
+    return value.known is not None and value.type.nbytes <= _TABLE_BYTES
+
+
+def buffers_for(stored: Iterable[Value]) -> int:
+    return len({None if is_table(value) else value for value in stored})

@@ -1,0 +1,186 @@
+"""A compute shader under construction: its invocations, control flow, variables and memory."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Generic
+
+from tosaspv.ir import UnsupportedError
+from tosaspv.lowering.plan import DeviceProfile
+from tosaspv.lowering.shader.emitter import Emitter
+from tosaspv.lowering.shader.indices import Index
+from tosaspv.lowering.shader.memory import Buffers, SharedArray
+from tosaspv.lowering.shader.scalars import Bool, Float, Int, S
+from tosaspv.spirv import (
+    BuiltIn,
+    Capability,
+    Decoration,
+    ExecutionMode,
+    ExecutionModel,
+    GroupOperation,
+    LoopControl,
+    MemorySemantics,
+    Op,
+    Scope,
+    SelectionControl,
+    StorageClass,
+)
+
+
+class Variables(Generic[S]):
+    """Values that a loop or a branch changes."""
+
+    def __init__(self, initial: Sequence[S]) -> None:
+        self._like = list(initial)
+        self._pointers = [v.code.module.variable(StorageClass.Function, v.type_id) for v in initial]
+        self.set(initial)
+
+    def get(self) -> list[S]:
+        return [
+            type(like)(like.code, like.code.module.compute(Op.Load, like.type_id, pointer))
+            for like, pointer in zip(self._like, self._pointers, strict=True)
+        ]
+
+    def set(self, values: Sequence[S]) -> None:
+        for pointer, value in zip(self._pointers, values, strict=True):
+            value.code.module.do(Op.Store, pointer, value.id)
+
+
+class Shader(Emitter):
+    def __init__(self, device: DeviceProfile) -> None:
+        super().__init__()
+        self.device = device
+        self.buffers = Buffers(self)
+        self.workgroups = (1, 1, 1)
+        self._builtins: dict[int, int] = {}
+
+    def integer(self, number: int) -> Int:
+        return Int.constant(self, number)
+
+    def real(self, number: float) -> Float:
+        return Float.constant(self, number)
+
+    def launch(self, workgroups: int, size: int) -> tuple[Index, Index]:
+        """Run `workgroups` of `size` invocations, and give the workgroup's number and the lane's.
+
+        A count beyond what one axis allows is folded into a grid. Its spare workgroups return.
+        """
+        self.module.execution_modes.add(
+            Op.ExecutionMode, self.function, ExecutionMode.LocalSize, size, 1, 1
+        )
+        limit = self.device.max_workgroup_count
+        depth = -(-workgroups // limit**2)
+        height = -(-workgroups // (limit * depth))
+        width = -(-workgroups // (height * depth))
+        if depth > limit:
+            raise UnsupportedError(f"this device cannot run {workgroups:,} workgroups at once")
+        self.workgroups = (width, height, depth)
+        number = self._builtin(BuiltIn.WorkgroupId, 0)
+        for axis, stride in ((1, width), (2, width * height)):
+            if self.workgroups[axis] > 1:
+                number += self._builtin(BuiltIn.WorkgroupId, axis) * stride
+        workgroup = self.only_below(Index.of(number, 0, math.prod(self.workgroups) - 1), workgroups)
+        lane = self._builtin(BuiltIn.LocalInvocationId, 0)
+        return workgroup, Index.of(lane, 0, size - 1)
+
+    def _builtin(self, builtin: int, component: int | None = None) -> Int:
+        type = self.int_type
+        if component is not None:
+            type = self.module.type(Op.TypeVector, type, 3)
+        if builtin not in self._builtins:
+            self._builtins[builtin] = self.module.variable(StorageClass.Input, type)
+            self.module.decorate(self._builtins[builtin], Decoration.BuiltIn, builtin)
+        value = self.pure(Op.Load, type, self._builtins[builtin])
+        if component is not None:
+            value = self.pure(Op.CompositeExtract, self.int_type, value, component)
+        return Int(self, value)
+
+    @contextlib.contextmanager
+    def when(self, condition: Bool | bool) -> Iterator[None]:
+        if condition is True:
+            yield
+            return
+        with self._branch(condition) as after, self.scope():
+            yield
+            self.module.do(Op.Branch, after)
+
+    def only_below(self, index: Index, count: int) -> Index:
+        """End the invocations whose `index` is `count` or more, and give the rest's narrower range."""
+        if index.high < count:
+            return index
+        with self._branch(~index.value.unsigned_less(count)):
+            self.module.do(Op.Return)
+        return Index.of(index.value, index.low, count - 1)
+
+    @contextlib.contextmanager
+    def _branch(self, condition: Bool | bool) -> Iterator[int]:
+        module = self.module
+        test = Bool.constant(self, condition) if isinstance(condition, bool) else condition
+        body, after = module.new_id(), module.new_id()
+        module.do(Op.SelectionMerge, after, SelectionControl.None_)
+        module.do(Op.BranchConditional, test.id, body, after)
+        module.do(Op.Label, body)
+        yield after
+        module.do(Op.Label, after)
+
+    @contextlib.contextmanager
+    def loop(self, count: int, until: Int | None = None) -> Iterator[Index]:
+        """Repeat the block `count` times, or the fewer that `until` says, but at least once."""
+        if count == 1:
+            yield Index(self, 0)
+            return
+        module = self.module
+        counter = Variables([self.integer(0)])
+        header, body, latch, after = (module.new_id() for _ in range(4))
+        module.do(Op.Branch, header)
+        module.do(Op.Label, header)
+        module.do(Op.LoopMerge, after, latch, LoopControl.DontUnroll)
+        module.do(Op.Branch, body)
+        module.do(Op.Label, body)
+        with self.scope():
+            (step,) = counter.get()
+            yield Index.of(step, 0, count - 1)
+            module.do(Op.Branch, latch)
+            module.do(Op.Label, latch)
+            counter.set([step + 1])
+            module.do(
+                Op.BranchConditional,
+                (step + 1 < (count if until is None else until)).id,
+                header,
+                after,
+            )
+        module.do(Op.Label, after)
+
+    def shared(self, kind: type[S], length: int) -> SharedArray[S]:
+        return SharedArray(self, kind, length)
+
+    def barrier(self) -> None:
+        """Wait for the workgroup, and for its writes to shared memory."""
+        workgroup = self.module.uint(Scope.Workgroup)
+        semantics = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
+        self.module.do(Op.ControlBarrier, workgroup, workgroup, self.module.uint(semantics))
+
+    def subgroup_sum(self, value: S) -> S:
+        self.module.require(Capability.GroupNonUniform, Capability.GroupNonUniformArithmetic)
+        opcode = Op.GroupNonUniformFAdd if isinstance(value, Float) else Op.GroupNonUniformIAdd
+        scope = self.module.uint(Scope.Subgroup)
+        total = self.module.compute(opcode, value.type_id, scope, GroupOperation.Reduce, value.id)
+        return type(value)(self, total)
+
+    def subgroup(self) -> tuple[Int, Int, Bool]:
+        """This subgroup's number, how many the workgroup has, and whether this lane leads it."""
+        self.module.require(Capability.GroupNonUniform)
+        scope = self.module.uint(Scope.Subgroup)
+        leads = Bool(self, self.module.compute(Op.GroupNonUniformElect, self.bool_type, scope))
+        return self._builtin(BuiltIn.SubgroupId), self._builtin(BuiltIn.NumSubgroups), leads
+
+    def finish(self) -> bytes:
+        module = self.module
+        self.end_function()
+        interface = list(self._builtins.values())
+        module.entry_point(ExecutionModel.GLCompute, self.function, "main", interface)
+        if self.device.preserves_specials:
+            module.require(Capability.SignedZeroInfNanPreserve)
+            mode = ExecutionMode.SignedZeroInfNanPreserve
+            module.execution_modes.add(Op.ExecutionMode, self.function, mode, 32)
+        return module.to_bytes()
