@@ -54,7 +54,7 @@ class Body:
         def mention(value: Value) -> str:
             return format_constant(value) if isinstance(value, Constant) else names[value]
 
-        steps = []
+        steps: list[str] = []
         for node in self.nodes:
             name = names[node.output] = f"t{len(steps)}"
             operands = ", ".join(map(mention, node.inputs))

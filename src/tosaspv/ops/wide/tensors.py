@@ -10,7 +10,7 @@ import numpy as np
 from tosaspv.ir import UNKNOWN, Array, DType, Ints, Location, TensorType, Value
 from tosaspv.ops.declaration import located_at, operator
 from tosaspv.ops.parameters import derived
-from tosaspv.ops.rules import require, require_length
+from tosaspv.ops.rules import require
 from tosaspv.ops.wide.arithmetic import merged_shape
 
 T = TypeVar("T")
@@ -53,8 +53,7 @@ def extract_slice(
     location = calling_line()
     strides = [1] * len(offsets) if strides is None else strides
     with slice_by.refusing_at(location):
-        require_length(len(offsets), sizes=sizes, strides=strides)
-    bounds = [index for span in zip(offsets, sizes, strides, strict=True) for index in span]
+        bounds = bounds_of(offsets, sizes, strides)
     with located_at(location):
         result: Value = slice_by(source, bounds, drop)
     return result
@@ -65,7 +64,7 @@ def slice_by(source: Value, bounds: Sequence[Value], drop: Ints = ()) -> TensorT
     """`extract_slice`, with the offset, size and stride of each axis in one list."""
     statement = "there must be an offset, a size and a stride for each axis"
     require(len(bounds) == 3 * source.rank, "length", statement, source=source.type)
-    _require_indices(bounds)
+    require_indices(bounds)
     sizes = []
     for axis, span in enumerate(spans_of(bounds)):
         offset, size, stride = map(known_index, span)
@@ -90,8 +89,9 @@ def _slice_by(source: Array, bounds: Sequence[Array], drop: Ints) -> Array:
 @operator(None, name="tensor.extract")
 def extract(source: Value, indices: Sequence[Value] = ()) -> TensorType:
     """One element, as a scalar. There is an index for each axis."""
-    require_length(source.rank, indices=indices)
-    _require_indices(indices)
+    statement = "there must be an index for each axis"
+    require(len(indices) == source.rank, "length", statement, source=source.type)
+    require_indices(indices)
     for axis, index in enumerate(indices):
         _require_inside(source.shape, axis, known_index(index), 1, 1)
     return TensorType(source.dtype, ())
@@ -122,6 +122,12 @@ def from_elements(elements: Sequence[Value], shape: Ints = _IN_A_ROW) -> TensorT
 from_elements.reference(lambda elements, shape: np.stack(elements).reshape(shape))
 
 
+def bounds_of(offsets: Sequence[T], sizes: Sequence[T], strides: Sequence[T]) -> list[T]:
+    lengths = {"offsets": len(offsets), "sizes": len(sizes), "strides": len(strides)}
+    require(len(set(lengths.values())) == 1, "length", "the lists must be equally long", **lengths)
+    return [index for span in zip(offsets, sizes, strides, strict=True) for index in span]
+
+
 def spans_of(bounds: Sequence[Value]) -> list[Span]:
     return [Span(*span) for span in _in_threes(bounds)]
 
@@ -140,7 +146,7 @@ def _in_threes(items: Sequence[T]) -> list[Sequence[T]]:
     return [items[start : start + 3] for start in range(0, len(items), 3)]
 
 
-def _require_indices(indices: Sequence[Value]) -> None:
+def require_indices(indices: Sequence[Value]) -> None:
     for index in indices:
         is_index = index.type == TensorType(DType.INT32, ())
         require(is_index, "type", "an index must be an i32 scalar", index=index.type)
