@@ -3,11 +3,14 @@ BIN := .venv/bin
 
 .PHONY: demo test
 
+# pip compiles no bytecode for an editable install, and start-up is slow without it.
 demo: .venv/core.stamp
+	$(BIN)/python -m compileall -q src
 	$(BIN)/tosaspv setup
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev.stamp
+	$(BIN)/python -m compileall -q src
 	$(BIN)/tosaspv setup --dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

@@ -34,13 +34,13 @@ def test_a_valid_module_passes_and_a_damaged_one_gets_the_complaint():
         tools.spirv_dis(bytes(64))
 
 
-@pytest.mark.parametrize("version", ["v2026.1", "2027.12"])
+@pytest.mark.parametrize("version", ["v2025.4", "2027.12"])
 def test_a_system_tool_that_is_new_enough_is_preferred(on_path, version):
     path = on_path(version)
     assert tools.tool_path("spirv-val") == path
 
 
-@pytest.mark.parametrize("version", ["v2023.1", "of no version"])
+@pytest.mark.parametrize("version", ["v2025.1", "of no version"])
 def test_an_old_system_tool_gives_way_to_the_one_set_up(on_path, version):
     on_path(version)
     assert tools.tool_path("spirv-val").startswith(str(cache.SPIRV_TOOLS.prefix))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tosaspv.ir import ToolError
 from tosaspv.runtime.cache import SPIRV_TOOLS
 
-OLDEST_VERSION = (2026, 1)
-"""Of SPIRV-Tools. Older ones do not know all of graphs, tensors and the small floats."""
+OLDEST_VERSION = (2025, 4)
+"""Of SPIRV-Tools: the oldest that is known to validate graph modules."""
 
 
 class Tool(NamedTuple):
