@@ -18,6 +18,7 @@ TOSASPV = [sys.executable, "-m", "tosaspv"]
 
 def test_help_and_version():
     assert all(name in succeeding("--help").out for name in COMMANDS)
+    assert succeeding("help", "run") == succeeding("run", "-h")
     assert succeeding("--version").out == f"tosaspv {tosaspv.__version__}\n"
 
 

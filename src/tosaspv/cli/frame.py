@@ -1,6 +1,8 @@
 """Chooses a command, runs it, and turns every way in which it can end into an exit status."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -26,16 +28,20 @@ _REFUSED = 1
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 
 class UsageError(Exception):
     """The arguments parse, but do not go together."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line, and return its exit status."""
+    """Run a command line, by default the process's own, and return its exit status."""
+    if argv is None:
+        return _as_the_process()
     try:
         with terminal.session():
-            return _execute(_normalized(sys.argv[1:] if argv is None else argv))
+            return _execute(_normalized(argv))
     except SystemExit as ending:
         return int(ending.code or 0)
     except KeyboardInterrupt:
@@ -53,11 +59,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _REFUSED
 
 
+def _as_the_process() -> int:
+    # Looking for garbage among modules, as they load and at exit, is a tenth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    status = main(sys.argv[1:])
+    if status == _INTERRUPTED:
+        os._exit(status)  # An orderly exit would wait for the device to finish its run.
+    return status
+
+
 def _execute(words: list[str]) -> int:
     overview = _overview()
     if not words:
         overview.print_help(sys.stderr)
         return 2
+    if words[0].lower() == "help":
+        words = [*words[1:2], "--help"]
     name = overview.parse_args(words[:1]).command
     command = importlib.import_module(f"tosaspv.cli.{name}")
     parser = argparse.ArgumentParser(

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tosaspv.analysis.difference import differences
+from tosaspv.analysis.difference import Difference, differences
 from tosaspv.cli import options, running, terminal
 from tosaspv.files.arrays import numbered_files
-from tosaspv.ir import Array, Graph
+from tosaspv.ir import Array
 from tosaspv.ir.atomic import write_files
 from tosaspv.ir.printing import quote
 
@@ -34,21 +34,28 @@ def execute(arguments: argparse.Namespace) -> int:
     is_random = arguments.random or arguments.seed is not None
     source, inputs = running.model_and_inputs(arguments, random=is_random)
     graph = options.folded(source, arguments)
+    expected = None
+    if arguments.check or arguments.tolerance is not None:
+        # First, as only numpy refuses data that breaks a rule. With --single-round the unfolded
+        # graph is no reference, since it rounds twice.
+        reference = graph if arguments.single_round else source
+        with running.opened(reference, arguments, "numpy") as session, terminal.working("checking"):
+            expected = session.run(inputs)
     with running.opened(graph, arguments) as session, terminal.working("running"):
         outputs = session.run(inputs)
-        where = running.describe(session)
-    if arguments.output:
-        files = numbered_files(arguments.output, "output", list(outputs.values()))
-        write_files(files)
-    print(f"ran with {where}")
+    files = (
+        numbered_files(arguments.output, "output", [*outputs.values()]) if arguments.output else {}
+    )
+    write_files(files)
+
+    print(f"ran with {running.describe(session)}")
     rows = [(quote(name), graph.outputs[name].type, _glance(outputs[name])) for name in outputs]
     print(terminal.table(rows, indent=2))
-    if arguments.output:
+    if files:
         print(f"wrote {', '.join(str(file) for file in files)}")
-    if arguments.check or arguments.tolerance is not None:
-        # The unfolded graph rounds twice, and so is no reference for --single-round.
-        return _check(graph if arguments.single_round else source, inputs, outputs, arguments)
-    return 0
+    if expected is None:
+        return 0
+    return _report(differences(source, outputs, expected, arguments.tolerance))
 
 
 def _glance(array: Array) -> str:
@@ -60,14 +67,10 @@ def _glance(array: Array) -> str:
     return f"least {values.min():{style}}, greatest {values.max():{style}} at {place}"
 
 
-def _check(
-    graph: Graph, inputs: dict[str, Array], outputs: dict[str, Array], arguments: argparse.Namespace
-) -> int:
-    with running.opened(graph, arguments, "numpy") as reference, terminal.working("checking"):
-        found = differences(graph, outputs, reference.run(inputs), arguments.tolerance)
+def _report(found: dict[str, Difference]) -> int:
     agrees = not any(difference.wrong for difference in found.values())
     print("agrees with numpy" if agrees else "DIFFERS from numpy")
-    print(terminal.table([(quote(name), found[name]) for name in found], indent=2))
+    print(terminal.table([(quote(name), found[name]) for name in found], indent=2), flush=True)
     if not agrees:
         terminal.tell("error: the results differ; `tosaspv compare` finds the operator")
     return 0 if agrees else 1

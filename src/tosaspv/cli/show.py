@@ -88,29 +88,24 @@ def _kernels(arguments: argparse.Namespace) -> None:
 
 
 def _spirv(arguments: argparse.Namespace) -> None:
+    from tosaspv.files.validating import _modules_in
     from tosaspv.runtime.tools import spirv_dis
-    from tosaspv.serializer import serialize
+    from tosaspv.serializer.writing import serialize
 
-    if _is_module(arguments):  # As it is, so that a module that is refused can be looked into.
-        code = bytes(contents_of(arguments.model))
-    else:
-        code = serialize(_before_and_after(arguments)[1]).code
-    print(spirv_dis(code), end="")
+    # Modules are shown as they are, so that one that is refused can be looked into.
+    for code in _modules_in(arguments.model) or [serialize(_before_and_after(arguments)[1]).code]:
+        print(spirv_dis(code), end="")
 
 
 def _before_and_after(arguments: argparse.Namespace) -> tuple[Graph, Graph]:
-    if _is_module(arguments):
-        graph = read(arguments.model, options.input_shapes(arguments))[0]
+    path = arguments.model
+    if path.is_file() and format_of(path, contents_of(path)) is Format.SPIRV:
+        graph = read(path, options.input_shapes(arguments))[0]
         if any(constant.data is None for constant in graph.constants):
             terminal.note("the module's constants are not beside it, so it is shown unfolded")
             return graph, graph
     source = options.loaded(arguments)
     return source, options.folded(source, arguments)
-
-
-def _is_module(arguments: argparse.Namespace) -> bool:
-    path = arguments.model
-    return path.is_file() and format_of(path, contents_of(path)) is Format.SPIRV
 
 
 _VIEWS: dict[str, tuple[Callable[[argparse.Namespace], None], str]] = {
@@ -120,6 +115,6 @@ _VIEWS: dict[str, tuple[Callable[[argparse.Namespace], None], str]] = {
         "each decision of folding with its reason, and the rules that fired",
     ),
     "--kernels": (_kernels, "each kernel of the compute backend, and why it was chosen"),
-    "--spirv": (_spirv, "the disassembly of the module; a .spv file is shown as it is"),
+    "--spirv": (_spirv, "the disassembly of the module; a .spv or .vgf is shown as it is"),
     "--dot": (_dot, "a picture in Graphviz's language, for `dot -Tsvg`"),
 }

@@ -7,7 +7,7 @@ from tosaspv.files.arrays import numbered_files
 from tosaspv.files.saving import _contents
 from tosaspv.ir import Array, Graph
 from tosaspv.ir.atomic import write_files
-from tosaspv.serializer import serialize
+from tosaspv.serializer.writing import serialize
 
 
 def save_case(

@@ -1,0 +1,79 @@
+"""What is released must keep working. A change here is a promise made, or one broken."""
+
+import argparse
+import ast
+import importlib
+import inspect
+from pathlib import Path
+
+import pytest
+from support.commands import ROOT
+
+import tosaspv
+from tosaspv.cli.frame import COMMANDS
+
+NAMES = """
+    Constant Context DType DeviceError Fault FileError FoldLog FormatError Graph GraphError
+    InputError NanMode Node ResizeMode RoundingMode Session Target TensorType ToolError TosaError
+    UnsupportedError Value __version__ fold load ops rule save validate
+"""
+
+SIGNATURES = {
+    "load": "path, input_shapes=None, *, level='8K'",
+    "fold": "graph, *, target=None, exact=False, single_round=False, rules=(), log=None",
+    "save": "graph, path, fold=True, *, target=None, scenario=False, validate=None",
+    "validate": "model, target=None, input_shapes=None",
+    "rule": "*operators, changes_rounding=False",
+    "Session": "graph, backend='auto', fold=True, *, device=None, target=None, level='8K', "
+    "tune=False",
+}
+
+MODEL = "--input-shape --level"
+FOLDING = "--no-fold --exact --single-round"
+TARGET = "--profiles --extensions --max-rank"
+RUNNING = f"{MODEL} {FOLDING} -i --input --seed --backend --device"
+OPTIONS = {
+    "compile": f"{MODEL} {FOLDING} {TARGET} -o --output -v --verbose --scenario",
+    "validate": f"{MODEL} {TARGET} --json",
+    "run": f"{RUNNING} --random -o --output --check --tolerance",
+    "show": f"{MODEL} {FOLDING} {TARGET} --device --graph --decisions --kernels --spirv --dot",
+    "compare": f"{RUNNING} --against --tolerance --save",
+    "bench": f"{RUNNING} --runs --tune --trace",
+    "conformance": f"{TARGET} --backend --device -j --jobs --timeout --junit --modules "
+    "--operators --op -k --match --only --generate --count --seed",
+    "doctor": "",
+    "setup": "--dev",
+}
+
+
+def test_the_names():
+    assert tosaspv.__all__ == NAMES.split() == dir(tosaspv)
+    assert not hasattr(tosaspv, "serialize")
+
+
+def test_type_checkers_see_the_objects_that_programs_get():
+    tree = ast.parse(Path(tosaspv.__file__).read_bytes())
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+    homes = {alias.name: node.module for node in imports for alias in node.names}
+    for name in tosaspv.__all__:
+        assert getattr(tosaspv, name) is getattr(importlib.import_module(homes[name]), name)
+
+
+def test_each_name_is_in_the_manual():
+    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in tosaspv.__all__ if f"`{name}" not in manual] == ["__version__"]
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_the_parameters(name):
+    parameters = inspect.signature(getattr(tosaspv, name)).parameters.values()
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    assert str(bare) == f"({SIGNATURES[name]})"
+
+
+@pytest.mark.parametrize("name", COMMANDS | OPTIONS)
+def test_the_options(name):
+    parser = argparse.ArgumentParser(add_help=False)
+    importlib.import_module(f"tosaspv.cli.{name}").configure(parser)
+    assert name in COMMANDS
+    assert set(parser._option_string_actions) == set(OPTIONS[name].split())
