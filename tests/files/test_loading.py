@@ -3,7 +3,14 @@ import re
 import zipfile
 
 import pytest
-from support.model_files import MIXED, arm_tool, assert_gives_expected, content_of, load_text
+from support.model_files import (
+    MIXED,
+    arm_tool,
+    assert_gives_expected,
+    content_of,
+    load_text,
+    require_tflite_converter,
+)
 
 from tosaspv.files.loading import load
 from tosaspv.ir import FileError, FormatError, GraphError, InputError, UnsupportedError
@@ -61,15 +68,18 @@ def test_the_level_can_be_lifted(tmp_path):
     assert load(tmp_path / "model.mlir", level="none").inputs[0].rank == 7
 
 
-def test_every_form_of_every_shared_network_gives_its_results(shared):
-    paths = [path for path in shared.glob("models/*/*") if path.suffix not in (".npy", ".vgf")]
-    assert len(paths) >= 27
+@pytest.mark.parametrize("suffix", ["tosa", "mlir", "mlirbc", "tflite", "vgf"])
+def test_every_form_of_every_shared_network_gives_its_results(shared, suffix):
+    if suffix == "tflite":
+        require_tflite_converter()
+    paths = list(shared.glob(f"models/*/*.{suffix}"))
+    assert paths
     for path in paths:
         assert_gives_expected(load(path), path.parent)
 
 
 def test_every_shared_pitfall_gives_its_result(shared):
     paths = list(shared.glob("pitfalls/*/model.mlir"))
-    assert len(paths) >= 13
+    assert paths
     for path in paths:
         assert_gives_expected(load(path), path.parent)

@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
 import flatbuffers
 import numpy as np
+import pytest
 
 from tosaspv.files.loading import load
 from tosaspv.ops.reference import evaluate
@@ -15,6 +17,11 @@ ARM_TOOLS = distribution("tosa-tools").locate_file("tosa_tools/bin")
 MIXED = Path(__file__).with_name("mixed.mlir")
 MEAN, SEGMENT_SUM = 40, 125
 """Opcodes in TFLite."""
+
+
+def require_tflite_converter():
+    if sys.version_info >= (3, 14):
+        pytest.skip("tosa-converter-for-tflite has no wheel for this Python")
 
 
 def arm_tool(name, source, target, *options):
@@ -102,6 +109,7 @@ def flatbuffer_table(builder, fields):
 
 def tflite_file(folder, opcode, input_shape, output_shape):
     """One builtin operator on the input "x" and the constant [1, 2], as these two take."""
+    require_tflite_converter()
     builder = flatbuffers.Builder()
 
     def table(fields):

@@ -1,18 +1,16 @@
 """Flatbuffer tables, read by field number, from bytes that may be damaged."""
 
 import struct
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
 
 import flatbuffers
-from flatbuffers import number_types
+from flatbuffers import packer
 
 from tosaspv.ir.limits import MAX_SHARING
 from tosaspv.ir.types import Ints
 
-T = TypeVar("T")
-
 _WORD = 4
+_OUTSIDE = "an offset points outside the file"
 
 
 class Damage(Exception):
@@ -30,7 +28,14 @@ class Buffer:
         self.data = data
         self._allowance = MAX_SHARING * len(data)
         self._strings: dict[int, str] = {}
-        self._whole = flatbuffers.Table(data, 0)
+        self.offsets: dict[int, dict[int, int]] = {}
+        """Of each field met so far, by vtable. Tables of one kind share a few vtables."""
+
+    def number(self, layout: struct.Struct, position: int) -> int:
+        if not 0 <= position <= len(self.data) - layout.size:
+            raise Damage(_OUTSIDE)
+        number: int = layout.unpack_from(self.data, position)[0]
+        return number
 
     def span(self, start: int, length: int) -> memoryview:
         if start + length > len(self.data):
@@ -46,7 +51,7 @@ class Buffer:
     def vector(self, pointer: int, item_bytes: int) -> tuple[int, memoryview]:
         """Where the items start, and their bytes."""
         position = self._follow(pointer)
-        count = _within_file(self._whole.Get, number_types.UOffsetTFlags, position)
+        count = self.number(packer.uoffset, position)
         return position + _WORD, self.span(position + _WORD, count * item_bytes)
 
     def string(self, pointer: int) -> str:
@@ -56,7 +61,7 @@ class Buffer:
         return self._strings[position]
 
     def _follow(self, pointer: int) -> int:
-        return int(_within_file(self._whole.Indirect, pointer))
+        return pointer + self.number(packer.uoffset, pointer)
 
 
 class Table:
@@ -64,16 +69,18 @@ class Table:
 
     def __init__(self, buffer: Buffer, position: int) -> None:
         self.buffer = buffer
-        self._table = _within_file(flatbuffers.Table, buffer.data, position)
+        self._start = position
+        vtable = position - buffer.number(packer.soffset, position)
+        self._offsets = buffer.offsets.setdefault(vtable, {})
 
     def int32(self, field: int, default: int = 0) -> int:
-        return self._scalar(field, number_types.Int32Flags, default)
+        return self._scalar(field, packer.int32, default)
 
     def uint64(self, field: int) -> int:
-        return self._scalar(field, number_types.Uint64Flags, 0)
+        return self._scalar(field, packer.uint64, 0)
 
     def byte(self, field: int) -> int:
-        return self._scalar(field, number_types.Uint8Flags, 0)
+        return self._scalar(field, packer.uint8, 0)
 
     def string(self, field: int) -> str:
         pointer = self._position(field)
@@ -100,11 +107,18 @@ class Table:
         return map(self.buffer.table, self._pointers(field))
 
     def _position(self, field: int) -> int:
-        offset: int = _within_file(self._table.Offset, _slot(field))
-        return self._table.Pos + offset if offset else 0
+        if field not in self._offsets:
+            slot = 4 + 2 * field  # A vtable holds two sizes, and then two bytes a field.
+            try:
+                self._offsets[field] = flatbuffers.Table(self.buffer.data, self._start).Offset(slot)
+            except (struct.error, TypeError):
+                raise Damage(_OUTSIDE) from None
+        offset = self._offsets[field]
+        return self._start + offset if offset else 0
 
-    def _scalar(self, field: int, flags: Any, default: int) -> int:
-        return int(_within_file(self._table.GetSlot, _slot(field), default, flags))
+    def _scalar(self, field: int, layout: struct.Struct, default: int) -> int:
+        position = self._position(field)
+        return self.buffer.number(layout, position) if position else default
 
     def _vector(self, field: int, item_bytes: int) -> tuple[int, memoryview]:
         pointer = self._position(field)
@@ -113,15 +127,3 @@ class Table:
     def _pointers(self, field: int) -> range:
         start, items = self._vector(field, _WORD)
         return range(start, start + len(items), _WORD)
-
-
-def _slot(field: int) -> int:
-    """A vtable holds two sizes, and then two bytes a field."""
-    return 4 + 2 * field
-
-
-def _within_file(read: Callable[..., T], *arguments: Any) -> T:
-    try:
-        return read(*arguments)
-    except (struct.error, TypeError):  # The library's ways to say that an offset is out of range.
-        raise Damage("an offset points outside the file") from None

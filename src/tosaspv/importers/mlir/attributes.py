@@ -9,11 +9,13 @@ from tosaspv.importers.elements import Storage
 from tosaspv.importers.mlir import literals
 from tosaspv.importers.mlir.affine import affine_map
 from tosaspv.importers.mlir.dense import Dense, Resources, decode_hex, decode_numbers
+from tosaspv.importers.mlir.scanner import MOST_DIGITS
 from tosaspv.importers.mlir.syntax import STORAGES, Type
 from tosaspv.importers.mlir.types import TypeParser
 from tosaspv.ir import Array
 
 _NUMBERS = re.compile(rb'(?:[^>/"%{}]++|//[^\r\n]*+)*+')
+_PLAIN_DICTIONARY = re.compile(rb"\{(?:(?!dense)[-+\w =:,.<>]){0,400}+\}")
 _ENUM_CASE = re.compile(rb"\s*(?:\w+\s+)?(\w+)\s*")
 _BOOLEANS = {"true": True, "false": False}
 
@@ -43,8 +45,9 @@ class AttributeParser(TypeParser):
 
     def dictionary(self) -> dict[str, Any]:
         """`{name = attribute, ...}`, or nothing if there is no brace."""
-        if self.token != "{":
-            return {}
+        return dict(self.once(_PLAIN_DICTIONARY, self._dictionary)) if self.token == "{" else {}
+
+    def _dictionary(self) -> dict[str, Any]:
         start = self.start
         entries = self.bracketed("{}", self._entry)
         attributes = dict(entries)
@@ -125,6 +128,8 @@ class AttributeParser(TypeParser):
         if not (self.token[:1].isascii() and self.token[:1].isdigit()):
             raise self.unexpected("a number")
         is_integer = self.token.isdigit() or self.token.startswith("0x")
+        if len(self.token) > MOST_DIGITS:
+            raise self.error(f"a number has at most {MOST_DIGITS} digits")
         text = sign + self.advance()
         type = self.type() if self.accept(":") else Type("i64" if is_integer else "f64")
         try:

@@ -5,7 +5,7 @@ import codecs
 import contextlib
 import re
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tosaspv.ir import FormatError, Location
 from tosaspv.ir.limits import MAX_NESTING
@@ -27,7 +27,7 @@ _STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t"}
 _BRACKET = re.compile(rb'[][<>(){}"]|->|//[^\r\n]*')
-_MOST_DIGITS = 40
+MOST_DIGITS = 400
 _MOST_CHARACTERS_SHOWN = 40
 
 
@@ -42,6 +42,7 @@ class Scanner:
         newline = b"\n" if re.search(b"\n", self.text) else b"\r"
         self._line_starts = [0, *(found.end() for found in re.finditer(newline, self.text))]
         self._depth = 0
+        self._parsed: dict[bytes, Any] = {}
         self.seek(0)
 
     def seek(self, position: int) -> None:
@@ -73,6 +74,21 @@ class Scanner:
             self.seek(found.end())
         return found
 
+    def once(self, pattern: re.Pattern[bytes], parse: Callable[[], T]) -> T:
+        """`parse()`, or its earlier result for the same text if `pattern` finds where that ends.
+
+        Most of a file's tokens are in a few types and dictionaries that come again and again.
+        """
+        found = pattern.match(self.text, self.start)
+        if found is None:
+            return parse()
+        if found[0] in self._parsed:
+            self.seek(found.end())
+        else:
+            self._parsed[found[0]] = parse()
+        parsed: T = self._parsed[found[0]]
+        return parsed
+
     def at_word(self) -> bool:
         return self.token[:1].isidentifier()
 
@@ -85,7 +101,7 @@ class Scanner:
         sign = -1 if self.accept("-") else 1
         digits = self.token
         is_hex = digits.startswith("0x")
-        if not (is_hex or (digits.isascii() and digits.isdigit())) or len(digits) > _MOST_DIGITS:
+        if not (is_hex or (digits.isascii() and digits.isdigit())) or len(digits) > MOST_DIGITS:
             raise self.unexpected("an integer")
         self.advance()
         return sign * int(digits, 16 if is_hex else 10)

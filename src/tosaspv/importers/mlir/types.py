@@ -7,7 +7,9 @@ from tosaspv.importers.mlir.syntax import FunctionType, Type
 from tosaspv.ir import UNKNOWN, Ints
 from tosaspv.ir.limits import MAX_RANK
 
-_PLAIN_TENSOR = re.compile(rb"tensor<[\w?]+>")
+_PLAIN = rb"(?:tensor|!tosa\.shape)<[\w?]++>"
+_PLAIN_TYPE = re.compile(_PLAIN)
+_PLAIN_FUNCTION_TYPE = re.compile(rb"\((?:%b|, )*+\) -> %b" % (_PLAIN, _PLAIN))
 _DIMENSION = re.compile(rb"(\d{1,18}|\?)\s*x")
 _UNRANKED = re.compile(rb"\*\s*x")
 _STORAGE = re.compile(rb"\s*(?:(u)i?|s?i)(\d+)")
@@ -18,21 +20,12 @@ class TypeParser(Scanner):
     def __init__(self, text: memoryview, file: str) -> None:
         super().__init__(text, file)
         self.type_aliases: dict[str, Type] = {}
-        self._plain_tensors: dict[bytes, Type] = {}
 
     def at_type(self) -> bool:
         return self.token.startswith("!") or _BUILTIN.fullmatch(self.token) is not None
 
     def type(self) -> Type:
-        # Most of a file's tokens are in a few tensor types, which are parsed only once.
-        plain = _PLAIN_TENSOR.match(self.text, self.start)
-        if plain is None:
-            return self._any_type()
-        if plain[0] in self._plain_tensors:
-            self.seek(plain.end())
-        else:
-            self._plain_tensors[plain[0]] = self._any_type()
-        return self._plain_tensors[plain[0]]
+        return self.once(_PLAIN_TYPE, self._any_type)
 
     def types(self) -> list[Type]:
         """One or more types, with commas between them."""
@@ -43,6 +36,10 @@ class TypeParser(Scanner):
         return self.bracketed("()", self.type) if self.token == "(" else [self.type()]
 
     def function_type(self) -> FunctionType:
+        inputs, results = self.once(_PLAIN_FUNCTION_TYPE, self._function_type)
+        return FunctionType(inputs.copy(), results.copy())
+
+    def _function_type(self) -> FunctionType:
         inputs = self.bracketed("()", self.type)
         self.expect("->")
         return FunctionType(inputs, self.result_types())
