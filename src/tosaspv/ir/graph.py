@@ -141,6 +141,9 @@ class Origin:
     int64_inputs: frozenset[str] = frozenset()
     int64_outputs: frozenset[str] = frozenset()
     """Names of tensors that are `int64` to the caller, and were narrowed to INT32 in the graph."""
+    unsigned_inputs: frozenset[str] = frozenset()
+    unsigned_outputs: frozenset[str] = frozenset()
+    """Names of tensors that are unsigned to the caller. The graph has their bits, as signed."""
     input_patterns: tuple[Ints, ...] = ()
     """The input shapes as the source gave them, if any had an `UNKNOWN` dimension."""
     reload: Callable[[Sequence[Ints]], "Graph"] | None = None

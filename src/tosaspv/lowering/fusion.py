@@ -89,9 +89,12 @@ def fuse(graph: Graph, most_buffers: int) -> list[Group]:
     for node in reversed(graph.nodes):
         (group, path), *others = uses.pop(node.output)
         stored = dict.fromkeys(value for value in node.inputs if immediate(value) is None)
-        if group is None or others or not _joins(node, group, path, leaders.get(node)) or buffers_for((group.stored.keys() | stored.keys()) - {node.output}) >= most_buffers:
-            group = None
-        if group is None:
+        if not (
+            group
+            and not others
+            and _joins(node, group, path, leaders.get(node))
+            and buffers_for({*group.stored, *stored} - {node.output}) < most_buffers
+        ):
             group, path = Group(), ()
             groups.append(group)
         _add(node, group, path, stored)

@@ -1,4 +1,4 @@
-"""Collects a graph's stages and the blocks of memory that they touch, and turns them into a plan."""
+"""Collects a graph's stages and the memory that they touch, and turns them into a plan."""
 
 import math
 from collections.abc import Mapping, Sequence

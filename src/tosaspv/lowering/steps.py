@@ -39,7 +39,7 @@ def multiply(input1: Value, input2: Value, shift: int) -> TensorType:
 
 @operator(None)
 def position_if_equal(input1: Value, input2: Value, axis: int) -> TensorType:
-    """The position along `axis` where the two are equal or both NaN, and elsewhere the largest i32."""
+    """The position along `axis` where the two are equal or both NaN, or else the largest i32."""
     return TensorType(DType.INT32, input1.shape)
 
 

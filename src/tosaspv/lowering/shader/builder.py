@@ -105,7 +105,7 @@ class Shader(Emitter):
             self.module.do(Op.Branch, after)
 
     def only_below(self, index: Index, count: int) -> Index:
-        """End the invocations whose `index` is `count` or more, and give the rest's narrower range."""
+        """End the invocations whose `index` is `count` or more, and narrow its range."""
         if index.high < count:
             return index
         with self._branch(~index.value.unsigned_less(count)):

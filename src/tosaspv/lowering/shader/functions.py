@@ -92,7 +92,7 @@ def log(x: Float) -> Float:
 
 
 def power(base: Float, exponent: Float) -> Float:
-    """TOSA leaves a negative base undefined. Exporters square them, so it keeps its odd powers' sign."""
+    """TOSA leaves a negative base undefined. Exporters square them, so whole powers work."""
     size = select(exponent.equals(0), base.like(1), exp(exponent * log(abs(base))))
     is_even = (exponent * 0.5).floor().equals(exponent * 0.5)
     return select(is_even | ~(base < 0), size, -size)
@@ -122,7 +122,7 @@ def erf(x: Float) -> Float:
     size = select(abs(x) < _ERF_SATURATES, abs(x), _ERF_SATURATES)
     scale = 2 / math.sqrt(math.pi)
     taylor = [scale * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(11)]
-    near_zero = size + size * _polynomial(size * size, [taylor[0] - 1, *taylor[1:]])
+    near_zero = size * _polynomial(size * size, taylor)
     elsewhere = 1 - exp(_polynomial(size - 1, _log_erfc_past_one()))
     return _keeping_nan(x, select(size < 1, near_zero, elsewhere).with_sign_of(x))
 
