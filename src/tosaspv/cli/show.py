@@ -88,12 +88,12 @@ def _kernels(arguments: argparse.Namespace) -> None:
 
 
 def _spirv(arguments: argparse.Namespace) -> None:
-    from tosaspv.files.validating import _modules_in
+    from tosaspv.files.validating import modules_in
     from tosaspv.runtime.tools import spirv_dis
     from tosaspv.serializer.writing import serialize
 
     # Modules are shown as they are, so that one that is refused can be looked into.
-    for code in _modules_in(arguments.model) or [serialize(_before_and_after(arguments)[1]).code]:
+    for code in modules_in(arguments.model) or [serialize(_before_and_after(arguments)[1]).code]:
         print(spirv_dis(code), end="")
 
 

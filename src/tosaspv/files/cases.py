@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tosaspv.files.arrays import numbered_files
-from tosaspv.files.saving import _contents
+from tosaspv.files.saving import module_files
 from tosaspv.ir import Array, Graph
 from tosaspv.ir.atomic import write_files
 from tosaspv.serializer.writing import serialize
@@ -14,7 +14,7 @@ def save_case(
     folder: Path, graph: Graph, inputs: Sequence[Array], expected: Sequence[Array]
 ) -> None:
     """Write the graph as it is, with its data. Either every file changes, or none."""
-    files = _contents(graph, serialize(graph), folder / "model.spv", scenario=False)
+    files = module_files(graph, serialize(graph), folder / "model.spv", scenario=False)
     for stem, arrays in {"input": inputs, "expected": expected}.items():
         files |= dict.fromkeys(folder.glob(f"{stem}_[0-9]*.npy"))  # Those of an earlier case go.
         files |= numbered_files(folder, stem, arrays)

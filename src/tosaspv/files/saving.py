@@ -48,7 +48,7 @@ def save(
         graph = rewrites.fold(graph, target=target)
     requirements = require_valid(graph, target)
     module = serialize(graph)
-    contents = _contents(graph, module, path, scenario)
+    contents = module_files(graph, module, path, scenario)
     verdict = _verdict(module, validate)
     write_files(contents)
     files = tuple(file for file, content in contents.items() if content is not None)
@@ -67,9 +67,10 @@ def _destination(graph: Graph, path: str | os.PathLike[str], scenario: bool) -> 
     return path
 
 
-def _contents(
-    graph: Graph, module: Module, path: Path, scenario: bool
+def module_files(
+    graph: Graph, module: Module, path: Path, scenario: bool = False
 ) -> dict[Path, Content | None]:
+    """What `write_files` must write for `module`, which is `graph` serialized."""
     if path.suffix.lower() == ".spv":
         # With no constants to write, the file of an earlier module is removed.
         write = functools.partial(write_constants, module.constants) if module.constants else None

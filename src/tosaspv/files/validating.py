@@ -16,6 +16,7 @@ from tosaspv.ops.checker import Report, check
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.target import EXTENSIONS, PROFILES, Requirements, Target
 from tosaspv.serializer import serialize
+from tosaspv.spirv import little_endian
 
 _NO_MODULE = SpirvVal("not run", "no module can be made until the faults are mended")
 
@@ -106,7 +107,7 @@ def validate(
         raise InputError(f"validate takes a Graph or a path, not a {type(model).__name__}")
     path, modules = Path(model), []
     try:
-        modules = _modules_in(path)
+        modules = modules_in(path)
         graphs = read(path, input_shapes)
     except (FormatError, GraphError, UnsupportedError) as error:
         return _report(_faults_in(error), [], run_spirv_val(modules) if modules else _NO_MODULE)
@@ -115,11 +116,12 @@ def validate(
     return _report([], [(graph, check(graph, target)) for graph in graphs], run_spirv_val(modules))
 
 
-def _modules_in(path: Path) -> list[bytes]:
+def modules_in(path: Path) -> list[bytes]:
+    """The SPIR-V in a `.spv` or `.vgf`. Other formats have none."""
     data = contents_of(path)
     match format_of(path, data):
         case Format.SPIRV:
-            return [bytes(data)]
+            return [little_endian(data)]
         case Format.VGF:
             from tosaspv.serializer.vgf.container import read_container
 

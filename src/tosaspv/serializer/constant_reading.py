@@ -1,6 +1,5 @@
 """Evaluating a module's constants. A specialization constant takes its default."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -12,35 +11,10 @@ from tosaspv.ops.rules import without_repeats
 from tosaspv.serializer.declarations import ArrayType, Item, Scalar, ScalarType, Type, describe
 from tosaspv.serializer.encoding import encoded_type
 from tosaspv.serializer.scope import Scope
+from tosaspv.serializer.specialization import evaluate
 from tosaspv.spirv import Op
 
 _BYTES_IN_A_REFERENCE = 8
-_INTEGER_OPERATIONS: Mapping[tuple[int, int], Callable[..., int]] = {
-    (Op.UConvert, 1): operator.pos,
-    (Op.SNegate, 1): operator.neg,
-    (Op.Not, 1): operator.invert,
-    (Op.IAdd, 2): operator.add,
-    (Op.ISub, 2): operator.sub,
-    (Op.IMul, 2): operator.mul,
-    (Op.UDiv, 2): lambda a, b: a // b if b else 0,
-    (Op.UMod, 2): lambda a, b: a % b if b else 0,
-    (Op.BitwiseAnd, 2): operator.and_,
-    (Op.BitwiseOr, 2): operator.or_,
-    (Op.BitwiseXor, 2): operator.xor,
-    (Op.ShiftLeftLogical, 2): lambda a, b: a << min(b, 64),
-    (Op.ShiftRightLogical, 2): operator.rshift,
-    (Op.IEqual, 2): operator.eq,
-    (Op.INotEqual, 2): operator.ne,
-    (Op.ULessThan, 2): operator.lt,
-    (Op.ULessThanEqual, 2): operator.le,
-    (Op.UGreaterThan, 2): operator.gt,
-    (Op.UGreaterThanEqual, 2): operator.ge,
-    (Op.LogicalNot, 1): operator.not_,
-    (Op.LogicalAnd, 2): operator.and_,
-    (Op.LogicalOr, 2): operator.or_,
-    (Op.Select, 3): lambda condition, a, b: a if condition else b,
-}
-"""By opcode and number of operands, on bit patterns."""
 
 
 def constant_type(scope: Scope, type: Type) -> TensorType:
@@ -155,15 +129,13 @@ def _operation(scope: Scope) -> Item:
     type, _, opcode, *operands = scope.operands(4)
     if opcode == Op.CompositeExtract:
         return extract(scope, scope.constant(operands[0]), operands[1:])
-    function = _INTEGER_OPERATIONS.get((opcode, len(operands)))
-    if function is None:
-        name = scope.instruction._replace(opcode=opcode).name
-        raise scope.error(f"tosaspv does not evaluate {name}; fold it with `spirv-opt` first")
     arguments = [scope.constant(id) for id in operands]
-    patterns = [argument.pattern for argument in arguments if isinstance(argument, Scalar)]
-    if len(patterns) < len(arguments):
-        raise scope.error("its operands must be scalars")
-    return _scalar(scope, type, function(*patterns))
+    scalars = [argument for argument in arguments if isinstance(argument, Scalar)]
+    pattern = evaluate(opcode, scalars) if len(scalars) == len(arguments) else None
+    if pattern is None:
+        name = scope.instruction._replace(opcode=opcode).name
+        raise scope.error(f"{name} cannot be evaluated on these operands")
+    return _scalar(scope, type, pattern)
 
 
 CONSTANT_READERS: Mapping[int, Callable[[Scope], Item]] = {

@@ -6,10 +6,21 @@ Drivers ignore it, and it follows its id through tools that renumber a module.
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tosaspv.ir import DType, NanMode, ResizeMode, RoundingMode, TensorType, UnsupportedError
+from tosaspv.ir import (
+    DType,
+    Graph,
+    Ints,
+    NanMode,
+    Origin,
+    ResizeMode,
+    RoundingMode,
+    TensorType,
+    UnsupportedError,
+    Value,
+)
 from tosaspv.ops.declaration import Operator
 from tosaspv.ops.parameters import Kind, Parameter
 from tosaspv.spirv import FPEncoding, Op
@@ -76,10 +87,41 @@ def checksum_mark(checksum: int) -> str:
 
 
 class Stamp(NamedTuple):
-    """The string that says which format a module is in, and which tensors are int64 to callers."""
+    """The string that gives a module's format, and what `Origin` says of tensors, by position."""
 
-    int64_inputs: tuple[int, ...] = ()
-    int64_outputs: tuple[int, ...] = ()
+    int64_inputs: Ints = ()
+    int64_outputs: Ints = ()
+    unsigned_inputs: Ints = ()
+    unsigned_outputs: Ints = ()
+
+    @staticmethod
+    def of(graph: Graph) -> "Stamp":
+        def positions(names: Iterable[str], chosen: frozenset[str]) -> Ints:
+            return tuple(position for position, name in enumerate(names) if name in chosen)
+
+        inputs, origin = [value.name for value in graph.inputs], graph.origin
+        return Stamp(
+            positions(inputs, origin.int64_inputs),
+            positions(graph.outputs, origin.int64_outputs),
+            positions(inputs, origin.unsigned_inputs),
+            positions(graph.outputs, origin.unsigned_outputs),
+        )
+
+    def origin(self, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Origin:
+        """A position is ignored if no tensor of a fitting type is there."""
+
+        def names(tensors: Mapping[str, Value], positions: Ints, *dtypes: DType) -> frozenset[str]:
+            by_position = dict(enumerate(tensors))
+            listed = (by_position[position] for position in by_position.keys() & positions)
+            return frozenset(name for name in listed if tensors[name].dtype in dtypes)
+
+        integers = (DType.INT8, DType.INT16, DType.INT32)
+        return Origin(
+            int64_inputs=names(inputs, self.int64_inputs, DType.INT32),
+            int64_outputs=names(outputs, self.int64_outputs, DType.INT32),
+            unsigned_inputs=names(inputs, self.unsigned_inputs, *integers),
+            unsigned_outputs=names(outputs, self.unsigned_outputs, *integers),
+        )
 
     def __str__(self) -> str:
         positions = {key: value for key, value in self._asdict().items() if value}

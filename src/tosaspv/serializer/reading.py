@@ -1,10 +1,10 @@
 """A SPIR-V graph module to graphs, which are unchecked."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from tosaspv.ir import Array, DType, FileError, Graph, Input, Node, Origin, TensorType, Value
+from tosaspv.ir import Array, FileError, Graph, Input, Node, TensorType, Value
 from tosaspv.ir.input_shapes import FixedInputs, InputShapes, unique
 from tosaspv.ops.checker import faults_of
 from tosaspv.ops.target import Target
@@ -70,11 +70,7 @@ def assemble(
 ) -> Graph:
     """The graph of what was read. `nodes` includes those that no output needs."""
     named = _named(outputs)
-    origin = Origin(
-        int64_inputs=_int32_names(((value.name, value) for value in inputs), stamp.int64_inputs),
-        int64_outputs=_int32_names(named.items(), stamp.int64_outputs),
-    )
-    origin = fixed.recorded_in(origin, reread)
+    origin = fixed.recorded_in(stamp.origin({x.name: x for x in inputs}, named), reread)
     graph = Graph(inputs, named, name, origin)
     # A driver compiles unused instructions too. An illegal one is kept, for the checker to find.
     used, anything = set(graph.nodes), Target(level="none")
@@ -101,12 +97,3 @@ def _graph(
 def _named(outputs: Sequence[tuple[str, Value]]) -> dict[str, Value]:
     names = unique(name for name, _ in outputs)
     return {name: value for name, (_, value) in zip(names, outputs, strict=True)}
-
-
-def _int32_names(tensors: Iterable[tuple[str, Value]], positions: Iterable[int]) -> frozenset[str]:
-    chosen = set(positions)
-    return frozenset(
-        name
-        for position, (name, value) in enumerate(tensors)
-        if position in chosen and value.dtype is DType.INT32
-    )

@@ -1,6 +1,6 @@
 """A graph to a SPIR-V graph module."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,21 @@ def serialize(graph: Graph) -> Module:
 
     Its entry point has the graph's name. Descriptor set 0 binds the inputs, then the outputs.
     """
-    return _GraphWriter().write(graph)
+    return _GraphWriter().write(_with_distinct_outputs(graph))
+
+
+def _with_distinct_outputs(graph: Graph) -> Graph:
+    """Of outputs that share a result, Arm's layer fills only the last. So the others get copies."""
+    outputs = list(graph.outputs.values())
+    taken: set[Value] = set()
+    for position, value in enumerate(outputs):
+        while value.producer and value.producer.op is identity:
+            value = value.producer.inputs[0]
+        if value in taken and reshape.rows and reshape.rows.find({"input1": value.dtype}):
+            outputs[position] = reshape.build([value, const_shape(value.shape)], {}).output
+        elif value.producer:
+            taken.add(value)
+    return graph if outputs == list(graph.outputs.values()) else graph.with_outputs(outputs)
 
 
 class _GraphWriter:
@@ -67,27 +81,17 @@ class _GraphWriter:
 
     def write(self, graph: Graph) -> Module:
         module = self._module
-        self._stamp(graph)
+        module.strings.add(Op.String, module.new_id(), *string_words(str(Stamp.of(graph))))
         self._begin(graph)
         for index, value in enumerate(graph.inputs):
             type = self._tensors.type(value.type)
             self._ids[value] = module.compute(Op.GraphInputARM, type, module.uint(index))
         for node in graph.nodes:
             self._write_node(node)
-        for index, result in enumerate(self._output_ids(list(graph.outputs.values()))):
-            module.do(Op.GraphSetOutputARM, result, module.uint(index))
+        for index, value in enumerate(graph.outputs.values()):
+            module.do(Op.GraphSetOutputARM, self._id_of(value), module.uint(index))
         module.do(Op.GraphEndARM)
         return Module(module.to_bytes(), self._tensors.graph_constants)
-
-    def _stamp(self, graph: Graph) -> None:
-        def positions(names: Sequence[str], chosen: frozenset[str]) -> tuple[int, ...]:
-            return tuple(position for position, name in enumerate(names) if name in chosen)
-
-        stamp = Stamp(
-            positions([value.name for value in graph.inputs], graph.origin.int64_inputs),
-            positions(list(graph.outputs), graph.origin.int64_outputs),
-        )
-        self._module.strings.add(Op.String, self._module.new_id(), *string_words(str(stamp)))
 
     def _begin(self, graph: Graph) -> None:
         module = self._module
@@ -103,20 +107,6 @@ class _GraphWriter:
         result = module.new_id()
         module.do(Op.GraphEntryPointARM, result, *string_words(graph.name), *variables)
         module.do(Op.GraphARM, module.type(Op.TypeGraphARM, len(graph.inputs), *types), result)
-
-    def _output_ids(self, outputs: Sequence[Value]) -> list[int]:
-        """Arm's layer fills only the last of the outputs that share a result, so each is copied."""
-        ids: list[int] = []
-        taken: set[int] = set()
-        for value in outputs:
-            result = self._id_of(value)
-            if result in taken and reshape.rows and reshape.rows.find({"input1": value.dtype}):
-                copy = reshape.build([value, const_shape(value.shape)], {})
-                self._write_node(copy)
-                result = self._ids[copy.output]
-            taken.add(result)
-            ids.append(result)
-        return ids
 
     def _write_node(self, node: Node) -> None:
         if node.op is identity:

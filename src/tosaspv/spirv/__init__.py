@@ -1,6 +1,6 @@
 """SPIR-V as words, instructions and modules. It knows nothing of what TOSA means."""
 
-from tosaspv.spirv.reader import Instruction, is_spirv, malformed, read_instructions
+from tosaspv.spirv.reader import Instruction, little_endian, malformed, read_instructions
 from tosaspv.spirv.tables import (
     AddressingModel,
     BuiltIn,
@@ -53,7 +53,7 @@ __all__ = [
     "Section",
     "SelectionControl",
     "StorageClass",
-    "is_spirv",
+    "little_endian",
     "malformed",
     "read_instructions",
     "split_string",

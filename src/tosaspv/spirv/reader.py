@@ -23,10 +23,6 @@ class Instruction(NamedTuple):
         return next(names, f"opcode {self.opcode}")
 
 
-def is_spirv(data: bytes | memoryview) -> bool:
-    return bytes(data[:4]) in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big"))
-
-
 def read_instructions(data: bytes | memoryview, file: str = "") -> Iterator[Instruction]:
     """The instructions of a module in either byte order. `file` names it in errors."""
     words = _words_of(data, file)
@@ -43,12 +39,21 @@ def read_instructions(data: bytes | memoryview, file: str = "") -> Iterator[Inst
         position += count
 
 
+def little_endian(data: bytes | memoryview) -> bytes:
+    """A module in the byte order in which SPIRV-Tools reads strings correctly."""
+    if bytes(data[:4]) != MAGIC.to_bytes(4, "big") or len(data) % 4:
+        return bytes(data)
+    words = array("I", bytes(data))
+    words.byteswap()
+    return words.tobytes()
+
+
 def malformed(file: str, offset: int, problem: str) -> FormatError:
     return FormatError(f"{Location(file, place=f'offset {offset:#x}')}: {problem}")
 
 
 def _words_of(data: bytes | memoryview, file: str) -> "array[int]":
-    if not is_spirv(data):
+    if bytes(data[:4]) not in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big")):
         raise malformed(file, 0, "this is not SPIR-V: the magic number is wrong")
     if len(data) % 4 or len(data) < 4 * _HEADER_WORDS:
         problem = f"{len(data)} bytes are not a header and whole words"

@@ -4,7 +4,8 @@ import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tosaspv.ir import DType
+from tosaspv.ir import DType, Graph, Ints, Value
+from tosaspv.serializer.encoding import encoded_type
 
 HEADER = struct.Struct("<4s4x3B5x8Q48x")
 """The magic, the version, and the offset and size of each of the four sections."""
@@ -39,6 +40,34 @@ FORMATS: Mapping[DType, VkFormat] = {
     DType.FP8E4M3: VkFormat("VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E4M3_ARM", 1000460002),
     DType.FP8E5M2: VkFormat("VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E5M2_ARM", 1000460003),
 }
-_UNSIGNED = {13: DType.INT8, 74: DType.INT16, 98: DType.INT32, 110: DType.INT48}
-DTYPES = {format.number: dtype for dtype, format in FORMATS.items()} | _UNSIGNED
+_UNSIGNED_FORMATS: Mapping[DType, VkFormat] = {
+    DType.INT8: VkFormat("VK_FORMAT_R8_UINT", 13),
+    DType.INT16: VkFormat("VK_FORMAT_R16_UINT", 74),
+    DType.INT32: VkFormat("VK_FORMAT_R32_UINT", 98),
+}
+DTYPES = {format.number: dtype for dtype, format in (*FORMATS.items(), *_UNSIGNED_FORMATS.items())}
 """TOSA's integers have no sign of their own, so an unsigned format is the same type."""
+
+
+class BoundTensor(NamedTuple):
+    binding: int
+    format: VkFormat
+    shape: Ints
+
+
+def bound_tensors(graph: Graph) -> tuple[list[BoundTensor], list[BoundTensor]]:
+    """A graph's inputs and its outputs, as an application must create them."""
+
+    def bound(binding: int, value: Value, is_unsigned: bool) -> BoundTensor:
+        dtype, shape = encoded_type(value.type)
+        return BoundTensor(binding, (_UNSIGNED_FORMATS if is_unsigned else FORMATS)[dtype], shape)
+
+    inputs = [
+        bound(binding, value, value.name in graph.origin.unsigned_inputs)
+        for binding, value in enumerate(graph.inputs)
+    ]
+    outputs = [
+        bound(binding, value, name in graph.origin.unsigned_outputs)
+        for binding, (name, value) in enumerate(graph.outputs.items(), start=len(inputs))
+    ]
+    return inputs, outputs

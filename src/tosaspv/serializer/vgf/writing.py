@@ -6,9 +6,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tosaspv.ir import Array, DType, Graph, ToolError, Value
+from tosaspv.ir import Array, DType, Graph, ToolError
 from tosaspv.serializer.elements import raw_bytes, release_pages
-from tosaspv.serializer.encoding import encoded_type
 from tosaspv.serializer.vgf import layout
 from tosaspv.serializer.writing import Module
 from tosaspv.spirv.words import storable
@@ -48,14 +47,13 @@ def encoder_for(
         resource = encoder.AddConstantResource(format, data.shape, [])
         constants.append(encoder.AddConstant(resource, content(data)))
 
-    def slot(add_resource: Callable[..., object], binding: int, value: Value) -> object:
-        dtype, shape = encoded_type(value.type)
-        resource = add_resource(layout.TENSOR_DESCRIPTOR, layout.FORMATS[dtype].number, shape, [])
-        return encoder.AddBindingSlot(binding, resource)
+    def slot(add_resource: Callable[..., object], tensor: layout.BoundTensor) -> object:
+        resource = add_resource(layout.TENSOR_DESCRIPTOR, tensor.format.number, tensor.shape, [])
+        return encoder.AddBindingSlot(tensor.binding, resource)
 
-    inputs = [slot(encoder.AddInputResource, *each) for each in enumerate(graph.inputs)]
-    bound_outputs = enumerate(graph.outputs.values(), start=len(inputs))
-    outputs = [slot(encoder.AddOutputResource, *each) for each in bound_outputs]
+    input_tensors, output_tensors = layout.bound_tensors(graph)
+    inputs = [slot(encoder.AddInputResource, tensor) for tensor in input_tensors]
+    outputs = [slot(encoder.AddOutputResource, tensor) for tensor in output_tensors]
     name, words = storable(graph.name), np.frombuffer(module.code, "<u4").tolist()
     code = encoder.AddModule(vgfpy.ModuleType.Graph, name, name, words)
     descriptors = [encoder.AddDescriptorSetInfo(inputs + outputs)]

@@ -1,0 +1,206 @@
+import io
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import vgfpy
+from support import arm_sdk
+from support.cases import sample
+from support.model_files import MIXED, assert_gives_expected, content_of
+
+import tosaspv
+from tosaspv import FormatError, Graph, ToolError, UnsupportedError, ops
+from tosaspv.ir import Origin
+from tosaspv.ops.reference import evaluate
+from tosaspv.serializer import serialize
+from tosaspv.serializer.elements import raw_bytes
+from tosaspv.serializer.vgf.writing import encoder_for
+
+TENSOR, R32_SINT = 1000460000, 99
+K = np.arange(17, dtype=np.int32)
+
+
+def small_graph():
+    x, scalar = ops.input("x", [17], "i8"), ops.input("scalar", [], "f32")
+    y = ops.add(ops.cast(ops.bitwise_xor(x, K.astype(np.int8)), "i32"), K)
+    return Graph([x, scalar], {"y": y, "again": y, "negated": ops.negate(scalar), "x": x})
+
+
+def from_mlir(folder, text, *options):
+    (folder / "model.mlir").write_text(text)
+    return arm_sdk.convert(folder / "model.mlir", folder / "model.vgf", *options)
+
+
+def test_our_file_is_byte_for_byte_what_vgfpy_writes_alone(tmp_path):
+    graph = small_graph()
+    tosaspv.save(graph, tmp_path / "a.vgf", fold=False)
+    whole = io.BytesIO()
+    encoder_for(graph, serialize(graph), raw_bytes).WriteTo(whole)
+    assert (tmp_path / "a.vgf").read_bytes() == whole.getvalue()
+    sequence = arm_sdk.dump(tmp_path / "a.vgf")["model_sequence"]
+    assert [slot["name"] for slot in sequence["outputs"]] == list(graph.outputs)
+
+
+def test_it_loads_as_the_module_does(tmp_path):
+    unused = ops.input("unused", [2], "i4")
+    graph = Graph([unused], {"k": ops.const(K % 7, "i4")}, "named")
+    for each in (graph, small_graph()):
+        tosaspv.save(each, tmp_path / "a.vgf", fold=False)
+        assert serialize(tosaspv.load(tmp_path / "a.vgf")).code == serialize(each).code
+
+
+def test_arms_scenario_runner_runs_it(tmp_path):
+    graph, inputs = small_graph(), [np.arange(-8, 9, dtype=np.int8), np.float32([2.5])]
+    saved = tosaspv.save(graph, tmp_path / "my model.vgf", scenario=True)
+    for position, data in enumerate(inputs):
+        np.save(tmp_path / f"input_{position}.npy", data)
+    arm_sdk.run_scenario(saved.files[1])
+    for position, expected in enumerate(evaluate(graph, [inputs[0], inputs[1].reshape(())])):
+        assert np.load(tmp_path / f"output_{position}.npy").tobytes() == expected.tobytes()
+
+
+def test_unsigned_tensors_are_unsigned_to_the_scenario_runner(tmp_path):
+    x = ops.input("x", [3], "i8")
+    origin = Origin(unsigned_inputs=frozenset("x"), unsigned_outputs=frozenset("y"))
+    graph = Graph([x], {"y": ops.bitwise_not(x)}, origin=origin)
+    vgf, scenario = tosaspv.save(graph, tmp_path / "a.vgf", scenario=True).files
+    assert tosaspv.load(vgf).origin == origin
+    np.save(tmp_path / "input_0.npy", np.uint8([0, 100, 200]))
+    arm_sdk.run_scenario(scenario)
+    assert np.load(tmp_path / "output_0.npy").tolist() == [255, 155, 55]
+
+
+def test_a_missing_vgfpy_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vgfpy", None)
+    with pytest.raises(ToolError, match="pip install ai-ml-sdk-vgf-library"):
+        tosaspv.save(small_graph(), tmp_path / "a.vgf")
+    assert not list(tmp_path.iterdir())
+
+
+def test_arms_converter_encodes_each_operator_as_we_do(tmp_path):
+    """It folds constants and loses rank 0 and int4, so such cases differ in form."""
+    compared = set()
+    for case in sample("positive"):
+        source = tosaspv.load(case.folder / case.graph_file)
+        values = [*source.inputs, *source.constants, *source.outputs.values()]
+        is_new = not compared.issuperset(node.op.name for node in source.nodes)
+        if not (is_new and source.inputs) or any(not v.rank or v.dtype.bits == 4 for v in values):
+            continue
+        arms = tosaspv.load(arm_sdk.convert(case.folder / case.graph_file, tmp_path / "a.vgf"))
+        if [node.op for node in arms.nodes] == [node.op for node in source.nodes]:
+            assert content_of(arms) == content_of(source), case.folder.name
+            compared |= {node.op.name for node in arms.nodes}
+    assert len(compared) >= 55
+
+
+@pytest.mark.parametrize("options", [[], ["--emit-debug-info", "--disable-replicated-composites"]])
+def test_arms_rank_0_repeated_and_passed_through_tensors(tmp_path, options):
+    text = """func.func @main(%a: tensor<3xf32>, %s: tensor<f32>)
+        -> (tensor<i32>, tensor<f32>, tensor<f32>, tensor<3xf32>) {
+      %0 = tosa.argmax %a {axis = 0 : i32} : (tensor<3xf32>) -> tensor<i32>
+      %k = "tosa.const"() {values = dense<2.0> : tensor<f32>} : () -> tensor<f32>
+      %1 = tosa.sub %s, %k : (tensor<f32>, tensor<f32>) -> tensor<f32>
+      return %0, %1, %1, %a : tensor<i32>, tensor<f32>, tensor<f32>, tensor<3xf32>
+    }"""
+    graph = tosaspv.load(from_mlir(tmp_path, text, *options))
+    assert [value.shape for value in graph.inputs] == [(3,), ()]
+    results = evaluate(graph, [np.float32([1, 5, 2]), np.array(7, np.float32)])
+    assert [result.tolist() for result in results] == [1, 5.0, 5.0, [1, 5, 2]]
+
+
+def test_arms_unknown_batch(tmp_path):
+    text = """func.func @main(%a: tensor<?x5xf32>) -> tensor<?x5xf32> {
+      %0 = tosa.abs %a : (tensor<?x5xf32>) -> tensor<?x5xf32>
+      return %0 : tensor<?x5xf32>
+    }"""
+    vgf = from_mlir(tmp_path, text)
+    assert tosaspv.load(vgf).outputs["output_0"].shape == (1, 5)
+    assert tosaspv.load(vgf, {0: (4, 5)}).outputs["output_0"].shape == (4, 5)
+
+
+def test_a_custom_shader_is_refused_by_name(tmp_path):
+    settings = {"entry_point": "main", "is_vkshader": True, "workgroup_sizes": [1, 1, 1]}
+    for binding, side in enumerate(["input_0", "output_0"]):
+        settings |= {f"{side}_binding": binding, f"{side}_descriptorset": 0}
+        settings |= {f"{side}_type": "TENSOR", f"{side}_vkformat": "VK_FORMAT_R8_SINT"}
+        settings[f"{side}_vkdescriptortype"] = "VK_DESCRIPTOR_TYPE_TENSOR_ARM"
+    text = f"""func.func @main(%a: tensor<4xi8>) -> tensor<4xi8> {{
+      %0 = tosa.bitwise_not %a : (tensor<4xi8>) -> tensor<4xi8>
+      %1 = tosa.custom %0 {{domain_name = "com.arm.VulkanCustomShader", operator_name = "warp",
+        implementation_attrs = {json.dumps(json.dumps(settings))}}} : (tensor<4xi8>) -> tensor<4xi8>
+      return %1 : tensor<4xi8>
+    }}"""
+    with pytest.raises(
+        UnsupportedError, match=r"'compute_segment_0' holds the custom shader 'graph_"
+    ):
+        tosaspv.load(from_mlir(tmp_path, text))
+
+
+def write_segments(path, order=(0, 1)):
+    """y = (x + K) - x - 2 * K, as two segments that both number their constant 0."""
+    a, b = ops.input("a", [17], "i32"), ops.input("b", [17], "i32")
+    modules = [Graph([a], ops.add(a, K)), Graph([a, b], ops.sub(ops.sub(a, b), 2 * K))]
+    encoder, kind = vgfpy.CreateEncoder(0), (TENSOR, R32_SINT, [17], [])
+    x, y = encoder.AddInputResource(*kind), encoder.AddOutputResource(*kind)
+    between = encoder.AddIntermediateResource(*kind)
+    for index in order:
+        module = serialize(modules[index])
+        words = np.frombuffer(module.code, "<u4").tolist()
+        code = encoder.AddModule(vgfpy.ModuleType.Graph, f"module_{index}", "main", words)
+        resources = [between, x, y] if index else [x, between]
+        slots = [encoder.AddBindingSlot(*each) for each in enumerate(resources)]
+        resource = encoder.AddConstantResource(R32_SINT, [17], [])
+        constant = encoder.AddConstant(resource, raw_bytes(module.constants[0]))
+        bindings = [vgfpy.GraphConstantBindingRef(0, constant)]
+        sets = [encoder.AddDescriptorSetInfo(slots)]
+        encoder.AddSegmentInfo(code, f"part_{index}", sets, slots[:-1], slots[-1:], bindings)
+    ends = encoder.AddBindingSlot(0, x), encoder.AddBindingSlot(1, y)
+    encoder.AddModelSequenceInputsOutputs([ends[0]], ["x"], [ends[1]], ["y"])
+    encoder.Finish()
+    with path.open("wb") as file:
+        encoder.WriteTo(file)
+    return path
+
+
+def test_segments_are_stitched_into_one_graph(tmp_path):
+    graph = tosaspv.load(write_segments(tmp_path / "a.vgf"))
+    assert (graph.inputs[0].name, list(graph.outputs)) == ("x", ["y"])
+    assert evaluate(graph, [K * K])[0].tolist() == (-K).tolist()
+    assert tosaspv.validate(tmp_path / "a.vgf").ok
+
+
+def test_a_segment_that_reads_what_is_not_yet_written_is_refused(tmp_path):
+    with pytest.raises(FormatError, match=r"nothing writes .* input 0 of segment 'part_1'"):
+        tosaspv.load(write_segments(tmp_path / "a.vgf", order=(1, 0)))
+
+
+def test_a_file_cut_anywhere_is_refused(tmp_path):
+    data = arm_sdk.convert(MIXED, tmp_path / "a.vgf").read_bytes()
+    for length in range(1, len(data), 37):
+        (tmp_path / "cut.vgf").write_bytes(data[:length])
+        with pytest.raises(FormatError):
+            tosaspv.load(tmp_path / "cut.vgf")
+
+
+def test_a_changed_weight_in_our_file_is_noticed(tmp_path):
+    tosaspv.save(small_graph(), tmp_path / "a.vgf")
+    data = (tmp_path / "a.vgf").read_bytes()
+    (tmp_path / "a.vgf").write_bytes(data.replace(K.tobytes(), (K + 1).tobytes()))
+    with pytest.raises(FormatError, match="constant 1 has other values"):
+        tosaspv.load(tmp_path / "a.vgf")
+
+
+@pytest.mark.parametrize("name", ["kws_f32", "resnet8_int8"])
+def test_networks_from_arms_converter(shared, name):
+    case = shared / "models" / name
+    assert_gives_expected(tosaspv.load(case / "model.vgf"), case)
+
+
+def test_a_network_in_arms_scenario_runner(shared, tmp_path):
+    case = shared / "models/ad_int8"
+    saved = tosaspv.save(tosaspv.load(case / "model.tosa"), tmp_path / "a.vgf", scenario=True)
+    shutil.copy(case / "input_0.npy", tmp_path)
+    arm_sdk.run_scenario(saved.files[1])
+    assert np.array_equal(np.load(tmp_path / "output_0.npy"), np.load(case / "expected_0.npy"))

@@ -1,0 +1,45 @@
+"""The programs of Arm's ML SDK, as oracles."""
+
+import json
+import os
+import subprocess
+from importlib.metadata import distribution
+
+from tosaspv.runtime.cache import VULKAN
+
+
+def _file(package, path):
+    return distribution(package).locate_file(path)
+
+
+def _run(command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def convert(source, vgf, *options):
+    converter = _file("ai-ml-sdk-model-converter", "model_converter/binaries/bin/model-converter")
+    _run([converter, "-i", source, "-o", vgf, *options])
+    return vgf
+
+
+def dump(vgf):
+    program = _file("ai-ml-sdk-vgf-library", "vgf_lib/binaries/bin/vgf_dump")
+    return json.loads(_run([program, "-i", vgf]))
+
+
+def run_scenario(scenario):
+    """On the emulation layers, from a working folder other than the scenario's."""
+    layers = _file("ai-ml-emulation-layer-for-vulkan", "emulation_layer/deploy")
+    libraries = [layers / "lib"]
+    environment = os.environ | {
+        "VK_LAYER_PATH": str(layers / "share/vulkan/explicit_layer.d"),
+        "VK_INSTANCE_LAYERS": "VK_LAYER_ML_Graph_Emulation:VK_LAYER_ML_Tensor_Emulation",
+    }
+    if driver := VULKAN.find("share/vulkan/icd.d/*.json"):
+        libraries.append(VULKAN.prefix / "lib")
+        environment["VK_DRIVER_FILES"] = str(driver)
+    environment["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, libraries))
+    runner = _file("ai-ml-sdk-scenario-runner", "scenario_runner/binaries/bin/scenario-runner")
+    _run([runner, "--scenario", scenario], env=environment, cwd=scenario.parent.parent)
