@@ -10,6 +10,7 @@ import random
 from typing import NamedTuple
 
 import numpy as np
+import support.random_products  # noqa: F401 (it adds to STEPS)
 from support.intervals import Interval, Unjudgeable, exactly, propagate
 from support.random_steps import ANY, BOOL, F16, F32, I4, I8, I32, STEPS
 

@@ -15,7 +15,6 @@ BOOL, I4, I8, I16, I32, I48 = (DType.of(name) for name in "bool i4 i8 i16 i32 i4
 E4M3, E5M2, F16, BF16, F32 = DType.FP8E4M3, DType.FP8E5M2, DType.FP16, DType.BF16, DType.FP32
 INTEGERS, FLOATS, FP8 = (I8, I16, I32), (F16, BF16, F32), (E4M3, E5M2)
 ANY = (BOOL, *INTEGERS, *FLOATS, *FP8)
-WINDOWED = (I8, I16, *FLOATS, *FP8)
 
 STEPS = []
 
@@ -34,7 +33,7 @@ def _accepting(dtype, names):
     return [op for op in operators if op.rows.find({op.operands[0].name: dtype})]
 
 
-def _with_modes(g, op):
+def modes_for(g, op):
     flags = {"nan_mode": g.pick("PROPAGATE", "PROPAGATE", "IGNORE"), "round": g.chance(0.5)}
     return {each.name: flags[each.name] for each in op.attributes if each.name in flags}
 
@@ -58,11 +57,11 @@ def binary(g, x):
     op = g.pick(*_accepting(x.dtype, names))
     if "SHIFT" in op.name:
         distance = g.numbers.integers(0, g.pick(1, x.dtype.bits), g.broadcast_shape(x))
-        return op(x, g.tensor(distance, x.dtype), **_with_modes(g, op))
+        return op(x, g.tensor(distance, x.dtype), **modes_for(g, op))
     operands = [x, g.partner(x)][:: g.pick(1, 1, -1)]
     if op is ops.mul and x.dtype is I32:
         operands.append(g.pick(0, 0, 1, 3, 31))
-    return op(*operands, **_with_modes(g, op))
+    return op(*operands, **modes_for(g, op))
 
 
 @step((BOOL, *INTEGERS, *FLOATS))
@@ -77,7 +76,7 @@ def clamps(g, x):
     bounds = [*x.dtype.range, -20, 0, 6, 90] if x.dtype.is_integer else [-0.0, 0.0, -1, 2, 6]
     bounds += [-math.inf, math.inf] * 2 if x.dtype.is_float else []
     for _ in range(g.pick(1, 1, 2)):
-        x = ops.clamp(x, *sorted(g.pick(*bounds) for _ in range(2)), **_with_modes(g, ops.clamp))
+        x = ops.clamp(x, *sorted(g.pick(*bounds) for _ in range(2)), **modes_for(g, ops.clamp))
     return x
 
 
@@ -130,7 +129,7 @@ def rescale(g, x, out_type=None):
 def reduce(g, x):
     names = "reduce_all reduce_any reduce_max reduce_min reduce_product reduce_sum argmax"
     op = g.pick(*_accepting(x.dtype, names))
-    return op(x, g.axis(x), **_with_modes(g, op))
+    return op(x, g.axis(x), **modes_for(g, op))
 
 
 @step(FLOATS)
@@ -241,106 +240,3 @@ def fourier(g, x):
     else:
         parts = ops.fft2d(x, g.operand(x.shape, F32), inverse=g.chance(0.5))
     return g.pick(*parts, ops.sub(*parts))
-
-
-def _windows(g, x, fill, dilates):
-    """`x`, perhaps after a PAD, with kernel sizes and the attributes that fit them."""
-    if g.chance(0.3):
-        x = ops.pad(x, [0, 0, *(g.pick(0, 1) for _ in range(2 * x.rank - 4)), 0, 0], fill)
-    kernel, pad, stride, dilation = [], [], [], []
-    square = g.pick(1, 3, 3, None)
-    for size in x.shape[1:-1]:
-        kernel.append(square or g.pick(1, 2, 3, size))
-        dilation.append(g.pick(1, 1, 1, 2) if dilates else 1)
-        reach = (kernel[-1] - 1) * dilation[-1] + 1
-        before = g.pick(0, reach // 2)
-        after = max(g.pick(0, reach // 2), reach - size - before)
-        pad += [before, after]
-        stride.append(g.pick(1, 1, 2) if (size + before + after - reach) % 2 == 0 else 1)
-    return x, kernel, {"pad": pad, "stride": stride} | ({"dilation": dilation} if dilates else {})
-
-
-@step(WINDOWED, 2)
-def pool(g, x):
-    least = x.dtype.range[0] if x.dtype.is_integer else -math.inf
-    x, kernel, attributes = _windows(g, g.with_rank(x, 4), g.pick(least, least, 0), dilates=False)
-    if g.chance(0.5):
-        return ops.max_pool2d(x, kernel, **attributes, **_with_modes(g, ops.max_pool2d))
-    zero_points = [g.zero_point(x.dtype) for _ in range(2)]
-    return ops.avg_pool2d(x, *zero_points, kernel=kernel, **attributes)
-
-
-@step(WINDOWED, 7)
-def convolve(g, x):
-    op = g.pick(*[ops.conv2d] * 4, *[ops.depthwise_conv2d] * 2, ops.conv3d, ops.transpose_conv2d)
-    x = g.with_rank(x, 5 if op is ops.conv3d else 4)
-    narrow, zero_point = x.dtype, g.zero_point(x.dtype)
-    x, kernel, attributes = _windows(g, x, g.pick(zero_point, zero_point, 0), dilates=True)
-    x, widened = _perhaps_widened(g, x)
-    channels, count = x.shape[-1], g.pick(1, 3, 4, 8, 16, 17)
-    shape = (count, *kernel, channels)
-    if op is ops.depthwise_conv2d:
-        shape = (*kernel, channels, g.pick(1, 1, 2))
-        count = channels * shape[-1]
-    if op is ops.transpose_conv2d:
-        attributes = {
-            "out_pad": [g.pick(0, 0, 1) for _ in range(4)],
-            "stride": attributes["stride"],
-        }
-    types = g.pick(*(row.types for row in op.rows if row.types["input"] is x.dtype))
-    weight = widened(g.weights(shape, narrow if narrow.is_float else types["weight"]))
-    bias = g.pick(0, *[g.weights([g.pick(count, count, 1)], types["bias"])] * 3)
-    zero_points = zero_point if x.dtype is I8 else 0, g.zero_point(weight.dtype) * g.chance(0.3)
-    attributes |= {"acc_type": types["acc_type"], "local_bound": g.chance(0.4)}
-    return _epilogue(g, op(x, weight, bias, *zero_points, **attributes), narrow)
-
-
-@step(WINDOWED, 3)
-def matmul(g, x):
-    narrow = x.dtype
-    x, widened = _perhaps_widened(g, g.with_rank(x, 3))
-    batch, _, depth = x.shape
-    columns = g.pick(1, 4, 5, 16)
-    if g.chance(0.3):
-        b = ops.transpose(widened(g.operand((batch, columns, depth), narrow)), [0, 2, 1])
-    else:
-        b = widened(g.weights((batch, depth, columns), narrow))
-    b = b if b.dtype is x.dtype else ops.cast(b, x.dtype)
-    out_type = g.pick(
-        *(row.types["output"] for row in ops.matmul.rows if row.types["a"] is x.dtype)
-    )
-    product = ops.matmul(x, b, g.zero_point(x.dtype), g.zero_point(x.dtype), out_type)
-    return _epilogue(g, product, narrow)
-
-
-def _perhaps_widened(g, x):
-    """`x` or its CAST to a wider type, and a function that does the same to a float."""
-    wide = {I8: I16, F16: F32, BF16: F32, E4M3: F16, E5M2: F16}.get(x.dtype)
-    if wide is None or g.chance(0.75):
-        return x, lambda value: value
-    return ops.cast(x, wide), lambda value: ops.cast(value, wide) if wide.is_float else value
-
-
-def _epilogue(g, x, narrow):
-    if x.dtype.is_integer:
-        if x.dtype is I32 and g.chance(0.2):
-            x = g.pick(ops.add, ops.sub)(x, g.per_channel(x))
-        if x.dtype is I48 or g.chance(0.8):
-            x = rescale(g, x, g.pick(narrow, narrow, I32))
-    elif x.dtype is not narrow and g.chance(0.6):
-        return ops.cast(x, narrow)
-    elif g.chance(0.5):
-        for op in g.pick([ops.add], [ops.mul], [ops.mul, ops.add], [ops.sub, ops.mul, ops.add]):
-            x = op(x, g.per_channel(x))
-    if x.dtype in (I32, *FLOATS) and g.chance(0.3):
-        x = ops.add(x, g.operand(x.shape, x.dtype))
-    return (
-        ops.clamp(x, 0, 6 if x.dtype.is_float else 99)
-        if x.dtype is not I32 and g.chance(0.5)
-        else x
-    )
-
-
-@step((I8, I16))
-def widened_product(g, x):
-    return ops.mul(ops.cast(x, I32), ops.cast(g.partner(x), I32))

@@ -160,11 +160,11 @@ def _path_to_cast(value: Value) -> list[Node] | None:
     """The nodes from `value` back to a CAST, if all the others only rearrange it."""
     path: list[Node] = []
     while node := made_by(value, ops.cast, ops.reshape, ops.transpose):
-        if not path and not may_overtake(node):
-            return None
         path.append(node)
         if node.op is ops.cast:
             return path
+        if not may_overtake(node):
+            break
         value = node.inputs[0]
     return None
 

@@ -51,18 +51,18 @@ class Rule:
         return self.function(node, context) if self.takes_context else self.function(node)
 
 
-def rule(*operators: Op | str, changes_rounding: bool = False) -> Callable[[RuleFunction], Rule]:
-    """Make a function into a rule for the nodes of `operators`, given as builders or by name.
+def rule(*operators: Op, changes_rounding: bool = False) -> Callable[[RuleFunction], Rule]:
+    """Make a function into a rule for the nodes of `operators`, such as `ops.add`.
 
     The function builds its replacement from the node's operands and what lies behind them, all of
     which is folded already. The driver folds the new nodes in turn, and declines a replacement that
     is illegal. `fold(exact=True)` skips the rules marked `changes_rounding`.
     """
-    if not all(isinstance(operator, Op | str) for operator in operators):
+    if not all(isinstance(operator, Op) for operator in operators):
         raise InputError(
             "rule takes operators, as in @rule(ops.add); write @rule() for all of them"
         )
-    names = tuple(op.upper() if isinstance(op, str) else op.name for op in operators)
+    names = tuple(operator.name for operator in operators)
 
     def declare(function: RuleFunction) -> Rule:
         takes_context = len(inspect.signature(function).parameters) > 1

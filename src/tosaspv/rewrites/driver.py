@@ -138,9 +138,8 @@ class Driver:
         if not used.isdisjoint(node.outputs):
             raise _misuse(rule, node, "used the result that it replaces")
         self._legality.require(node, new_nodes)
-        if self._work.constant_bytes_with(used) > self._most_constant_bytes and not is_lowering(
-            node
-        ):
+        constant_bytes = self._work.constant_bytes_with(used)
+        if constant_bytes > self._most_constant_bytes and not is_lowering(node):
             self.explain("the constants have grown as far as they may")
             return False
         self._count(rule.name)

@@ -3,7 +3,7 @@
 import math
 
 from tosaspv import ops
-from tosaspv.ir import DType, NanMode, Node, ResizeMode, Value
+from tosaspv.ir import DType, NanMode, Node, Op, ResizeMode, Value
 from tosaspv.ops.rules import shape_values
 from tosaspv.rewrites.declaration import Replacement, rule
 from tosaspv.rewrites.matching import REDUCTIONS, filled, made_by, uniform
@@ -17,6 +17,14 @@ _COMMUTATIVE = (
     *(ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor),
     *(ops.logical_and, ops.logical_or, ops.logical_xor),
 )
+_NEUTRAL_UNLESS_ZERO: dict[Op, int] = {ops.intdiv: 1, ops.bitwise_and: -1, ops.logical_and: True}
+_ABSORBING: dict[Op, int] = {
+    ops.mul: 0,
+    ops.bitwise_and: 0,
+    ops.bitwise_or: -1,
+    ops.logical_and: False,
+    ops.logical_or: True,
+}
 
 
 def _if_fits(value: Value, node: Node) -> Value | None:
@@ -66,16 +74,7 @@ def _is_neutral(element: float, node: Node) -> bool:
     if node.op is ops.mul:
         shift = uniform(node.inputs[2])
         return shift is not None and element == 2**shift
-    return element == {"INTDIV": 1, "LOGICAL_AND": 1, "BITWISE_AND": -1}.get(node.op.name, 0)
-
-
-_ABSORBING = {
-    "MUL": 0,
-    "BITWISE_AND": 0,
-    "BITWISE_OR": -1,
-    "LOGICAL_AND": False,
-    "LOGICAL_OR": True,
-}
+    return element == _NEUTRAL_UNLESS_ZERO.get(node.op, 0)
 
 
 @rule(*_ABSORBING)
@@ -84,7 +83,7 @@ def absorb_operand(node: Node) -> Replacement:
 
     No integer changes the result. A float would: NaN, an infinity or a negative number.
     """
-    element = _ABSORBING[node.op.name]
+    element = _ABSORBING[node.op]
     if node.output.dtype.is_float or element not in map(uniform, node.inputs[:2]):
         return None
     return filled(node.output.type, element)

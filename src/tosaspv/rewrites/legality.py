@@ -1,4 +1,4 @@
-"""The one place that keeps a rewrite from making a graph illegal, or too large."""
+"""The one place that keeps a rewrite from making a graph illegal."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,6 +7,7 @@ from tosaspv.ir import Fault, Graph, GraphError, Node
 from tosaspv.ir.errors import raise_if_any
 from tosaspv.ops.checker import check, faults_of
 from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.rules import Undecided
 from tosaspv.ops.target import PROFILES, Target
 
 _ANYTHING = Target(level="none")
@@ -34,14 +35,21 @@ class Legality:
         for node in new_nodes:
             if not (lowering or is_tosa(node)):
                 raise GraphError(Fault("unsupported", "it is not TOSA", node.op.name))
-            # Operations outside TOSA have said nothing yet about what the graph needs.
-            for target in [self._target or _ANYTHING] if lowering else self._targets:
-                raise_if_any(faults_of(node, target))
+            if self._target or lowering:
+                raise_if_any(faults_of(node, self._target or _ANYTHING))
+            elif any(faults_of(node, target) for target in self._least_targets):
+                raise_if_any(faults_of(node, _ANYTHING))
+                if not self._is_all_tosa:
+                    raise Undecided  # What the graph needs is known once it has been lowered.
+                message = "with no target given, it may need only what the graph needs already"
+                raise GraphError(Fault("target", message, node.op.name))
 
     @cached_property
-    def _targets(self) -> list[Target]:
-        if self._target:
-            return [self._target]
+    def _is_all_tosa(self) -> bool:
+        return all(map(is_tosa, self._graph.nodes))
+
+    @cached_property
+    def _least_targets(self) -> list[Target]:
         profiles, extensions, level, rank = check(self._graph, _ANYTHING).requirements
         choices = [profiles] if profiles else [(either,) for either in PROFILES]
         return [Target(choice, extensions, level, max(rank, 1)) for choice in choices]

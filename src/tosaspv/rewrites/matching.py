@@ -31,7 +31,8 @@ UNARY = (
 )
 ELEMENTWISE = BROADCASTING + UNARY
 
-_OVERTAKEN = (ops.cast, ops.concat, ops.pad, ops.reshape, ops.transpose)
+_REARRANGING = (ops.reshape, ops.transpose)
+_OVERTAKEN_BY_SLICE = (ops.cast, ops.concat, ops.pad)
 _LONGEST_OVERTAKING = 8
 
 
@@ -73,8 +74,9 @@ def may_overtake(node: Node) -> bool:
 
     Not into a long run of such nodes: every later user would go all the way, in quadratic time.
     """
+    family = _REARRANGING if node.op in _REARRANGING else _OVERTAKEN_BY_SLICE
     for _ in range(_LONGEST_OVERTAKING):
-        earlier = next(filter(None, (made_by(value, *_OVERTAKEN) for value in node.inputs)), None)
+        earlier = next(filter(None, (made_by(value, *family) for value in node.inputs)), None)
         if earlier is None:
             return True
         node = earlier

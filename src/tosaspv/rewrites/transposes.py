@@ -85,11 +85,12 @@ def _region_behind(last: Node) -> _Region | None:
             earlier = operand.producer
             if operand.known is not None or _is_vector(operand):
                 continue
-            if earlier is None or not (
-                earlier.op is ops.transpose or earlier.op in _ANY_AXIS_ORDER
-            ):
+            if earlier and earlier.op is ops.transpose:
+                found = region.transposes
+            elif earlier and earlier.op in _ANY_AXIS_ORDER:
+                found = region.nodes
+            else:
                 return None
-            found = region.transposes if earlier.op is ops.transpose else region.nodes
             if earlier not in found:
                 found.append(earlier)
     alike = len({transpose.attributes["perms"] for transpose in region.transposes}) == 1
@@ -119,7 +120,7 @@ def sink_transposes(node: Node, context: Context) -> Replacement:
 
 
 def _is_worth_sinking(region: _Region, context: Context) -> bool:
-    """No work may be repeated, and a TRANSPOSE as large as the new one must go."""
+    """No work may be repeated, and a TRANSPOSE of about the new one's size must go."""
     uses = Counter(operand for node in region.nodes for operand in set(node.inputs))
 
     def stays_inside(node: Node) -> bool:
@@ -128,13 +129,12 @@ def _is_worth_sinking(region: _Region, context: Context) -> bool:
     last, *earlier = region.nodes
     if not all(map(stays_inside, earlier)) or not all(map(may_overtake, region.transposes)):
         return False
-    return _is_vector(last.output) or any(
-        stays_inside(transpose)
-        and transpose.inputs[0].known is None
-        and (
-            transpose.output.type.size >= last.output.type.size or last.op in (ops.concat, ops.pad)
-        )
-        for transpose in region.transposes
+    if _is_vector(last.output):
+        return True  # The new one is a mere RESHAPE.
+    least_size = 0 if last.op in (ops.concat, ops.pad) else last.output.type.size
+    return any(
+        stays_inside(each) and each.inputs[0].known is None and each.output.type.size >= least_size
+        for each in region.transposes
     )
 
 
