@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tosaspv.ir import FormatError, UnsupportedError
 
-_TEXT_SAMPLE_BYTES = 256
+_HEAD_BYTES = 4096
+_BINARY_SUFFIXES = (".tosa", ".tflite", ".mlirbc", ".spv", ".vgf")
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 _ROUTES = "see 'Getting a model to TOSA' in docs/models.md"
@@ -33,22 +34,27 @@ class Format(enum.Enum):
 def format_of(path: Path, data: memoryview) -> Format:
     if not data:
         raise FormatError(f"{path}: the file is empty")
-    head = bytes(data[:_TEXT_SAMPLE_BYTES])
+    head, suffix = bytes(data[:_HEAD_BYTES]), path.suffix.lower()
     for format in Format:
         offset, signatures = format.value
         if head.startswith(signatures, offset) and not head.startswith(b"//"):
             return format
-    if route := _FOREIGN_SUFFIXES.get(path.suffix.lower()) or _foreign_route(head):
+    if route := _FOREIGN_SUFFIXES.get(suffix) or _foreign_route(head):
         raise UnsupportedError(f"{path}: {route}")
     if head.startswith(b"version https://git-lfs"):
         raise FormatError(f"{path}: this is a Git LFS pointer; fetch the model with `git lfs pull`")
-    is_text = head.startswith(_UTF16_MARKS) or b"\0" not in head
-    if is_text and path.suffix.lower() not in (".tosa", ".tflite", ".spv", ".vgf", ".mlirbc"):
-        return Format.MLIR
-    if is_text and any(word in data[:4096].tobytes() for word in (b"module", b"func.func")):
-        return Format.MLIR
-    known = "TOSA flatbuffer, MLIR, TFLite, SPIR-V or VGF"
-    raise FormatError(f"{path}: not a {known} file, or damaged in its first bytes")
+    if not _may_be_mlir(head, suffix):
+        known = "TOSA flatbuffer, MLIR, TFLite, SPIR-V or VGF"
+        raise FormatError(f"{path}: not a {known} file, or damaged in its first bytes")
+    return Format.MLIR
+
+
+def _may_be_mlir(head: bytes, suffix: str) -> bool:
+    """MLIR text has no signature, so the name helps to choose the more useful error."""
+    if suffix == ".mlir" or head.startswith(_UTF16_MARKS):
+        return True
+    has_keyword = b"module" in head or b"func.func" in head
+    return b"\0" not in head and (has_keyword or suffix not in _BINARY_SUFFIXES)
 
 
 def _foreign_route(head: bytes) -> str | None:

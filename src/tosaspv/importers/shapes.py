@@ -14,23 +14,25 @@ import numpy as np
 from tosaspv.ir import UNKNOWN, Constant, DType, Ints, TensorType, Value
 from tosaspv.ir.limits import MAX_RANK
 from tosaspv.ops.parameters import REQUIRED, Kind, Parameter
-from tosaspv.ops.rules import require, require_axis
+from tosaspv.ops.rules import Violation, require, require_axis
 
-_ELEMENTWISE: Mapping[str, Callable[..., int]] = {
+_BINARY: Mapping[str, Callable[..., int]] = {
     "ADD_SHAPE": operator.add,
     "SUB_SHAPE": operator.sub,
     "MUL_SHAPE": operator.mul,
-    "MAX_SHAPE": lambda left, right: max(left, right),
-    "MIN_SHAPE": lambda left, right: min(left, right),
+    "MAX_SHAPE": max,
+    "MIN_SHAPE": min,
     "MOD_SHAPE": operator.mod,
     "DIV_FLOOR_SHAPE": operator.floordiv,
     "DIV_CEIL_SHAPE": lambda left, right: -(-left // right),
+}
+_UNARY: Mapping[str, Callable[..., int]] = {
     "EXP2_SHAPE": lambda exponent: 1 << min(exponent, 63),
     "LOG2_FLOOR_SHAPE": lambda size: math.floor(math.log2(size)),
     "LOG2_CEIL_SHAPE": lambda size: math.ceil(math.log2(size)),
 }
 SHAPE_OPERATORS: Mapping[str, Sequence[Parameter]] = {
-    **dict.fromkeys([*_ELEMENTWISE, "CONCAT_SHAPE", "SLICE_SHAPE"], ()),
+    **dict.fromkeys([*_BINARY, *_UNARY, "CONCAT_SHAPE", "SLICE_SHAPE"], ()),
     "DIM": (Parameter("axis", Kind.INT, REQUIRED),),
     "ASSERT_EQUAL_SHAPE": (Parameter("allow_broadcast", Kind.BOOL, False),),
 }
@@ -64,18 +66,21 @@ def evaluate_shapes(
         _require_operands(2, operands)
         _assert_equal(shapes[0], shapes[1], attributes["allow_broadcast"])
         return []
+    _require_operands(1 if name in _UNARY else 2, operands)
+    function = _UNARY.get(name) or _BINARY[name]
     try:
-        return [shape_constant([_ELEMENTWISE[name](*sizes) for sizes in zip(*shapes, strict=True)])]
-    except (TypeError, ValueError, ZeroDivisionError):
-        require(False, "shape", "the result must be defined", operands=tuple(shapes))
-        raise
+        return [shape_constant([function(*sizes) for sizes in zip(*shapes, strict=True)])]
+    except (ValueError, ZeroDivisionError):
+        found = " and ".join(str(list(shape)) for shape in shapes)
+        raise Violation("shape", f"the result is not defined for {found}") from None
 
 
 def without_placeholders(name: str, operands: Sequence[Value]) -> Sequence[Value]:
     """Operands with -1 worked out: "what is left" in RESHAPE, and "to the end" in SLICE."""
     if name not in ("RESHAPE", "SLICE") or not operands or not operands[0].type.is_static:
         return operands
-    input, sizes = operands[0], _values(operands[-1]) if operands[-1].dtype is DType.SHAPE else ()
+    input, last = operands[0], operands[-1]
+    sizes = _values(last) if last.dtype is DType.SHAPE else ()
     if name == "RESHAPE" and sizes.count(UNKNOWN) == 1:
         others = -math.prod(sizes)
         statement = "the other sizes must divide the input's number of elements"
@@ -96,8 +101,7 @@ def _values(operand: Value) -> Ints:
     data = operand.known
     is_shape = operand.dtype.is_integer or operand.dtype is DType.SHAPE
     if data is None or not is_shape or data.size > _LONGEST:
-        require(False, "constant", "a shape must be a short constant", operand=operand.type)
-    assert data is not None
+        raise Violation("constant", f"a shape must be a short constant; found {operand.type}")
     return tuple(data.ravel().tolist())
 
 

@@ -88,6 +88,12 @@ def test_unsigned_operands_keep_their_value(tmp_path, text, expected):
     assert result.tolist() == expected
 
 
+def test_an_unsigned_interface_is_recorded_for_every_shape(tmp_path):
+    text = unary("reverse %x axis(0)", "ui8", "ui8").replace("2x", "?x")
+    origin = load_text(tmp_path, text).origin.reload([(3,)]).origin
+    assert (origin.unsigned_inputs, origin.unsigned_outputs) == ({"x"}, {"output_0"})
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -31,6 +31,7 @@ SPELLINGS = {
     "UTF-16": TEXT.encode("utf-16"),
     "one line": TEXT.partition("\n")[2].replace("\n", " "),
     "comments": TEXT.partition("\n")[2].replace(", ", ', // "größer" > }\n'),
+    "NUL in a comment": "// \0\n" + TEXT,
     "spaces": re.sub(r"(?<=[<(,])|(?<=\d)(?=x[\dif])(?<!\b0)", " ", TEXT),
 }
 

@@ -106,7 +106,10 @@ class Parser(AttributeParser):
         if groups:
             self.expect("=")
         if self.token == '"':
-            name, operation = self.string(), self._generic()
+            name = self.string()
+            if not name.isprintable():
+                raise self.error(f"{name!r} is not an operation's name", start)
+            operation = self._generic()
         elif self.at_word():
             name = _IMPLIED_DIALECTS.get(self.token, self.token)
             syntax = self._syntax_of(name, location)

@@ -9,6 +9,7 @@ from tosaspv.importers.mlir import functions, tosa
 from tosaspv.importers.mlir.context import Build, Context
 from tosaspv.importers.mlir.parser import Parser, Syntax
 from tosaspv.importers.mlir.syntax import FunctionType, Operation
+from tosaspv.importers.mlir.unsigned import with_unsigned_interface
 from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
 from tosaspv.ir.input_shapes import InputShapes
 
@@ -50,7 +51,8 @@ def _graph_of(function: Operation, notes: Sequence[str], input_shapes: InputShap
     types = [operand.type.declared(location) for operand in last.operands]
     outputs = list(zip(names, types, context.operands(last), strict=True))
     reread = functools.partial(_graph_of, function, notes)
-    return context.builder.finish(functions.name_of(function), outputs, last.location, reread)
+    graph = context.builder.finish(functions.name_of(function), outputs, last.location, reread)
+    return with_unsigned_interface(graph, arguments, last.operands)
 
 
 def _require_signature(function: Operation, last: Operation) -> None:

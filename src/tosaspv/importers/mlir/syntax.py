@@ -16,7 +16,8 @@ from tosaspv.ir.input_shapes import Declared
 
 _INTEGERS = {dtype.label: dtype for dtype in DType if dtype.is_integer}
 DTYPES = {
-    **{sign + label: dtype for sign in ("", "s", "u") for label, dtype in _INTEGERS.items()},
+    **{sign + label: dtype for sign in ("", "s") for label, dtype in _INTEGERS.items()},
+    **{f"u{label}": _INTEGERS[label] for label in ("i8", "i16", "i32")},
     "i1": DType.BOOL,
     "index": DType.INT32,
     "f8E4M3FN": DType.FP8E4M3,

@@ -1,13 +1,14 @@
 """TOSA operators on MLIR's unsigned tensors. TOSA reads its own integers as signed."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.importers.mlir.syntax import Operation
-from tosaspv.ir import DType, Value
+from tosaspv.importers.mlir.syntax import Operation, Ssa
+from tosaspv.ir import DType, Graph, Value
 from tosaspv.ops.declaration import located_at
 
 _BLIND_TO_SIGN = frozenset(
@@ -39,6 +40,23 @@ def with_signless_operands(
         if not inputs[0] and not operand.dtype.is_float:
             return operands
     raise operation.unsupported("TOSA 1.0 has no unsigned form of it; rescale to a signed type")
+
+
+def with_unsigned_interface(graph: Graph, inputs: Sequence[Ssa], outputs: Sequence[Ssa]) -> Graph:
+    """The graph, with a record of the inputs and outputs that are unsigned to its caller."""
+    if not any(value.type.is_unsigned for value in (*inputs, *outputs)):
+        return graph
+    origin = dataclasses.replace(
+        graph.origin,
+        unsigned_inputs=_unsigned_names((value.name for value in graph.inputs), inputs),
+        unsigned_outputs=_unsigned_names(graph.outputs, outputs),
+    )
+    return Graph(graph.inputs, graph.outputs, graph.name, origin)
+
+
+def _unsigned_names(names: Iterable[str], values: Sequence[Ssa]) -> frozenset[str]:
+    pairs = zip(names, values, strict=True)
+    return frozenset(name for name, value in pairs if value.type.is_unsigned)
 
 
 def _zero_extended(value: Value) -> Value:
