@@ -36,4 +36,4 @@ def test_each_gap_has_its_remedy(bare_machine):
 def test_an_old_lavapipe_is_a_gap(device, monkeypatch):
     old = device.masked(name="llvmpipe (LLVM 15)", driver_version=1)
     monkeypatch.setattr(devices, "devices", lambda emulated=False: (old,))
-    assert "old and slow" in findings()["device 0"].remedy
+    assert "current lavapipe" in findings()["device 0"].remedy

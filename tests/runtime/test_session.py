@@ -130,6 +130,17 @@ def test_int64_is_narrowed_and_widened_again():
         session.run([A.astype(np.int64) + 2**31, B])
 
 
+def test_unsigned_tensors_keep_their_bits():
+    x = ops.input("x", (2,), "i8")
+    origin = Origin(unsigned_inputs=frozenset("x"), unsigned_outputs=frozenset("y"))
+    session = Session(Graph([x], {"y": ops.bitwise_not(x), "z": x}, origin=origin), "numpy")
+    outputs = session.run(np.uint8([3, 200]))
+    np.testing.assert_array_equal(outputs["y"], np.uint8([252, 55]), strict=True)
+    np.testing.assert_array_equal(outputs["z"], np.int8([3, -56]), strict=True)
+    with pytest.raises(InputError, match=r"needs uint8 \[2\], and got int8"):
+        session.run(np.int8([3, 4]))
+
+
 @pytest.mark.parametrize(("dtype", "values"), [("i4", np.int8([-8, 7])), ("i48", [-(2**47), 5])])
 def test_narrow_integers_must_be_in_range(dtype, values):
     session = Session(echo(dtype), "numpy")

@@ -1,4 +1,4 @@
-"""From the arrays that a caller gives to the arrays that a graph takes."""
+"""Between the arrays that a caller gives and gets, and those that a graph takes and makes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.ir import UNKNOWN, Array, DType, Graph, InputError, Ints, Value
+from tosaspv.ir import UNKNOWN, Array, DType, Graph, InputError, Ints, Origin, Value
 
 Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[Any, ArrayLike] | Array
 """Arrays in order, or by name or position. A graph with one input also takes the bare array."""
@@ -18,11 +18,21 @@ def arrays_for(graph: Graph, inputs: Inputs) -> list[Array]:
     """An array for each input, in order, of its element type and of a shape that it allows."""
     patterns = graph.origin.input_patterns or [value.shape for value in graph.inputs]
     return [
-        _fitted(value, pattern, given, value.name in graph.origin.int64_inputs)
+        _fitted(value, pattern, given, graph.origin)
         for value, pattern, given in zip(
             graph.inputs, patterns, _in_order(graph, inputs), strict=True
         )
     ]
+
+
+def results_of(graph: Graph, arrays: Sequence[Array]) -> dict[str, Array]:
+    """The outputs by name, in the element types that the source declared."""
+    outputs = dict(zip(graph.outputs, arrays, strict=True))
+    for name in graph.origin.unsigned_outputs & outputs.keys():
+        outputs[name] = outputs[name].view(f"u{outputs[name].itemsize}")
+    for name in graph.origin.int64_outputs & outputs.keys():
+        outputs[name] = outputs[name].astype(np.int64)
+    return outputs
 
 
 def _in_order(graph: Graph, inputs: Inputs) -> Sequence[ArrayLike]:
@@ -57,26 +67,31 @@ def _listing(graph: Graph) -> str:
     return f"; its inputs are {inputs}" if inputs else ""
 
 
-def _fitted(value: Value, pattern: Ints, given: ArrayLike, takes_int64: bool) -> Array:
+def _fitted(value: Value, pattern: Ints, given: ArrayLike, origin: Origin) -> Array:
     try:
         array = np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"input {value.name!r} is not an array: {error}") from None
-    wanted = value.dtype.numpy
-    if array.dtype == wanted and array.shape == value.shape:
-        if value.dtype not in _NARROWER_THAN_NUMPY:
-            return array
-    elif value.dtype.is_float and array.dtype == np.dtype((np.void, wanted.itemsize)):
-        array = array.view(wanted)  # A .npy file keeps the small floats as raw bytes.
-    native = array.dtype.newbyteorder("=")
-    is_narrowed = takes_int64 and native == np.int64
-    if not (native == wanted or is_narrowed) or not _allows(pattern, array.shape):
-        needed = f"{'int64' if takes_int64 else wanted.name} {_format(pattern)}"
+    inside = value.dtype.numpy
+    if value.dtype.is_float and array.dtype == np.dtype((np.void, inside.itemsize)):
+        array = array.view(inside)  # A .npy file keeps the small floats as raw bytes.
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    accepted = _accepted_types(value, origin)
+    if array.dtype not in accepted or not _allows(pattern, array.shape):
+        needed = f"{accepted[0].name} {_format(pattern)}"
         found = f"{array.dtype.name} {_format(array.shape)}"
         raise InputError(f"input {value.name!r} needs {needed}, and got {found}")
-    if is_narrowed or value.dtype in _NARROWER_THAN_NUMPY:
+    if array.itemsize > inside.itemsize or value.dtype in _NARROWER_THAN_NUMPY:
         _require_in_range(value, array)
-    return array.astype(wanted, copy=False)
+    return array.astype(inside, copy=False)  # An unsigned integer keeps its bits.
+
+
+def _accepted_types(value: Value, origin: Origin) -> list[np.dtype[Any]]:
+    inside = value.dtype.numpy
+    if value.name in origin.int64_inputs:
+        return [np.dtype(np.int64), inside]
+    return [np.dtype(f"u{inside.itemsize}") if value.name in origin.unsigned_inputs else inside]
 
 
 def _allows(pattern: Ints, shape: Ints) -> bool:

@@ -1,6 +1,6 @@
 """Choosing a backend and a device for a graph, and preparing the graph to run there."""
 
-import functools
+import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -92,13 +92,19 @@ def _on_the_best(graph: Graph, options: Options) -> Program:
 
 def _on_compute(graph: Graph, options: Options, reason: str) -> Program:
     from tosaspv.lowering import lower
-    from tosaspv.runtime.vulkan.compute import ComputeExecutor, steady_seconds
+    from tosaspv.runtime.vulkan.compute import ComputeExecutor, stopwatch
     from tosaspv.runtime.vulkan.devices import choose_device
 
     device = choose_device(options.device)
+    if device.is_old_lavapipe:
+        logging.getLogger("tosaspv").warning(
+            "%s is an old lavapipe, which may be slow and cut long loops short; "
+            "`tosaspv setup` installs a current one",
+            device.driver or device,
+        )
     graph = _runnable(graph, options, options.target)
     cache = kernel_folder(device.cache_key)
-    measure = functools.partial(steady_seconds, device=device) if options.tune else None
+    measure = stopwatch(device) if options.tune else None
     plan = lower(graph, device.profile, cache=cache, measure=measure)
     return Program(graph, ComputeExecutor(plan, device, cache), "compute", reason, device, plan)
 

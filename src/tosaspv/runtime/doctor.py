@@ -19,7 +19,6 @@ _EXTRAS = (
     ("bytecode", "tosa_tools", "tosa-tools", "reading MLIR bytecode"),
     ("conformance", "tosa_tools", "tosa-tools", "generating conformance cases"),
 )
-_OLDEST_FAST_LAVAPIPE = 26
 
 
 class Finding(NamedTuple):
@@ -67,11 +66,8 @@ def _device(index: int, device: "Device") -> Finding:
     version = f"{device.api_version >> 22}.{device.api_version >> 12 & 0x3FF}"
     detail = f"{device} ({device.kind}), Vulkan {version}, {device.driver}"
     finding = Finding(f"device {index}", True, detail, features=_features(device))
-    is_old = "llvmpipe" in device.name and device.driver_version >> 22 < _OLDEST_FAST_LAVAPIPE
-    if index == 0 and is_old:
-        return finding._replace(
-            ok=False, remedy="run `tosaspv setup`; this lavapipe is old and slow"
-        )
+    if index == 0 and device.is_old_lavapipe:
+        return finding._replace(ok=False, remedy="run `tosaspv setup` for a current lavapipe")
     return finding
 
 

@@ -5,11 +5,9 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-import numpy as np
-
 from tosaspv.ir import Array, DeviceError, Graph, InputError, Ints, UnsupportedError
 from tosaspv.ops.target import Target
-from tosaspv.runtime.arguments import Inputs, arrays_for
+from tosaspv.runtime.arguments import Inputs, arrays_for, results_of
 from tosaspv.runtime.backends import BACKENDS, Options, Program, prepare
 
 if TYPE_CHECKING:
@@ -99,10 +97,7 @@ class Session:
         arrays = arrays_for(self._interface, inputs)
         with self._lock, _within_host_memory():
             program = self._program_for(tuple(array.shape for array in arrays))
-            outputs = dict(zip(program.graph.outputs, program.executor.run(arrays), strict=True))
-            for name in program.graph.origin.int64_outputs & outputs.keys():
-                outputs[name] = outputs[name].astype(np.int64)
-        return outputs
+            return results_of(program.graph, program.executor.run(arrays))
 
     def profile(self, inputs: Inputs = ()) -> list[KernelTime]:
         """Run the kernels one after another, and time each with the device's timestamps."""

@@ -2,7 +2,7 @@
 
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -177,6 +177,12 @@ def steady_seconds(plan: Plan, device: Device) -> float:
             executor.run(zeros)
             times.append(time.perf_counter() - start)
     return min(times)
+
+
+def stopwatch(device: Device) -> Callable[[Plan], float]:
+    """`steady_seconds` for the tuner. It keeps the device open from one plan to the next."""
+    context = shared_context(_open_for_compute, device)
+    return lambda plan: steady_seconds(plan, context.device)
 
 
 def _open_for_compute(device: Device) -> Context:

@@ -43,6 +43,10 @@ class Device:
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def is_old_lavapipe(self) -> bool:
+        return "llvmpipe" in self.name and self.driver_version < vk.VK_MAKE_VERSION(26, 0, 0)
+
     def masked(self, **changes: Any) -> "Device":
         """This device with other values for some of its fields, or of its profile's."""
         of_profile = {key: changes.pop(key) for key in [*changes] if hasattr(self.profile, key)}

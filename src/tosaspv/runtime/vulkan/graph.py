@@ -1,5 +1,6 @@
 """Runs a serialized graph module through VK_ARM_data_graph."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from tosaspv.ir import Array, DeviceError, DType, Graph, TensorType
@@ -113,7 +114,7 @@ def _bind(scope: Scope, bound: list[Tensor]) -> tuple[Handle, Handle]:
     return layout, descriptors
 
 
-def _source(scope: Scope, code: bytes, entry_point: str, arrays: dict[int, Array]) -> Structure:
+def _source(scope: Scope, code: bytes, entry_point: str, arrays: Mapping[int, Array]) -> Structure:
     given = [
         Structure(
             "DataGraphPipelineConstantARM",
