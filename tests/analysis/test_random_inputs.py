@@ -3,6 +3,8 @@ import pytest
 
 from tosaspv import Graph, InputError, Session, ops
 from tosaspv.analysis.random_inputs import random_inputs
+from tosaspv.ir import Origin
+from tosaspv.ops import wide
 
 TABLE = np.zeros((1, 5, 2), np.float32)
 
@@ -38,6 +40,12 @@ def test_an_offset_index_stays_in_range():
     assert drawn([start], ops.gather(TABLE, indices))["start"] == 0
 
 
+def test_a_slice_gets_the_size_that_it_is_cast_to():
+    first, count = ops.input("first", (), "i32"), ops.input("count", (), "i32")
+    rows = wide.extract_slice(ops.const(TABLE), [0, first, 0], [1, count, 2], drop=[0])
+    assert drawn([first, count], wide.shape_cast(rows, (4, 2)))["count"] == 4
+
+
 def test_scattered_indices_do_not_repeat():
     ids, rows = ops.input("ids", (3, 4), "i32"), ops.input("rows", (3, 4, 2), "f32")
     arrays = drawn([ids, rows], ops.scatter(TABLE.repeat(3, axis=0), ids, rows))
@@ -51,6 +59,13 @@ def test_divisors_and_shifts_are_legal(operator):
     a, b = ops.input("a", (2000,), "i32"), ops.input("b", (2000,), "i32")
     arrays = drawn([a, b], operator(a, b))
     assert arrays["a"].min() < 0 and len(set(arrays["b"])) >= 32
+
+
+def test_an_input_that_is_unsigned_to_the_caller():
+    x = ops.input("x", (8,), "i8")
+    graph = Graph([x], x, origin=Origin(unsigned_inputs=frozenset("x")))
+    arrays = random_inputs(graph)
+    assert Session(graph, "numpy").run(arrays)["output_0"].tobytes() == arrays["x"].tobytes()
 
 
 def test_a_huge_input_is_refused():

@@ -24,12 +24,12 @@ def test_compare_names_the_operator_and_saves_a_case(wrong_folding):
     sides = ["--backend", "numpy", "--against", "unfolded"]
     outcome = command("compare", "model.mlir", *sides, "--save", "case")
     assert outcome.status == 1
-    assert "first to diverge: RESCALE, operator 3 of 5\n  model.mlir:" in outcome.out
+    assert "first to diverge: RESCALE, step 3 of 5\n  model.mlir:" in outcome.out
     assert [node.op.name for node in tosaspv.load("case/model.spv").nodes] == ["RESCALE"]
 
     succeeding("run", "case/model.spv", "-i", "case", "-o", "out", "--backend=numpy", "--no-fold")
     np.testing.assert_array_equal(np.load("out/output_0.npy"), np.load("case/expected_0.npy"))
-    assert "operator 1 of 1" in command("compare", "case/model.spv", "-i", "case", *sides).out
+    assert "step 1 of 1" in command("compare", "case/model.spv", "-i", "case", *sides).out
 
 
 def test_bench_lists_kernels_and_traces_them():

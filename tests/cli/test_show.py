@@ -27,7 +27,7 @@ def test_the_graph_before_and_after_folding():
 
 
 def test_decisions_are_shown_even_when_folding_refuses(monkeypatch):
-    @tosaspv.rule("ARGMAX")
+    @tosaspv.rule(tosaspv.ops.argmax)
     def hesitant(node, context):
         context.explain("it is too early")
 

@@ -18,8 +18,8 @@ class Difference(NamedTuple):
     largest: float
     allowed: float
     position: Ints
-    found: float
-    expected: float
+    found: np.generic
+    expected: np.generic
 
     def __str__(self) -> str:
         if not self.largest:
@@ -29,7 +29,7 @@ class Difference(NamedTuple):
             return f"within {self.largest:.3g}{allowance}"
         return (
             f"{self.wrong:,} of {self.size:,} elements differ, by up to {self.largest:.3g}"
-            f"{allowance}: {self.found:.10g} against {self.expected:.10g} at {list(self.position)}"
+            f"{allowance}: {self.found!s} against {self.expected!s} at {list(self.position)}"
         )
 
 
@@ -71,18 +71,18 @@ def difference(found: Array, expected: Array, tolerance: float) -> Difference:
 
     A NaN or an infinity matches only its like. float64 holds every TOSA type exactly.
     """
-    ours, theirs = (np.asarray(array).astype(np.float64).ravel() for array in (found, expected))
+    ours, theirs = (array.astype(np.float64).ravel() for array in (found, expected))
     with np.errstate(invalid="ignore"):
         distance = np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
     distance[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0
     allowed = tolerance * float(np.abs(theirs).max(where=np.isfinite(theirs), initial=0))
-    worst = int(distance.argmax())
+    worst = np.unravel_index(distance.argmax(), expected.shape)
     return Difference(
         wrong=int(np.count_nonzero(distance > allowed)),
         size=distance.size,
-        largest=float(distance[worst]),
+        largest=float(distance.max()),
         allowed=allowed,
-        position=tuple(int(index) for index in np.unravel_index(worst, np.shape(expected))),
-        found=float(ours[worst]),
-        expected=float(theirs[worst]),
+        position=tuple(int(index) for index in worst),
+        found=found[worst],
+        expected=expected[worst],
     )

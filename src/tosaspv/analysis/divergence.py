@@ -92,7 +92,10 @@ def _prefix(graph: Graph, count: int) -> Graph:
 
 
 def _returning(graph: Graph, values: list[Value]) -> Graph:
-    return Graph(graph.inputs, values, graph.name, Origin(int64_inputs=graph.origin.int64_inputs))
+    """It takes the inputs that `graph` takes, and gives `values` in their own types."""
+    wide, unsigned = graph.origin.int64_inputs, graph.origin.unsigned_inputs
+    origin = Origin(int64_inputs=wide, unsigned_inputs=unsigned)
+    return Graph(graph.inputs, values, graph.name, origin)
 
 
 def _part(graph: Graph, start: int, stop: int) -> tuple[Graph, list[Value]]:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosaspv.ir import Array, DType, Graph, InputError, Node, Value
+from tosaspv.ir import UNKNOWN, Array, DType, Graph, InputError, Node, Value
 from tosaspv.ir.limits import MAX_TENSOR_BYTES
 from tosaspv.ops.declaration import arguments_of
+from tosaspv.ops.wide.tensors import spans_of
 
 _KEEP_VALUES = frozenset(
     ["CAST", "CONCAT", "IDENTITY", "PAD", "RESHAPE", "REVERSE", "SLICE", "TILE", "TRANSPOSE"]
@@ -41,7 +42,9 @@ def random_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
                 f"which takes more than the limit of {MAX_TENSOR_BYTES} bytes"
             )
         data = _draw(value, ranges.get(value), np.random.default_rng([seed, position]))
-        arrays[value.name] = np.asarray(data).astype(value.dtype.numpy, copy=False)
+        array = np.asarray(data).astype(value.dtype.numpy, copy=False)
+        is_unsigned = value.name in graph.origin.unsigned_inputs
+        arrays[value.name] = array.view(f"u{array.itemsize}") if is_unsigned else array
     return arrays
 
 
@@ -77,7 +80,26 @@ def _required_by(node: Node) -> list[tuple[Value, _Range]]:
         return [(node.inputs[1], _Range(0, node.output.dtype.bits - 1))]
     if name == "INTDIV":
         return [(node.inputs[1], _Range(1, _ORDINARY.greatest))]
+    if name == "tensor.extract":
+        return [(index, _Range(0, 0)) for index in node.inputs[1:]]
+    if name == "tensor.extract_slice":
+        spans = spans_of(node.inputs[1:])
+        offsets = [(span.offset, _Range(0, 0)) for span in spans]
+        return offsets + [(span.stride, _Range(1, 1)) for span in spans]
+    if name == "tensor.cast":
+        return _promised_sizes(node)
     return []
+
+
+def _promised_sizes(cast: Node) -> list[tuple[Value, _Range]]:
+    """A slice's run-time sizes must be those to which its result is cast."""
+    slice = cast.inputs[0].producer
+    if slice is None or slice.op.name != "tensor.extract_slice":
+        return []
+    spans = enumerate(spans_of(slice.inputs[1:]))
+    sizes = [span.size for axis, span in spans if axis not in slice.attributes["drop"]]
+    promises = zip(sizes, cast.output.shape, strict=True)
+    return [(size, _Range(count, count)) for size, count in promises if count != UNKNOWN]
 
 
 def _inherited(node: Node, legal: _Range | None) -> list[tuple[Value, _Range]]:

@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -82,6 +83,12 @@ def _kernel_table(kernels: Sequence[KernelTime]) -> str:
     for number, (name, operators, multiply_adds, seconds) in enumerate(kernels):
         share = f"{seconds / total:.1%}" if total else ""
         rate = f"{multiply_adds / seconds / 1e9:.2f}" if multiply_adds and seconds else ""
-        rows.append((str(number), duration(seconds), share, rate, name, " ".join(operators)))
+        rows.append((str(number), duration(seconds), share, rate, name, _tally(operators)))
     rows.append(("", duration(total), "", "", "in all", ""))
     return terminal.table(rows, align=">>>>")
+
+
+def _tally(operators: Sequence[str]) -> str:
+    """An integer softmax is one kernel of some fifty operators, too many to list."""
+    counts = Counter(operators).items()
+    return " ".join(f"{name}*{count}" if count > 1 else name for name, count in counts)

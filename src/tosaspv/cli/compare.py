@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tosaspv.analysis.divergence import Arrays, Comparison, Runner, Trial
+from tosaspv.analysis.divergence import Arrays, Comparison, Trial
 from tosaspv.cli import options, running, terminal
 from tosaspv.cli.frame import UsageError
 from tosaspv.files.cases import save_case
@@ -35,24 +35,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_folding(parser)
 
 
+class _Side:
+    """One of the two ways to run a graph. Once it has run, it prints as where it did."""
+
+    def __init__(self, arguments: argparse.Namespace, backend: str, *, fold: bool = False) -> None:
+        self._arguments, self._backend, self._fold = arguments, backend, fold
+        self._where = backend
+
+    def __call__(self, graph: Graph, inputs: Arrays) -> Arrays:
+        graph = options.folded(graph, self._arguments) if self._fold else graph
+        with running.opened(graph, self._arguments, self._backend) as session:
+            # The parts of a graph must run where the whole did, even if "auto" would choose anew.
+            self._backend, self._where = session.backend, running.describe(session)
+            with terminal.working("running"):
+                return session.run(inputs)
+
+    def __str__(self) -> str:
+        return self._where
+
+
 def execute(arguments: argparse.Namespace) -> int:
     is_of_folding = arguments.against == _UNFOLDED
     if arguments.against == arguments.backend or (is_of_folding and arguments.no_fold):
         raise UsageError("both sides are the same; change --backend or --against")
     graph, inputs = running.model_and_inputs(arguments)
-    if is_of_folding:
-        sides = (
-            _runner(arguments, arguments.backend, fold=True),
-            _runner(arguments, arguments.backend),
-        )
-        title = f"folded against unfolded, on {arguments.backend}"
-    else:
+    if not is_of_folding:
         graph = options.folded(graph, arguments)
-        sides = _runner(arguments, arguments.backend), _runner(arguments, arguments.against)
-        title = f"{arguments.backend} against {arguments.against}"
-    comparison = Comparison(*sides, arguments.tolerance)
+    subject = _Side(arguments, arguments.backend, fold=is_of_folding)
+    reference = _Side(arguments, arguments.backend if is_of_folding else arguments.against)
+    comparison = Comparison(subject, reference, arguments.tolerance)
     whole = comparison.trial(graph, inputs)
-    print(f"{title}: the outputs {'DIFFER' if whole.diverges else 'agree'}")
+    sides = (
+        f"{subject}, folded against unfolded" if is_of_folding else f"{subject} against {reference}"
+    )
+    print(f"{sides}: the outputs {'DIFFER' if whole.diverges else 'agree'}")
     rows = [(quote(name), difference) for name, difference in whole.differences.items()]
     print(terminal.table(rows, indent=2), flush=True)
     if whole.diverges:
@@ -62,22 +78,13 @@ def execute(arguments: argparse.Namespace) -> int:
     return 1 if whole.diverges else 0
 
 
-def _runner(arguments: argparse.Namespace, backend: str, *, fold: bool = False) -> Runner:
-    def run(graph: Graph, inputs: Arrays) -> Arrays:
-        graph = options.folded(graph, arguments) if fold else graph
-        with running.opened(graph, arguments, backend) as session, terminal.working("running"):
-            return session.run(inputs)
-
-    return run
-
-
 def _explain(comparison: Comparison, whole: Trial, folder: Path | None) -> None:
     divergence = comparison.first_divergence(whole)
     if divergence is None:
         print("no operator is to blame: the difference lies in how the outputs are returned")
         return
     position, node, difference = divergence
-    print(f"first to diverge: {node.op.name}, operator {position + 1} of {len(whole.graph.nodes)}")
+    print(f"first to diverge: {node.op.name}, step {position + 1} of {len(whole.graph.nodes)}")
     operands = ", ".join(str(value.type) for value in node.inputs)
     details = [node.location, f"({operands}) -> {node.output.type}", difference]
     print("\n".join(f"  {detail}" for detail in details if str(detail)), flush=True)
