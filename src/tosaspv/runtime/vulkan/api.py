@@ -24,10 +24,13 @@ def load_library(path: Path) -> None:
 
 
 def add_search_path(variable: str, path: Path) -> None:
-    """The loader hears of drivers and layers outside the system's folders in no other way."""
+    """The loader hears of drivers and layers outside the system's folders in no other way.
+
+    Ours go first, or an older driver's copies of their libraries would be loaded in their place.
+    """
     paths = [entry for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
     if str(path) not in paths:
-        os.environ[variable] = os.pathsep.join([*paths, str(path)])
+        os.environ[variable] = os.pathsep.join([str(path), *paths])
 
 
 # The loader that was set up finds the system's drivers too, and is newer than most systems' own.

@@ -16,7 +16,7 @@ from tosaspv.runtime.vulkan.context import Context, compute_family, shared_conte
 from tosaspv.runtime.vulkan.devices import Device
 from tosaspv.runtime.vulkan.executor import Executor
 from tosaspv.runtime.vulkan.memory import ON_DEVICE, UNIFIED, Buffer, Memory, is_unified
-from tosaspv.runtime.vulkan.pipelines import create_pipelines
+from tosaspv.runtime.vulkan.pipelines import PUSH_CONSTANT_BYTES, create_pipelines
 
 _TIMED_RUNS = 5
 
@@ -160,7 +160,7 @@ class ComputeExecutor(Executor):
             if argument.by_address
         ]
         if addresses:
-            data = struct.pack(f"{len(addresses)}Q", *addresses)
+            data = struct.pack(f"{len(addresses)}Q", *addresses).ljust(PUSH_CONSTANT_BYTES, b"\0")
             stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
             vk.lib.vkCmdPushConstants(commands, layout, stage, 0, len(data), data)
         vk.lib.vkCmdDispatch(commands, *dispatch.workgroups)

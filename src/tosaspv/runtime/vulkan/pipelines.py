@@ -15,7 +15,8 @@ from tosaspv.lowering.plan import Dispatch
 from tosaspv.runtime.vulkan.api import Handle, attempting, check, ffi, vk
 from tosaspv.runtime.vulkan.context import Scope
 
-ADDRESS_BYTES = 8
+PUSH_CONSTANT_BYTES = 128
+"""What every device has. A kernel may declare all of it, however few addresses it takes."""
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _HEADER_BYTES = ffi.sizeof("VkPipelineCacheHeaderVersionOne")
 
@@ -35,11 +36,14 @@ def create_pipelines(
 ) -> list[Pipeline]:
     """A pipeline for each dispatch. Dispatches with the same code share theirs."""
     kernels = {dispatch.code: dispatch for dispatch in dispatches}
-    signatures = {code: _signature(dispatch) for code, dispatch in kernels.items()}
-    layouts = {key: _create_layout(scope, *key) for key in set(signatures.values())}
+    bindings = {
+        code: sum(not argument.by_address for argument in dispatch.arguments)
+        for code, dispatch in kernels.items()
+    }
+    layouts = {count: _create_layout(scope, count) for count in set(bindings.values())}
 
     def create(code: bytes) -> Pipeline:
-        layout = layouts[signatures[code]]
+        layout = layouts[bindings[code]]
         with attempting(f"compile the kernel {kernels[code].name}"):
             return Pipeline(_create_pipeline(scope, code, layout, cache), layout)
 
@@ -93,12 +97,7 @@ def _write_entry(path: Path, data: bytes) -> None:
         logging.getLogger("tosaspv").warning("%s; the pipelines are not kept", error)
 
 
-def _signature(dispatch: Dispatch) -> tuple[int, int]:
-    addresses = sum(argument.by_address for argument in dispatch.arguments)
-    return len(dispatch.arguments) - addresses, addresses
-
-
-def _create_layout(scope: Scope, buffers: int, addresses: int) -> Layout:
+def _create_layout(scope: Scope, buffers: int) -> Layout:
     compute = vk.VK_SHADER_STAGE_COMPUTE_BIT
     bindings = [
         vk.VkDescriptorSetLayoutBinding(index, vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, compute)
@@ -107,7 +106,7 @@ def _create_layout(scope: Scope, buffers: int, addresses: int) -> Layout:
     of_set = scope.create(
         "DescriptorSetLayout", vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
     )
-    ranges = [vk.VkPushConstantRange(compute, 0, addresses * ADDRESS_BYTES)] if addresses else []
+    ranges = [vk.VkPushConstantRange(compute, 0, PUSH_CONSTANT_BYTES)]
     info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[of_set], pPushConstantRanges=ranges)
     return Layout(of_set, scope.create("PipelineLayout", info))
 
