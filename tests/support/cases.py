@@ -15,7 +15,7 @@ from tosaspv.files.loading import load
 from tosaspv.ir import DType
 from tosaspv.ops.reference import evaluate
 
-CASES_AN_OPERATOR = 2
+CASES_AN_OPERATOR = 5
 
 
 @functools.cache

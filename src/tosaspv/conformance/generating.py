@@ -28,12 +28,12 @@ _DTYPES = [dtype.name.lower() for dtype in DType if dtype not in (DType.INT64, D
 _OPTIONS = """--tosa-version 1.0.2 --tensor-dim-range 2,7 --fp-values-range=-12,12
     --conv-kernel 3,2 2,1,3 --max-conv-stride 2 --max-conv-dilation 2 --max-conv-padding 1
     --max-pooling-kernel 3 --max-pooling-stride 2 --max-pooling-padding 1
-    --max-resize-output-dim 32 --num-rand-permutations 2"""
+    --max-batch-size 4 --max-resize-output-dim 32 --num-rand-permutations 2"""
 
 # A float dot product is judged statistically, so the generator wants 1,000 results or more.
 _IMAGE = [[2, 17, 16, 5]]
-_SIGNALS = [[5, 16, 32], [130, 2, 8]]
-_SHAPES: dict[str, list[Any]] = {
+_SIGNALS = [[3, 16, 64], [4, 128, 2]]
+_SHAPES = {
     "AVG_POOL2D": _IMAGE,
     "CONV2D": _IMAGE,
     "CONV3D": [[2, 6, 9, 10, 3]],
@@ -107,10 +107,9 @@ def _generator(seed: int) -> Any:
 def _candidates(generator: Any, operator: str, kind: str) -> list[Any]:
     from tosa_tools.generator.tosa_test_select import TosaTestSelect
 
-    shapes = (_SHAPES.get(operator) if kind == "positive" else None) or [None]
-    ranks = _RANKS.get(operator, _ANY_RANK)
-    if kind == "negative":  # Shapes cannot disagree at rank 0.
-        ranks = [rank for rank in ranks if rank]
+    shapes, ranks = None, None
+    if kind == "positive":
+        shapes, ranks = _SHAPES.get(operator), _RANKS.get(operator, _ANY_RANK)
     dtypes = generator.args.target_dtypes
     if operator in ("GATHER", "SCATTER"):  # The generator allows bool, which came after TOSA 1.0.
         dtypes = [dtype for dtype in dtypes if dtype.name != "BOOL"]

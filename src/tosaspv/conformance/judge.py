@@ -26,7 +26,7 @@ class _Format(NamedTuple):
 
     @staticmethod
     def of(dtype: DType) -> "_Format":
-        info = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
+        info = ml_dtypes.finfo(dtype.numpy)
         return _Format(dtype, info.nmant, float(info.smallest_normal), float(info.max))
 
 

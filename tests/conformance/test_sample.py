@@ -1,0 +1,44 @@
+"""Arm's generator and reference model against the whole path, on each backend."""
+
+import itertools
+import tarfile
+
+import pytest
+from support.cases import sample
+
+from tosaspv.conformance.cases import find_cases, read_case
+from tosaspv.conformance.generating import GENERATED_OPERATORS
+from tosaspv.conformance.refusals import rules_for
+from tosaspv.conformance.running import Settings, Status, run_case
+
+
+def failures(cases, backend):
+    outcomes = [run_case(case, Settings(backend)) for case in cases]
+    assert outcomes
+    return {each.folder.name: each.reason for each in outcomes if each.status is not Status.PASSED}
+
+
+def test_valid_cases_pass_on_numpy():
+    assert {case.operator for case in sample("positive")} == set(GENERATED_OPERATORS)
+    assert failures(sample("positive"), "numpy") == {}
+
+
+@pytest.mark.parametrize("backend", ["compute", "graph"])
+def test_a_valid_case_of_each_operator_passes_on_vulkan(backend):
+    groups = itertools.groupby(sample("positive"), lambda case: case.operator)
+    # Taking turns through the names, which begin with the shape and type, varies those.
+    chosen = [[*cases][turn % 2 - 1] for turn, (_, cases) in enumerate(groups)]
+    assert failures(chosen, backend) == {}
+
+
+def test_invalid_cases_are_refused_for_the_rule_that_they_break():
+    assert all(rules_for(case.error) for case in sample("negative"))
+    assert failures(sample("negative"), "numpy") == {}
+
+
+def test_the_shared_corpus_passes_on_numpy(shared, tmp_path):
+    with tarfile.open(shared / "conformance/cases.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    cases = [read_case(folder) for folder in find_cases(tmp_path)]
+    assert all(rules_for(case.error) for case in cases if not case.is_valid)
+    assert failures(cases, "numpy") == {}

@@ -1,0 +1,68 @@
+import graphlib
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from tosaspv import ops
+from tosaspv.ir import Constant, Fault, Graph, GraphError, Location, Node
+
+X = ops.input("x", (2,), "f32")
+
+
+def test_nodes_are_those_needed_each_after_its_operands():
+    rng, values = random.Random(0), [X]
+    for _ in range(200):
+        values.append(ops.add(rng.choice(values), rng.choice(values)))
+    nodes = Graph([X], values[-1]).nodes
+    operands = {node: {value.producer for value in node.inputs} - {None} for node in nodes}
+    assert set(graphlib.TopologicalSorter(operands).static_order()) == set(nodes)
+    assert all(operands[node] <= set(nodes[:position]) for position, node in enumerate(nodes))
+    assert set().union(*operands.values()) == set(nodes[:-1])
+
+
+def test_a_long_chain_needs_no_recursion():
+    value = X
+    for _ in range(20_000):
+        value = Node(ops.abs, [value], {}, [X.type]).output
+    assert len(Graph([X], value).nodes) == 20_000
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs"),
+    [
+        ([], ops.abs(X)),
+        ([X], []),
+        ([X, ops.input("x", (1,), "i8")], X),
+        ([ops.const(1)], X),
+        ([X], {"y": np.zeros(2)}),
+    ],
+)
+def test_a_wrong_interface_is_refused(inputs, outputs):
+    with pytest.raises(GraphError, match=r"\[interface\]"):
+        Graph(inputs, outputs)
+
+
+def test_a_constant_cannot_be_written_through():
+    constant = Constant(X.type, np.zeros(2, np.float32))
+    with pytest.raises(ValueError, match="read-only"):
+        constant.data[0] = 1
+
+
+def test_a_graph_prints_a_line_a_node_and_quotes_odd_names():
+    odd = ops.input("a, b\n", (2,), "f32")
+    graph = Graph([odd], {"y": ops.reshape(ops.add(odd, [1, 2]), [1, 2])})
+    assert str(graph).splitlines() == [
+        'graph main(%"a, b\\n": f32[2]):',
+        '  %0: f32[2] = ADD(%"a, b\\n", f32[2]{1.0, 2.0})',
+        "  %1: f32[1, 2] = RESHAPE(%0, [1, 2])",
+        "  return y=%1",
+    ]
+
+
+def test_a_refusal_keeps_its_faults_between_processes():
+    fault = Fault("axis", "too great", "ARGMAX", Location("m.mlir", 3, 7))
+    error = pickle.loads(pickle.dumps(GraphError(fault, fault)))
+    assert error.faults == (fault, fault)
+    assert str(error) == "m.mlir:3:7: ARGMAX: too great [axis] (and 1 more)"
