@@ -76,6 +76,14 @@ def test_a_failing_converter_is_one_clear_error(script, error, message):
         converters.converted("tool", [sys.executable, "-c", script], memoryview(b"x"), "model")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is set through a Linux call")
+def test_a_converter_cannot_fill_the_memory_for_a_small_file(monkeypatch):
+    monkeypatch.setattr(converters, "_THREAD_STACK_BYTES", 0)
+    command = [sys.executable, "-c", "import sys; sys.stdin.read(); bytes(2**30)"]
+    with pytest.raises(FormatError, match="MemoryError"):
+        converters.converted("tool", command, memoryview(b"x"), "model")
+
+
 def test_a_hanging_converter_is_stopped(monkeypatch):
     monkeypatch.setattr(converters, "_LEAST_SECONDS", 0.1)
     command = [sys.executable, "-c", "import time; time.sleep(60)"]

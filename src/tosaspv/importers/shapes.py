@@ -37,15 +37,8 @@ SHAPE_OPERATORS: Mapping[str, Sequence[Parameter]] = {
     "ASSERT_EQUAL_SHAPE": (Parameter("allow_broadcast", Kind.BOOL, False),),
 }
 """The attributes of each."""
-_LONGEST = 2 * MAX_RANK
+LONGEST_SHAPE = 2 * MAX_RANK
 """PAD's `padding` is the longest shape operand."""
-
-
-def shape_constant(sizes: Sequence[int]) -> Constant:
-    require(len(sizes) <= _LONGEST, "shape", f"a shape has at most {_LONGEST} values")
-    fits = all(abs(size) < 2**63 for size in sizes)
-    require(fits, "overflow", "a shape's values must fit 64 bits", shape=tuple(sizes))
-    return Constant(TensorType(DType.SHAPE, (len(sizes),)), np.array(sizes, np.int64))
 
 
 def evaluate_shapes(
@@ -55,13 +48,13 @@ def evaluate_shapes(
     if name == "DIM":
         _require_operands(1, operands)
         require_axis(attributes["axis"], operands[0])
-        return [shape_constant([operands[0].shape[attributes["axis"]]])]
+        return [_constant([operands[0].shape[attributes["axis"]]])]
     shapes = [_values(operand) for operand in operands]
     if name == "CONCAT_SHAPE":
-        return [shape_constant([size for shape in shapes for size in shape])]
+        return [_constant([size for shape in shapes for size in shape])]
     if name == "SLICE_SHAPE":
         _require_operands(3, operands)
-        return [shape_constant(_slice(*shapes))]
+        return [_constant(_slice(*shapes))]
     if name == "ASSERT_EQUAL_SHAPE":
         _require_operands(2, operands)
         _assert_equal(shapes[0], shapes[1], attributes["allow_broadcast"])
@@ -69,7 +62,7 @@ def evaluate_shapes(
     _require_operands(1 if name in _UNARY else 2, operands)
     function = _UNARY.get(name) or _BINARY[name]
     try:
-        return [shape_constant([function(*sizes) for sizes in zip(*shapes, strict=True)])]
+        return [_constant([function(*sizes) for sizes in zip(*shapes, strict=True)])]
     except (ValueError, ZeroDivisionError):
         found = " and ".join(str(list(shape)) for shape in shapes)
         raise Violation("shape", f"the result is not defined for {found}") from None
@@ -94,13 +87,20 @@ def without_placeholders(name: str, operands: Sequence[Value]) -> Sequence[Value
     if len(rests) != len(sizes):
         return operands
     fixed = [rest if size == UNKNOWN else size for size, rest in zip(sizes, rests, strict=True)]
-    return [*operands[:-1], shape_constant(fixed)]
+    return [*operands[:-1], _constant(fixed)]
+
+
+def _constant(sizes: Sequence[int]) -> Constant:
+    require(len(sizes) <= LONGEST_SHAPE, "shape", f"a shape has at most {LONGEST_SHAPE} values")
+    fits = all(abs(size) < 2**63 for size in sizes)
+    require(fits, "overflow", "a shape's values must fit 64 bits", shape=tuple(sizes))
+    return Constant(TensorType(DType.SHAPE, (len(sizes),)), np.array(sizes, np.int64))
 
 
 def _values(operand: Value) -> Ints:
     data = operand.known
     is_shape = operand.dtype.is_integer or operand.dtype is DType.SHAPE
-    if data is None or not is_shape or data.size > _LONGEST:
+    if data is None or not is_shape or data.size > LONGEST_SHAPE:
         raise Violation("constant", f"a shape must be a short constant; found {operand.type}")
     return tuple(data.ravel().tolist())
 

@@ -56,6 +56,16 @@ def test_resources(tmp_path, type, blob, expected):
     assert constant(tmp_path, "dense_resource<a.b>", type, blob).tolist() == expected
 
 
+@pytest.mark.parametrize("values", ["dense<> : tensor<0xindex>", "dense<1> : tensor<1xindex>"])
+def test_the_empty_shape(tmp_path, values):
+    text = f"""func.func @main(%x: tensor<1xf32>) -> tensor<f32> {{
+      %0 = tosa.const_shape {{values = {values}}} : () -> !tosa.shape<0>
+      %1 = tosa.reshape %x, %0 : (tensor<1xf32>, !tosa.shape<0>) -> tensor<f32>
+      return %1 : tensor<f32>
+    }}"""
+    assert load_text(tmp_path, text).nodes[0].inputs[1].known.tolist() == []
+
+
 def test_a_list_longer_than_a_chunk_is_read_whole(tmp_path):
     values = np.random.default_rng(0).standard_normal((300, 400), np.float32)
     data = constant(tmp_path, f"dense<{values.tolist()}>", "300x400xf32")

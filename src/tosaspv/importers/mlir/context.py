@@ -43,13 +43,11 @@ class Context:
     def constant(self, dense: Dense, name: str = "") -> Value:
         """An `index` constant is i32. An i64 one stays so until a TOSA operator uses it."""
         dtype = self.declared(dense.type, dense.location).dtype
+        data, shape = dense.array, dense.array.shape
+        if dense.type.element == "index":
+            with refusing("", dense.location):
+                return as_int32(Constant(TensorType(DType.INT64, shape), data, name))
         if dense.type.element == "f64":
             with np.errstate(all="ignore"):
-                data = without_repeats(dense.array).astype(np.float32)
-            shape = dense.array.shape
-            return Constant(TensorType(dtype, shape), np.broadcast_to(data, shape), name)
-        if dense.type.element != "index":
-            return Constant(TensorType(dtype, dense.array.shape), dense.array, name)
-        with refusing("", dense.location):
-            type = TensorType(DType.INT64, dense.array.shape)
-            return as_int32(Constant(type, dense.array, name))
+                data = np.broadcast_to(without_repeats(data).astype(np.float32), shape)
+        return Constant(TensorType(dtype, shape), data, name)

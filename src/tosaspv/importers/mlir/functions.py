@@ -64,6 +64,7 @@ SYNTAX: Mapping[str, Syntax] = {
     "builtin.module": _module,
     "func.func": _function,
     "func.return": terminator,
+    "tosa.yield": terminator,  # So that the operator around it is the one refused.
 }
 
 

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.importers.building import refusing, require_supported, stored_attributes
+from tosaspv.importers.building import require_supported, stored_attributes
 from tosaspv.importers.mlir.context import Context
 from tosaspv.importers.mlir.dense import Dense
 from tosaspv.importers.mlir.parser import Parser
 from tosaspv.importers.mlir.syntax import DTYPES, Operation, Type
 from tosaspv.importers.mlir.unsigned import with_signless_operands
-from tosaspv.importers.shapes import shape_constant
-from tosaspv.ir import Location, NanMode, Value
+from tosaspv.importers.shapes import LONGEST_SHAPE
+from tosaspv.ir import Constant, DType, Location, NanMode, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
-from tosaspv.ir.limits import MAX_RANK
 from tosaspv.ops.parameters import ENUMS, Kind, Parameter
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
@@ -87,17 +86,19 @@ def _constant(name: str, operation: Operation, context: Context) -> Value:
     declared = context.declared(result.type, operation.location)
     if name == "CONST":
         constant = context.constant(dense, result.name[1:])
-    elif dense.array.dtype.kind != "i" or dense.array.size > 2 * MAX_RANK:
-        raise operation.malformed(f"a shape cannot be {dense.type}")
+    elif dense.type.element in ("index", "i64") and dense.array.size <= LONGEST_SHAPE:
+        constant = _shape(dense, declared)
     else:
-        with refusing(name, operation.location):
-            # An empty shape is also written with one value, which means nothing.
-            constant = shape_constant(
-                [] if declared.shape == (0,) else dense.array.ravel().tolist()
-            )
+        raise operation.malformed(f"a shape cannot be {dense.type}")
     if declared.dtype is not constant.dtype or not declared.admits(constant.shape):
         raise operation.malformed(f"its values are {dense.type}, but its result is {result.type}")
     return constant
+
+
+def _shape(dense: Dense, declared: Declared) -> Value:
+    # An empty shape is also written with one value, which means nothing.
+    sizes = np.zeros(0, np.int64) if declared.shape == (0,) else dense.array
+    return Constant(TensorType(DType.SHAPE, sizes.shape), sizes)
 
 
 def _attribute(parameter: Parameter, operation: Operation) -> Any:
@@ -106,8 +107,10 @@ def _attribute(parameter: Parameter, operation: Operation) -> Any:
     if written is None:
         raise operation.malformed(f"the attribute {name}, which TOSA 1.0 requires, is missing")
     match kind, written:
-        case (Kind.BOOL, bool()) | (Kind.INT, int()):
-            return bool(written) if kind is Kind.BOOL else int(written)
+        case Kind.BOOL, bool():
+            return written
+        case Kind.INT, int():
+            return int(written)
         case Kind.INTS, list() if all(type(item) is int for item in written):
             return tuple(written)
         case Kind.ACC_TYPE, Type(element, (), False) if element in DTYPES:
