@@ -218,6 +218,13 @@ def test_constants_that_double_at_each_rank_are_stopped():
         deserialize(code)
 
 
+def test_an_endless_array_of_inputs_is_stopped():
+    declarations = "%many = OpConstant %i32 4000000000\n%list = OpTypeArray %matrix %many"
+    code = module(declarations, "%y = OpGraphInputARM %matrix %c0 %c0" + GIVE_Y, inputs=["%list"])
+    with pytest.raises(FormatError, match="expand to over"):
+        deserialize(code)
+
+
 def test_marks_survive_renumbering_and_a_later_format_is_named():
     x, weight = ops.input("x", [], "f32"), ops.input("weight", [3], "i4")
     graph = Graph([x, weight], {"y": ops.exp(x)})

@@ -1,14 +1,16 @@
 import io
 import json
 import shutil
+import struct
 import sys
 
+import flatbuffers
 import numpy as np
 import pytest
 import vgfpy
 from support import arm_sdk
 from support.cases import sample
-from support.model_files import MIXED, assert_gives_expected, content_of
+from support.model_files import MIXED, assert_gives_expected, content_of, flatbuffer_table
 
 import tosaspv
 from tosaspv import FormatError, Graph, ToolError, UnsupportedError, ops
@@ -174,6 +176,23 @@ def test_segments_are_stitched_into_one_graph(tmp_path):
 def test_a_segment_that_reads_what_is_not_yet_written_is_refused(tmp_path):
     with pytest.raises(FormatError, match=r"nothing writes .* input 0 of segment 'part_1'"):
         tosaspv.load(write_segments(tmp_path / "a.vgf", order=(1, 0)))
+
+
+def test_the_constants_section_of_older_files(tmp_path):
+    """It was a flatbuffer, and the magic number was another."""
+    x = ops.input("x", [17], "i32")
+    tosaspv.save(Graph([x], ops.add(x, K)), tmp_path / "a.vgf")
+    data = (tmp_path / "a.vgf").read_bytes()
+    builder = flatbuffers.Builder()
+    constant = flatbuffer_table(builder, {0: 0, 2: K.view(np.uint8)})
+    builder.Finish(flatbuffer_table(builder, {0: [constant]}))
+    start = data.index(b"CONST00")
+    old = bytearray(data[:start] + builder.Output())
+    struct.pack_into("<I", old, 0, vgfpy.HEADER_MAGIC_VALUE_OLD)
+    struct.pack_into("<Q", old, vgfpy.HEADER_CONSTANT_SECTION_SIZE_OFFSET, len(old) - start)
+    (tmp_path / "old.vgf").write_bytes(old)
+    assert len(arm_sdk.dump(tmp_path / "old.vgf")["constants"]) == 1
+    assert evaluate(tosaspv.load(tmp_path / "old.vgf"), [K])[0].tolist() == (2 * K).tolist()
 
 
 def test_a_file_cut_anywhere_is_refused(tmp_path):

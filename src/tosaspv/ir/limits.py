@@ -25,7 +25,7 @@ MAX_CHECKED_ELEMENTS = 4096
 """The checker runs an operator whose operands are all constants, if no tensor is larger."""
 
 MAX_EXPANDED_BYTES = 2**28
-"""What a module's nested constants, or a compressed constants file, may always expand to."""
+"""What a module, a VGF or a compressed constants file may always expand to in memory."""
 
 MAX_GATHERED_INDICES = 2**24
 """The most elements that a strided slice, or an unfolded window, takes along one axis."""

@@ -13,12 +13,14 @@ from tosaspv.serializer.declarations import ArrayType, GraphType, Item, StructTy
 from tosaspv.serializer.encoding import INSTRUCTION_SET
 from tosaspv.serializer.instructions import read_node
 from tosaspv.serializer.parsing import EntryPoint, ParsedModule
-from tosaspv.spirv import MAX_INSTRUCTION_WORDS, Op
+from tosaspv.spirv import Op
 from tosaspv.spirv.tables import TOSA_INSTRUCTIONS
 
 _NAMES = {number: name for name, (number, _) in TOSA_INSTRUCTIONS.items()}
 _NO_MEANING = {Op.Line, Op.NoLine, Op.Nop}
-_BYTES_IN_A_NODE = 256
+_BYTES_IN_A_NODE = 768
+_BYTES_IN_AN_OPERAND = 64
+"""Roughly, for the allowance."""
 
 
 class Port(NamedTuple):
@@ -44,15 +46,15 @@ class Body:
         scope.instruction = entry.instruction
         if entry.graph not in module.bodies:
             raise scope.error(f"%{entry.graph} is not a graph: the module may be cut short")
-        opening, *self._instructions = module.bodies[entry.graph]
-        scope.spend(_BYTES_IN_A_NODE * len(self._instructions))
-        type = scope.type_as(opening.operands[0], GraphType, "a graph type")
+        self._opening, *self._instructions = module.bodies[entry.graph]
+        for instruction in self._instructions:
+            scope.spend(_BYTES_IN_A_NODE + _BYTES_IN_AN_OPERAND * len(instruction.operands))
+        type = scope.type_as(self._opening.operands[0], GraphType, "a graph type")
         count = len(type.inputs)
         if len(entry.variables) != count + len(type.outputs):
             raise scope.error("it must list a variable for each input and output")
         self.inputs = list(self._ports("input", type.inputs, entry.variables[:count]))
         self.outputs = list(self._ports("output", type.outputs, entry.variables[count:]))
-        self._opening = opening
 
     def run(self, inputs: Sequence[Value]) -> list[Value]:
         """The value of each output port, given that of each input port."""
@@ -69,12 +71,11 @@ class Body:
             name = self._scope.names.get(variable, f"{role}_{index}")
             binding = self._module.bindings.get(variable)
             if isinstance(type, Declared):
+                self._scope.spend(_BYTES_IN_A_NODE + len(name))
                 yield Port(name, type, binding, index, None)
             elif isinstance(type, ArrayType) and isinstance(type.element, Declared):
                 length = type.length or self._elements_used(role, index)
-                if length > MAX_INSTRUCTION_WORDS:
-                    raise self._scope.error(f"{role} {index} is an array of {length} tensors")
-                self._scope.spend(_BYTES_IN_A_NODE * length)
+                self._scope.spend(length * (_BYTES_IN_A_NODE + len(name)))
                 for element in range(length):
                     yield Port(f"{name}_{element}", type.element, binding, index, element)
             else:
@@ -83,7 +84,7 @@ class Body:
     def _elements_used(self, role: str, index: int) -> int:
         """The length that a runtime array must at least have."""
         opcode, start = (Op.GraphInputARM, 2) if role == "input" else (Op.GraphSetOutputARM, 1)
-        self._scope.spend(len(self._instructions))
+        self._scope.spend(_BYTES_IN_AN_OPERAND * len(self._instructions))
         uses = (each.operands[start:] for each in self._instructions if each.opcode == opcode)
         keys = (self._key(use.tolist()) for use in uses if len(use) > 1)
         return max((element + 1 for i, element in keys if i == index and element), default=1)
@@ -125,7 +126,10 @@ class Body:
         if not isinstance(type, Declared | StructType):
             raise scope.error("its result must be a tensor or a struct of tensors")
         declared = type.members if isinstance(type, StructType) else (type,)
-        node = self._node(OPERATORS[_NAMES[number]], list(map(self._item, ids)), declared, location)
+        operands = list(map(self._item, ids))
+        listed = sum(len(operand) for operand in operands if isinstance(operand, list))
+        scope.spend(_BYTES_IN_A_NODE * (len(declared) - 1) + _BYTES_IN_AN_OPERAND * listed)
+        node = self._node(OPERATORS[_NAMES[number]], operands, declared, location)
         self.nodes.append(node)
         results: list[Item] = list(map(self._noted, node.outputs, declared))
         self._define(result, results if isinstance(type, StructType) else results[0])
@@ -165,6 +169,7 @@ class Body:
 
     def _set_output(self, index: int, element: int | None, item: Item) -> None:
         if isinstance(item, list) and element is None:
+            self._scope.spend(_BYTES_IN_A_NODE * len(item))
             for position, part in enumerate(item):
                 self._set_output(index, position, part)
         elif not isinstance(item, Value):

@@ -8,7 +8,7 @@ from tosaspv.serializer.constant_reading import CONSTANT_READERS, constant_type,
 from tosaspv.serializer.declarations import Item
 from tosaspv.serializer.elements import as_bits, checksum
 from tosaspv.serializer.encoding import MARK, Stamp, checksum_mark, encoded_type
-from tosaspv.serializer.scope import Scope
+from tosaspv.serializer.scope import Allowance, Scope
 from tosaspv.serializer.type_reading import TYPE_READERS
 from tosaspv.spirv import Decoration, Instruction, Op, read_instructions, split_string
 
@@ -24,9 +24,13 @@ class ParsedModule:
     """`constants` holds the graph constants' data by GraphConstantID, or is None if absent."""
 
     def __init__(
-        self, code: bytes | memoryview, constants: Mapping[int, Array] | None, file: str
+        self,
+        code: bytes | memoryview,
+        constants: Mapping[int, Array] | None,
+        file: str,
+        allowance: Allowance,
     ) -> None:
-        self.scope = Scope(file, len(code))
+        self.scope = Scope(file, allowance)
         self.stamp = Stamp()
         self.instruction_sets: dict[int, str] = {}
         self.bindings: dict[int, int] = {}

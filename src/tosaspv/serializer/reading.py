@@ -1,6 +1,5 @@
 """A SPIR-V graph module to graphs, which are unchecked."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from tosaspv.serializer.bodies import Body
 from tosaspv.serializer.constants_file import constants_path, read_constants
 from tosaspv.serializer.encoding import Stamp
 from tosaspv.serializer.parsing import EntryPoint, ParsedModule
+from tosaspv.serializer.scope import Allowance
 
 
 def deserialize(
@@ -22,16 +22,16 @@ def deserialize(
 ) -> list[Graph]:
     """A graph for each entry point. Without `constants`, the graph constants have no data."""
 
-    def reread(position: int, shapes: InputShapes) -> Graph:
-        again = ParsedModule(code, constants, file)
-        return _graph(
-            again, again.entry_points[position], shapes, functools.partial(reread, position)
-        )
+    def parse() -> ParsedModule:
+        return ParsedModule(code, constants, file, Allowance(len(code)))
 
-    module = ParsedModule(code, constants, file)
+    def graph_at(module: ParsedModule, position: int, shapes: InputShapes | None) -> Graph:
+        entry = module.entry_points[position]
+        return _graph(module, entry, shapes, lambda others: graph_at(parse(), position, others))
+
+    module = parse()
     return [
-        _graph(module, entry, input_shapes, functools.partial(reread, position))
-        for position, entry in enumerate(module.entry_points)
+        graph_at(module, position, input_shapes) for position in range(len(module.entry_points))
     ]
 
 

@@ -11,6 +11,16 @@ from tosaspv.spirv import Instruction, malformed
 T = TypeVar("T")
 
 
+class Allowance:
+    """The memory that reading a file may take, shared by all its modules.
+
+    Ids refer to each other, so a small file can describe endless constants, nodes and names.
+    """
+
+    def __init__(self, file_bytes: int) -> None:
+        self.total = self.left = MAX_EXPANDED_BYTES + MAX_SHARING * file_bytes
+
+
 class Scope:
     """Types, constants and debug names by id, and the instruction that errors point at.
 
@@ -18,14 +28,14 @@ class Scope:
     is kept as its error, which is raised only if a graph comes to use it.
     """
 
-    def __init__(self, file: str, module_bytes: int) -> None:
+    def __init__(self, file: str, allowance: Allowance) -> None:
         self.file = file
         self.instruction: Instruction
         self.names: dict[int, str] = {}
         self.types: dict[int, Type] = {}
         self.constants: dict[int, Item] = {}
         self._unusable: dict[int, TosaError] = {}
-        self._allowance = MAX_EXPANDED_BYTES + MAX_SHARING * module_bytes
+        self._allowance = allowance
 
     def declare(self, table: dict[int, T], result: int, read: Callable[["Scope"], T]) -> None:
         self.require_new(result)
@@ -70,10 +80,9 @@ class Scope:
         return item.pattern
 
     def spend(self, nbytes: int) -> None:
-        """Constants refer to each other, so a small module can describe endless data."""
-        self._allowance -= nbytes
-        if self._allowance < 0:
-            raise self.error(f"the constants expand to over {MAX_EXPANDED_BYTES:,} bytes")
+        self._allowance.left -= nbytes
+        if self._allowance.left < 0:
+            raise self.error(f"the module would expand to over {self._allowance.total:,} bytes")
 
     def error(self, problem: str) -> TosaError:
         return malformed(self.file, self.instruction.offset, f"{self.instruction.name}: {problem}")

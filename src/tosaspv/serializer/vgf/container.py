@@ -14,7 +14,7 @@ import numpy as np
 from tosaspv.ir import UNKNOWN, Array, FormatError, Ints, UnsupportedError
 from tosaspv.ir.flatbuffer_tables import Buffer, Damage, Table
 from tosaspv.ir.input_shapes import Declared
-from tosaspv.ir.limits import MAX_RANK
+from tosaspv.ir.limits import MAX_EXPANDED_BYTES, MAX_RANK, MAX_SHARING
 from tosaspv.serializer.vgf import layout
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class _Decoder:
         self._sequence = Buffer(sequence).table(0)
         self._resources = list(Buffer(resources).table(0).tables(_Field.ITEMS))
         self._constants = list(_constants(constants))
-        self._whole = Buffer(data)
+        self._allowance = MAX_EXPANDED_BYTES + MAX_SHARING * len(data)
 
     def container(self) -> Container:
         tables = list(self._sequence.tables(_Field.ITEMS))
@@ -97,6 +97,12 @@ class _Decoder:
             self._interface("input", _Field.INPUTS, _Field.INPUT_NAMES),
             self._interface("output", _Field.OUTPUTS, _Field.OUTPUT_NAMES),
         )
+
+    def _spend(self, nbytes: int) -> None:
+        """For names and constants, which many tables may share but each comes to copy."""
+        self._allowance -= nbytes
+        if self._allowance < 0:
+            raise Damage(f"shared offsets make its content over {MAX_SHARING} times its size")
 
     def _require_graph(self, segment: Table) -> None:
         if segment.byte(_Field.SEGMENT_TYPE) != _GRAPH:
@@ -112,6 +118,7 @@ class _Decoder:
 
     def _segment(self, table: Table) -> Segment:
         name, module = table.string(_Field.SEGMENT_NAME), self._module_of(table)
+        self._spend(len(name))
         code = module.table(_Field.MODULE_CODE)
         if code is None or module.byte(_Field.MODULE_CODE_TYPE) != _SPIRV:
             raise Damage(f"segment {name!r} has no SPIR-V")
@@ -131,6 +138,7 @@ class _Decoder:
 
     def _interface(self, role: str, slots: int, names: int) -> list[tuple[str, Resource]]:
         given = dict(enumerate(self._sequence.strings(names)))
+        self._spend(sum(map(len, given.values())))
         return [
             (given.get(position, f"{role}_{position}"), slot.resource)
             for position, slot in enumerate(self._slots(self._sequence.tables(slots)))
@@ -153,7 +161,7 @@ class _Decoder:
 
     def _constant(self, index: int) -> Array:
         resource, raw = _at(self._constants, index, "constant")
-        self._whole.span(0, len(raw))  # Charges for it, since many segments may share it.
+        self._spend(len(raw))
         type = self._resource(resource).type
         shape = type.shape or ()
         if UNKNOWN in shape or math.prod(shape) * type.dtype.numpy.itemsize != len(raw):

@@ -10,6 +10,7 @@ from tosaspv.serializer.bodies import Body, Port, reshaped
 from tosaspv.serializer.encoding import Stamp, encoded_type
 from tosaspv.serializer.parsing import ParsedModule
 from tosaspv.serializer.reading import assemble, inputs_for
+from tosaspv.serializer.scope import Allowance
 from tosaspv.serializer.vgf.container import Resource, Segment, Slot, damaged, read_container
 
 
@@ -20,7 +21,8 @@ def read_vgf(path: Path, data: memoryview, input_shapes: InputShapes | None = No
 
 def _read(file: str, data: memoryview, shapes: InputShapes | None) -> Graph:
     container = read_container(data, file)
-    steps = [_Step(segment, file) for segment in container.segments]
+    allowance = Allowance(len(data))
+    steps = [_Step(segment, file, allowance) for segment in container.segments]
     marked = {resource.storage: type for step in steps for resource, type in step.marked_inputs()}
     declared = [(name, marked.get(each.storage, each.type)) for name, each in container.inputs]
     fixed = FixedInputs(declared, shapes)
@@ -72,10 +74,11 @@ class _Memory:
 class _Step:
     """A segment, with the resource that is bound to each of its graph's ports."""
 
-    def __init__(self, segment: Segment, file: str) -> None:
+    def __init__(self, segment: Segment, file: str, allowance: Allowance) -> None:
         self._file = file
         self._name = f"segment {segment.name!r}"
-        self.module = ParsedModule(segment.code, segment.constants, f"{file}: {self._name}")
+        place = f"{file}: {self._name}"
+        self.module = ParsedModule(segment.code, segment.constants, place, allowance)
         entries = {entry.name: entry for entry in self.module.entry_points}
         if segment.entry_point not in entries:
             raise damaged(file, f"{self._name} has no entry point {segment.entry_point!r}")
