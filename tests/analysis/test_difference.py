@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tosaspv import Graph, ops
-from tosaspv.analysis.difference import difference, differences
+from tosaspv import DType, Graph, ops
+from tosaspv.analysis.difference import difference, differences, tolerance_of
 
 NAN, INF = np.nan, np.inf
 
@@ -18,6 +18,15 @@ def test_it_gives_the_worst_element():
 )
 def test_nan_and_infinity_match_only_their_like(found, expected, wrong):
     assert difference(np.float32([found]), np.float32([expected]), 0.5).wrong == wrong
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.bits <= 48])
+@pytest.mark.parametrize("shape", [(), (3, 2)])
+def test_every_type_and_a_scalar(dtype, shape):
+    zeros, ones = np.zeros(shape, dtype.numpy), np.ones(shape, dtype.numpy)
+    assert str(difference(ones, ones, tolerance_of(dtype))) == "equal"
+    found = difference(zeros, ones, tolerance_of(dtype))
+    assert (found.wrong, found.largest) == (ones.size, 1)
 
 
 def test_an_infinity_does_not_widen_the_allowance():

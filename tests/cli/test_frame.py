@@ -3,12 +3,13 @@ import pty
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support.commands import command, succeeding
 
 import tosaspv
-from tosaspv.cli import terminal
+from tosaspv.cli import frame, terminal
 from tosaspv.cli.frame import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("samples")
@@ -110,6 +111,26 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_it():
     os.close(screen)
     assert process.returncode == 130
     assert b"Traceback" not in shown
+
+
+def test_ctrl_c_waits_for_a_command_to_load(monkeypatch):
+    finished = []
+
+    def interrupted_import(name):
+        signal.raise_signal(signal.SIGINT)
+        finished.append(name)
+
+    monkeypatch.setattr(frame, "importlib", SimpleNamespace(import_module=interrupted_import))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    outcome = command("doctor")
+    signal.signal(signal.SIGINT, usual)
+    assert (outcome, finished) == ((130, "", "interrupted\n"), ["tosaspv.cli.doctor"])
+
+
+def test_closed_streams_do_not_stop_the_work(samples):
+    line = ["sh", "-c", '"$@" >&- 2>&-', "sh", *TOSASPV, "compile", "model.mlir", "-o", "a.spv"]
+    subprocess.run(line, check=True)
+    assert tosaspv.validate("a.spv").ok
 
 
 def test_a_name_prints_in_any_encoding(samples):

@@ -130,3 +130,13 @@ def test_every_shared_network_runs_from_its_folder(shared):
         expected = np.load(folder / "expected_0.npy")
         allowed = 1e-4 * abs(expected).max() if expected.dtype.kind == "f" else 0
         np.testing.assert_allclose(np.load("out/output_0.npy"), expected, 0, allowed)
+
+
+def test_types_are_those_that_the_caller_sees():
+    Path("outer.mlir").write_text("""
+        func.func @main(%a: tensor<2xui8>, %b: tensor<2xi64>) -> (tensor<2xui8>, tensor<2xi64>) {
+          return %a, %b : tensor<2xui8>, tensor<2xi64>
+        }""")
+    outcome = succeeding("run", "outer.mlir", "--random", "--backend", "numpy", "--check")
+    for printed in (outcome.out, outcome.err, succeeding("show", "outer.mlir").out):
+        assert "ui8[2]" in printed and "i64[2]" in printed

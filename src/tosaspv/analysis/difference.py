@@ -71,18 +71,23 @@ def difference(found: Array, expected: Array, tolerance: float) -> Difference:
 
     A NaN or an infinity matches only its like. float64 holds every TOSA type exactly.
     """
-    ours, theirs = (array.astype(np.float64).ravel() for array in (found, expected))
     with np.errstate(invalid="ignore"):
-        distance = np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
-    distance[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0
-    allowed = tolerance * float(np.abs(theirs).max(where=np.isfinite(theirs), initial=0))
-    worst = np.unravel_index(distance.argmax(), expected.shape)
+        unequal = np.flatnonzero((found != expected) & ~(np.isnan(found) & np.isnan(expected)))
+        gaps = found.flat[unequal].astype(np.float64) - expected.flat[unequal].astype(np.float64)
+    distances = np.where(np.isnan(gaps), np.inf, np.abs(gaps))
+    allowed = tolerance and tolerance * _largest_finite_magnitude(expected)
+    worst = int(unequal[distances.argmax()]) if unequal.size else 0
     return Difference(
-        wrong=int(np.count_nonzero(distance > allowed)),
-        size=distance.size,
-        largest=float(distance.max()),
+        wrong=int(np.count_nonzero(distances > allowed)),
+        size=expected.size,
+        largest=float(distances.max(initial=0)),
         allowed=allowed,
-        position=tuple(int(index) for index in worst),
-        found=found[worst],
-        expected=expected[worst],
+        position=tuple(int(index) for index in np.unravel_index(worst, expected.shape)),
+        found=found.flat[worst],
+        expected=expected.flat[worst],
     )
+
+
+def _largest_finite_magnitude(array: Array) -> float:
+    magnitudes = np.abs(array, dtype=np.float32)
+    return float(np.max(magnitudes, where=np.isfinite(magnitudes), initial=0))

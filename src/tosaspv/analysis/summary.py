@@ -1,10 +1,11 @@
-"""How much a graph computes and holds."""
+"""What a graph takes and gives, and how much it computes and holds."""
 
 import math
 from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple
 
-from tosaspv.ir import DType, Graph, Node
+from tosaspv.ir import DType, Graph, Node, Value
 
 
 class Summary(NamedTuple):
@@ -34,3 +35,19 @@ def multiply_adds(node: Node) -> int:
         case "MATMUL", (a, *_):
             return node.output.type.size * a.shape[2]
     return 0
+
+
+def input_types(graph: Graph) -> dict[str, str]:
+    """Each input's type as the caller sees it, which may be unsigned or 64 bits wide."""
+    wide, unsigned = graph.origin.int64_inputs, graph.origin.unsigned_inputs
+    return {value.name: _outer_type(value.name, value, wide, unsigned) for value in graph.inputs}
+
+
+def output_types(graph: Graph) -> dict[str, str]:
+    wide, unsigned = graph.origin.int64_outputs, graph.origin.unsigned_outputs
+    return {name: _outer_type(name, value, wide, unsigned) for name, value in graph.outputs.items()}
+
+
+def _outer_type(name: str, value: Value, wide: Container[str], unsigned: Container[str]) -> str:
+    text = str(value.type._replace(dtype=DType.INT64) if name in wide else value.type)
+    return f"u{text}" if name in unsigned else text

@@ -4,9 +4,12 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 import tosaspv
 from tosaspv.cli import terminal
@@ -63,6 +66,8 @@ def _as_the_process() -> int:
     # Looking for garbage among modules, as they load and at exit, is a tenth of a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    # A stream that was closed, as by `2>&-`, is None.
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     status = main(sys.argv[1:])
     if status == _INTERRUPTED:
         os._exit(status)  # An orderly exit would wait for the device to finish its run.
@@ -77,7 +82,7 @@ def _execute(words: list[str]) -> int:
     if words[0].lower() == "help":
         words = [*words[1:2], "--help"]
     name = overview.parse_args(words[:1]).command
-    command = importlib.import_module(f"tosaspv.cli.{name}")
+    command = _imported(name)
     parser = argparse.ArgumentParser(
         f"tosaspv {name}", description=command.__doc__, allow_abbrev=False
     )
@@ -86,6 +91,18 @@ def _execute(words: list[str]) -> int:
         return int(command.execute(parser.parse_args(words[1:])))
     except UsageError as error:
         parser.error(str(error))
+
+
+def _imported(name: str) -> ModuleType:
+    """Ctrl-C waits for this, since native modules turn it into a traceback as they load."""
+    pending: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: pending.append(number))
+    try:
+        return importlib.import_module(f"tosaspv.cli.{name}")
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pending:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _overview() -> argparse.ArgumentParser:
@@ -132,4 +149,4 @@ def _explained(error: Exception) -> str:
 
 def _abandon_stdout() -> None:
     """Keep Python from flushing into a closed or full file again as it exits."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.stdout = io.StringIO()

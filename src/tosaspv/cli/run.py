@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tosaspv.analysis.difference import Difference, differences
+from tosaspv.analysis.summary import output_types
 from tosaspv.cli import options, running, terminal
 from tosaspv.files.arrays import numbered_files
 from tosaspv.ir import Array
@@ -49,7 +50,8 @@ def execute(arguments: argparse.Namespace) -> int:
     write_files(files)
 
     print(f"ran with {running.describe(session)}")
-    rows = [(quote(name), graph.outputs[name].type, _glance(outputs[name])) for name in outputs]
+    types = output_types(graph)
+    rows = [(quote(name), types[name], _glance(array)) for name, array in outputs.items()]
     print(terminal.table(rows, indent=2))
     if files:
         print(f"wrote {', '.join(str(file) for file in files)}")
@@ -59,12 +61,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _glance(array: Array) -> str:
-    values = array.astype(np.float64).ravel()
     style = ".0f" if array.dtype.kind in "biu" else ".4g"
-    if values.size <= _MOST_ELEMENTS_SHOWN:
-        return " ".join(format(value, style) for value in values)
-    place = [int(index) for index in np.unravel_index(values.argmax(), array.shape)]
-    return f"least {values.min():{style}}, greatest {values.max():{style}} at {place}"
+    if array.size <= _MOST_ELEMENTS_SHOWN:
+        return " ".join(format(float(value), style) for value in array.flat)
+    least, greatest = (float(array.flat[index]) for index in (array.argmin(), array.argmax()))
+    place = [int(index) for index in np.unravel_index(array.argmax(), array.shape)]
+    return f"least {least:{style}}, greatest {greatest:{style}} at {place}"
 
 
 def _report(found: dict[str, Difference]) -> int:

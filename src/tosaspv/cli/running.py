@@ -5,6 +5,7 @@ import math
 
 import tosaspv
 from tosaspv.analysis.random_inputs import random_inputs
+from tosaspv.analysis.summary import input_types
 from tosaspv.cli import options, terminal
 from tosaspv.files.inputs import find_inputs, read_inputs
 from tosaspv.ir import Array, Graph, InputError
@@ -36,10 +37,10 @@ def model_and_inputs(
             raise InputError(f"{source} has shape {own}, but --input-shape says {list(shape)}")
     graph = options.loaded(arguments, shapes)
     inputs = read_inputs(graph, found)
-    missing = [value for value in graph.inputs if value.name not in inputs]
+    missing = {name: type for name, type in input_types(graph).items() if name not in inputs}
     if not missing:
         return graph, inputs
-    listing = ", ".join(f"{value.name!r} ({value.type})" for value in missing)
+    listing = ", ".join(f"{name!r} ({type})" for name, type in missing.items())
     if not random:
         raise InputError(f"no data for input {listing}; give -i FILE.npy for each, or --random")
     seed = arguments.seed or 0

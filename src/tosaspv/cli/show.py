@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import tosaspv
 from tosaspv.analysis.dot import to_dot
-from tosaspv.analysis.summary import summarize
+from tosaspv.analysis.summary import input_types, output_types, summarize
 from tosaspv.cli import options, terminal
 from tosaspv.cli.frame import UsageError
 from tosaspv.files.formats import Format, format_of
@@ -33,8 +33,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _summary(arguments: argparse.Namespace) -> None:
     source, graph = _before_and_after(arguments)
-    rows = [("input", quote(value.name), value.type) for value in graph.inputs]
-    rows += [("output", quote(name), value.type) for name, value in graph.outputs.items()]
+    rows = [("input", quote(name), type) for name, type in input_types(graph).items()]
+    rows += [("output", quote(name), type) for name, type in output_types(graph).items()]
     print(terminal.table(rows))
     print(f"needs   {require_valid(graph, options.target(arguments))}\n")
 
@@ -93,7 +93,8 @@ def _spirv(arguments: argparse.Namespace) -> None:
     from tosaspv.serializer.writing import serialize
 
     # Modules are shown as they are, so that one that is refused can be looked into.
-    for code in modules_in(arguments.model) or [serialize(_before_and_after(arguments)[1]).code]:
+    modules = modules_in(arguments.model) if arguments.model.is_file() else []
+    for code in modules or [serialize(_before_and_after(arguments)[1]).code]:
         print(spirv_dis(code), end="")
 
 
