@@ -109,7 +109,12 @@ def test_a_choice_among_functions_is_noted(tmp_path):
         ("axis = 2", "axis = 3", GraphError, "model.mlir:20:5: ARGMAX: axis must be"),
         ("tosa.argmax", "tosa.custom", UnsupportedError, "20:5: CUSTOM is not supported"),
         ('"tosa.argmax"(%5)', "tosa.cond_if %5 {", UnsupportedError, "20:5: COND_IF is not"),
-        ('argmax"(%5)', 'cond_if"(%5) ({tosa.yield})', UnsupportedError, "COND_IF is not"),
+        (
+            'argmax"(%5) <{axis = 2 : i32}>',
+            'cond_if"(%5) ({tosa.yield})',
+            UnsupportedError,
+            "COND_IF is not",
+        ),
         ("tosa.argmax", "tosa.argmin", UnsupportedError, "ARGMIN is not an operator of TOSA 1.0"),
         ('"tosa.argmax"', "torch.aten.argmax", UnsupportedError, "'torch.aten.argmax' is not"),
         ("xi4>", "xi3>", UnsupportedError, "the type i3 is not in TOSA 1.0"),

@@ -144,8 +144,8 @@ class AttributeParser(TypeParser):
         decode: Callable[[Storage], Array]
         if is_resource:
             decode = functools.partial(self.resources.decode, self.word_or_string())
-        elif self.token == '"':
-            decode = functools.partial(decode_hex, self.raw_string())
+        elif self.at_blob():
+            decode = functools.partial(decode_hex, self.blob())
         else:
             start = self.start
             self.match(_NUMBERS)

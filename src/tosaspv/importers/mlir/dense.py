@@ -10,6 +10,7 @@ from tosaspv.importers.mlir import literals
 from tosaspv.importers.mlir.syntax import STORAGES, Type
 from tosaspv.ir import UNKNOWN, Array, FormatError, Location, UnsupportedError
 from tosaspv.ir.limits import MAX_TENSOR_BYTES
+from tosaspv.ir.mapping import release_pages
 
 _ALIGNMENT_BYTES = 4
 """A resource begins with its alignment."""
@@ -69,10 +70,10 @@ def decode_numbers(text: memoryview, storage: Storage) -> Array:
     return literals.from_text(bytes(text), storage)
 
 
-def _unhexed(text: memoryview) -> memoryview:
+def _unhexed(digits: memoryview) -> memoryview:
     try:
-        if bytes(text[:2]) == b"0x":
-            return memoryview(binascii.unhexlify(text[2:]))
+        data = binascii.unhexlify(digits)
     except binascii.Error:
-        pass
-    raise ValueError("its string is not 0x and then pairs of hexadecimal digits")
+        raise ValueError("its string is not pairs of hexadecimal digits") from None
+    release_pages(digits)  # The text is twice the size of the weights that replace it.
+    return memoryview(data)

@@ -167,10 +167,10 @@ class Parser(AttributeParser):
         self.expect(":")
         if self.token == "{":
             self.bracketed("{}", self._metadata_entry)
-        elif self.token == '"':
-            self.resources.texts[key] = self.raw_string()
+        elif self.at_blob():
+            self.resources.texts[key] = self.blob()
         else:
-            self.word()
+            self.word_or_string()
 
 
 def _results(operation: Operation, groups: Sequence[tuple[str, int]]) -> list[Ssa]:

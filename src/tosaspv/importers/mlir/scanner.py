@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"')
+_QUOTE = re.compile(b'"')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t"}
 _BRACKET = re.compile(rb'[][<>(){}"]|->|//[^\r\n]*')
@@ -106,17 +107,24 @@ class Scanner:
         self.advance()
         return sign * int(digits, 16 if is_hex else 10)
 
-    def raw_string(self) -> memoryview:
-        """The bytes between the quotes."""
+    def string(self) -> str:
         if self.token != '"':
             raise self.unexpected("a string")
         found = self.match(_STRING)
         if found is None:
             raise self.error("this string is never closed")
-        return self.text[found.start() + 1 : found.end() - 1]
+        return _ESCAPE.sub(_unescape, found[0][1:-1]).decode(errors="backslashreplace")
 
-    def string(self) -> str:
-        return _ESCAPE.sub(_unescape, bytes(self.raw_string())).decode(errors="backslashreplace")
+    def at_blob(self) -> bool:
+        return bytes(self.text[self.start : self.start + 3]) == b'"0x'
+
+    def blob(self) -> memoryview:
+        """The digits of a hexadecimal string. It has no escapes, so its end is found quickly."""
+        start, closing = self.start + 3, _QUOTE.search(self.text, self.end)
+        if closing is None:
+            raise self.error("this string is never closed")
+        self.seek(closing.end())
+        return self.text[start : closing.start()]
 
     def word_or_string(self) -> str:
         return self.string() if self.token == '"' else self.word()
