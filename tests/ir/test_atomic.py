@@ -42,8 +42,9 @@ def test_a_failure_while_writing_changes_nothing(folder, failure, raised):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("failing_rename", range(5))
-def test_a_failure_while_renaming_changes_nothing(folder, monkeypatch, failing_rename):
+@pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.parametrize("failing_rename", range(3))
+def test_a_failure_while_renaming_changes_nothing(folder, monkeypatch, failing_rename, has_links):
     replace, calls = Path.replace, iter(range(100))
 
     def sometimes(source, destination):
@@ -51,7 +52,12 @@ def test_a_failure_while_renaming_changes_nothing(folder, monkeypatch, failing_r
             raise OSError(errno.EIO, "I/O error")
         return replace(source, destination)
 
+    def refuse(link, target):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
     before = contents(folder)
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", refuse)
     monkeypatch.setattr(Path, "replace", sometimes)
     with pytest.raises(FileError, match="I/O error"):
         write_files({folder / name: b"new" for name in "acbd"} | {folder / "b": None})

@@ -74,6 +74,17 @@ def test_unsigned_tensors_are_unsigned_to_the_scenario_runner(tmp_path):
     assert np.load(tmp_path / "output_0.npy").tolist() == [255, 155, 55]
 
 
+def test_the_scenario_runner_takes_a_replicated_constant(tmp_path):
+    data = np.arange(3 * 2**13, dtype=np.int32).reshape(3, -1)
+    x = ops.input("x", data.shape, "i32")
+    graph = Graph([x], ops.add(x, np.full_like(data, -7)))
+    saved = tosaspv.save(graph, tmp_path / "a.vgf", fold=False, scenario=True)
+    assert arm_sdk.dump(saved.files[0])["constants"] == []
+    np.save(tmp_path / "input_0.npy", data)
+    arm_sdk.run_scenario(saved.files[1])
+    assert np.array_equal(np.load(tmp_path / "output_0.npy"), data - 7)
+
+
 def test_a_missing_vgfpy_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "vgfpy", None)
     with pytest.raises(ToolError, match="pip install ai-ml-sdk-vgf-library"):

@@ -34,9 +34,7 @@ def write_files(contents: Mapping[Path, Content | None]) -> None:
         for path, draft in drafts.items():
             with _writing(path):
                 destination = Path(os.path.realpath(path)) if draft else path
-                # The last rename either happens or does not, and so needs no way back.
-                if path is not next(reversed(drafts)):
-                    backups.append(_set_aside(destination, undo))
+                backups.append(_back_up(destination, undo))
                 if draft:
                     draft.replace(destination)
                 else:
@@ -66,13 +64,22 @@ def _fill(path: Path, content: Content) -> None:
             file.write(content)
 
 
-def _set_aside(destination: Path, undo: contextlib.ExitStack) -> Path:
+def _back_up(destination: Path, undo: contextlib.ExitStack) -> Path:
+    """A second link keeps the old file in place until it is replaced. Not all disks have links."""
     backup = _unused_name(destination)
-    if destination.is_file():
-        undo.callback(_quietly, lambda: backup.replace(destination))
-        destination.replace(backup)
-    else:
+    if not destination.is_file():
         undo.callback(_quietly, destination.unlink)
+        return backup
+
+    def restore() -> None:
+        backup.replace(destination)
+        backup.unlink(missing_ok=True)  # Renaming does nothing if both are still one file.
+
+    undo.callback(_quietly, restore)
+    try:
+        backup.hardlink_to(destination)
+    except OSError:
+        destination.replace(backup)
     return backup
 
 

@@ -87,7 +87,7 @@ class Body:
         self._scope.spend(_BYTES_IN_AN_OPERAND * len(self._instructions))
         uses = (each.operands[start:] for each in self._instructions if each.opcode == opcode)
         keys = (self._key(use.tolist()) for use in uses if len(use) > 1)
-        return max((element + 1 for i, element in keys if i == index and element), default=1)
+        return 1 + max((element or 0 for own, element in keys if own == index), default=0)
 
     def _step(self, opcode: int) -> None:
         scope = self._scope

@@ -1,5 +1,6 @@
 """A SPIR-V graph module to graphs, which are unchecked."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -40,7 +41,8 @@ def read_spv(
 ) -> list[Graph]:
     """The graphs of the module at `path`, with the data in the constants file if there is one."""
     beside = constants_path(path)
-    constants = read_constants(beside) if beside.is_file() else None
+    is_there = os.path.isfile(beside)  # noqa: PTH113 (Path.is_file raises on an overlong name)
+    constants = read_constants(beside) if is_there else None
     return deserialize(code, constants, str(path), input_shapes)
 
 
