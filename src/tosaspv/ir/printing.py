@@ -48,4 +48,6 @@ def format_attribute(value: object) -> str:
 
 def quote(name: str) -> str:
     """A user's name as it is when plain, else quoted so that it cannot pass for other text."""
-    return name if re.fullmatch(r"[A-Za-z_][\w.:/-]*", name, re.ASCII) else json.dumps(name)
+    if re.fullmatch(r"[A-Za-z_][\w.:/-]*", name, re.ASCII):
+        return name
+    return json.dumps(name, ensure_ascii=not name.isprintable())

@@ -56,7 +56,7 @@ class Schedule:
         for number, stage in enumerate(stages):
             for key, _, _ in stage.buffers:
                 if key == LOOSE and key not in blocks:
-                    blocks[key] = self._temporary(4 * (root.type.size + 3))
+                    blocks[key] = self._temporary(4 * root.type.size)
                 elif key not in blocks:
                     blocks[key] = (
                         self._tables(group) if key == TABLES else self._block_of(stored[key])

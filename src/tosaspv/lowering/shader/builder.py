@@ -49,6 +49,7 @@ class Variables(Generic[S]):
 class Shader(Emitter):
     def __init__(self, device: DeviceProfile) -> None:
         super().__init__()
+        self.module.require(Capability.Shader)
         self.device = device
         self.buffers = Buffers(self)
         self.workgroups = (1, 1, 1)
