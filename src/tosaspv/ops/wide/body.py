@@ -31,7 +31,10 @@ class Body:
         names = [*(f"in{position}" for position in range(len(dtypes) - 1)), "acc"]
         pairs = zip(dtypes, names, strict=True)
         arguments = [Input(TensorType(dtype, ()), name) for dtype, name in pairs]
-        return cls(arguments, function(*arguments))
+        result = function(*arguments)
+        statement = "the body must return the accumulator's next value"
+        require(isinstance(result, Value), "body", statement, returned=type(result).__name__)
+        return cls(arguments, result)
 
     @property
     def accumulator(self) -> Value:

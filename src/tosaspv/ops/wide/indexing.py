@@ -52,6 +52,12 @@ def loops_in(indices: Iterable[Index]) -> list[str]:
     return [loop for index in indices for loop, _ in index.terms]
 
 
+def is_diagonal(map: Map) -> bool:
+    """Whether one loop indexes two axes."""
+    loops = loops_in(map)
+    return len(set(loops)) < len(loops)
+
+
 class Indexing(NamedTuple):
     operands: tuple[Map, ...]
     result: Map

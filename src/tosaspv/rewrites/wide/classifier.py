@@ -7,7 +7,7 @@ from tosaspv.ir import DType, Node, Op, Value
 from tosaspv.ops import wide
 from tosaspv.ops.wide.body import Body
 from tosaspv.ops.wide.casts import CASTS
-from tosaspv.ops.wide.indexing import Indexing, loops_in
+from tosaspv.ops.wide.indexing import Indexing, is_diagonal
 from tosaspv.rewrites.matching import made_by
 from tosaspv.rewrites.wide.arithmetic import ON_ONE_BIT
 
@@ -69,8 +69,7 @@ def classify(node: Node) -> Convolution | Pooling | Neither:
         else:
             found = Pooling(combiner, (_pooled(term, body),))
         for factor in found.factors:
-            loops = loops_in(indexing.operands[factor.position])
-            if len(set(loops)) < len(loops):
+            if is_diagonal(indexing.operands[factor.position]):
                 raise _Misfit(f"one loop indexes two axes of operand {factor.position}")
     except _Misfit as misfit:
         return Neither(str(misfit))

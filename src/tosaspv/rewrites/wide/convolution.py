@@ -112,8 +112,7 @@ def _digits(number: Narrow) -> list[_Byte]:
         return [_Byte(value, 0, 0)]
     digits = []
     for shift in range(0, value.dtype.bits, 8):
-        byte = ops.cast(ops.arithmetic_right_shift(value, shift), DType.INT8) if shift else None
-        byte = byte or converted(value, DType.INT8)
+        byte = converted(ops.arithmetic_right_shift(value, shift) if shift else value, DType.INT8)
         if is_unsigned or shift + 8 < value.dtype.bits:
             # With its top bit flipped, an unsigned byte reads as signed and 128 less.
             digits.append(_Byte(ops.bitwise_xor(byte, -128), -128, shift))

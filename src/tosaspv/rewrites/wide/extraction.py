@@ -8,7 +8,7 @@ from tosaspv.ops.wide.casts import CASTS
 from tosaspv.ops.wide.tensors import Span, known_index, slice_by, spans_of
 from tosaspv.rewrites.declaration import Replacement, rule
 from tosaspv.rewrites.matching import made_by, rebuilt
-from tosaspv.rewrites.wide.slices import require_in_range, spans_taken
+from tosaspv.rewrites.wide.slices import require_still_valid, spans_taken
 
 
 @rule(wide.extract, slice_by)
@@ -32,7 +32,7 @@ def extract_of_from_elements(node: Node) -> Replacement:
     place = [index for index in map(known_index, indices) if index is not None]
     if listed is None or len(place) < len(indices):
         return None
-    require_in_range(node)
+    require_still_valid(node)
     return listed.inputs[int(np.ravel_multi_index(place, source.shape)) if place else 0]
 
 

@@ -1,11 +1,12 @@
 """Which TOSA operator sums a convolution's products, and in what layout it wants the operands."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tosaspv import ops
 from tosaspv.ir import DType, Value
-from tosaspv.ops.declaration import OPERATORS, Operator
+from tosaspv.ops.declaration import Operator
+from tosaspv.ops.parameters import FROM_ROW
 from tosaspv.ops.wide.indexing import Map, loops_in
 from tosaspv.rewrites.wide.loops import Loops, Slide, covered, slides_of, spatial, steps
 
@@ -21,7 +22,7 @@ class Form(NamedTuple):
 
     @property
     def is_matmul(self) -> bool:
-        return self.op.name == ops.matmul.name
+        return self.op is ops.matmul
 
     def laid_out(
         self, loops: Loops, image: tuple[Value, Map], filter: tuple[Value, Map]
@@ -38,42 +39,46 @@ class Form(NamedTuple):
     ) -> Value:
         if self.is_matmul:
             return ops.matmul(image, filter, zero_points[0], zero_points[1], dtype)
-        attributes: dict[str, Any] = {role: steps(self.slides, role) for role in _STEPS}
-        if image.dtype is DType.FP16:
-            attributes["acc_type"] = DType.FP32
-        result: Value = self.op(image, filter, 0, *zero_points, **attributes)
+        result: Value = self.op(
+            *(image, filter, 0, *zero_points),
+            stride=steps(self.slides, "stride"),
+            dilation=steps(self.slides, "dilation"),
+            acc_type=DType.FP32 if image.dtype is DType.FP16 else FROM_ROW,
+            local_bound=dtype.is_float,  # A large element must not disturb other windows' sums.
+        )
         return result
-
-
-_STEPS = ("stride", "dilation")
 
 
 def form_of(image: Map, filter: Map, loops: Loops) -> Form:
     """A convolution if TOSA has one for these maps, and else a matrix product."""
-    in_image, in_filter = loops_in(image), loops_in(filter)
-    slides = [slide for slide in slides_of(image, loops) if slide.position not in in_filter][-3:]
+    rows, groups, features = _parallel_roles(image, filter, loops)
+    slides = [slide for slide in slides_of(image, loops) if slide.position in rows][-3:]
     sliding = {loop for slide in slides for loop in (slide.position, slide.tap)}
-    batch = [loop for loop in loops.parallel if loop not in in_filter and loop not in sliding]
-    groups = [loop for loop in loops.parallel if loop in in_filter and loop in in_image]
-    features = [loop for loop in loops.parallel if loop in in_filter and loop not in in_image]
+    batch = [loop for loop in rows if loop not in sliding]
     channels = [loop for loop in loops.reduced if loop not in sliding]
     spans, taps, positions = (spatial(slides, role) for role in ("span", "tap", "position"))
     if slides and loops.size(groups) == 1:
-        op = OPERATORS["CONV3D" if len(slides) == 3 else "CONV2D"]
-        weight = [features, *taps, channels]
-        return Form(op, slides, [batch, *spans, channels], weight, [batch, *positions, features])
+        op = ops.conv3d if len(slides) == 3 else ops.conv2d
+        weight, result = [features, *taps, channels], [batch, *positions, features]
+        return Form(op, slides, [batch, *spans, channels], weight, result)
     if 1 <= len(slides) <= 2 and loops.size(channels) == 1:
-        op, result = OPERATORS["DEPTHWISE_CONV2D"], [batch, *positions, groups + features]
-        return Form(op, slides, [batch, *spans, groups], [*taps, groups, features], result)
+        weight, result = [*taps, groups, features], [batch, *positions, groups + features]
+        return Form(ops.depthwise_conv2d, slides, [batch, *spans, groups], weight, result)
     return matmul_form(image, filter, loops)
 
 
 def matmul_form(image: Map, filter: Map, loops: Loops) -> Form:
     """Every convolution is a matrix product once its windows are written out."""
+    rows, groups, columns = _parallel_roles(image, filter, loops)
+    left, right = [groups, rows, loops.reduced], [groups, loops.reduced, columns]
+    return Form(ops.matmul, (), left, right, [groups, rows, columns])
+
+
+def _parallel_roles(image: Map, filter: Map, loops: Loops) -> list[list[str]]:
+    """The parallel loops that the filter lacks, that both operands have, and that only it has."""
     in_image, in_filter = loops_in(image), loops_in(filter)
-    rows = [loop for loop in loops.parallel if loop not in in_filter]
-    groups = [loop for loop in loops.parallel if loop in in_filter and loop in in_image]
-    columns = [loop for loop in loops.parallel if loop in in_filter and loop not in in_image]
-    inner = loops.reduced
-    op = OPERATORS["MATMUL"]
-    return Form(op, (), [groups, rows, inner], [groups, inner, columns], [groups, rows, columns])
+    return [
+        [loop for loop in loops.parallel if loop not in in_filter],
+        [loop for loop in loops.parallel if loop in in_filter and loop in in_image],
+        [loop for loop in loops.parallel if loop in in_filter and loop not in in_image],
+    ]

@@ -8,6 +8,7 @@ from tosaspv.ops.wide.casts import CASTS
 from tosaspv.ops.wide.tensors import slice_by, spans_of
 from tosaspv.rewrites.declaration import Replacement, rule
 from tosaspv.rewrites.matching import made_by, rebuilt
+from tosaspv.rewrites.wide.slices import require_still_valid
 
 
 @rule(slice_by, wide.shape_cast, *CASTS, *ARITHMETIC)
@@ -51,6 +52,7 @@ def shape_cast_into_slice(node: Node) -> Replacement:
     piece = made_by(node.inputs[0], slice_by)
     if piece is None:
         return None
+    require_still_valid(node)
     source, *bounds = piece.inputs
     spans = spans_of(bounds)
     kept = [axis for axis in range(source.rank) if axis not in piece.attributes["drop"]]

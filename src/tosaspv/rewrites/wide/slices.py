@@ -20,7 +20,7 @@ def lower_extraction(node: Node, context: Context) -> Replacement:
     if not (source.type.is_static and node.output.type.is_static):
         context.explain("its size is known only at run time; give it with a shape cast")
         return None
-    require_in_range(node)
+    require_still_valid(node)
     spans = spans_taken(node)
     runs = [_run(span) for span in spans]
     shape = [run[1] if run else size for run, size in zip(runs, source.shape, strict=True)]
@@ -53,8 +53,8 @@ def spans_taken(node: Node) -> list[Span]:
     return [Span(index, one, one) for index in node.inputs[1:]]
 
 
-def require_in_range(node: Node) -> None:
-    """An index that folding has made known is checked as one written out would have been."""
+def require_still_valid(node: Node) -> None:
+    """An index or size that folding has made known is checked as if it were written out."""
     try:
         rebuilt(node)
     except GraphError as error:

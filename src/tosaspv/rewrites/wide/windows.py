@@ -7,7 +7,7 @@ from tosaspv.ir import DType, Node, Op, Value
 from tosaspv.ops import wide
 from tosaspv.ops.wide.body import Body
 from tosaspv.ops.wide.bounds import MOST_INT32, magnitude
-from tosaspv.ops.wide.indexing import Indexing, loops_in
+from tosaspv.ops.wide.indexing import Indexing, is_diagonal
 from tosaspv.ops.wide.windows import extents_of, reduce_windows
 from tosaspv.rewrites.declaration import Context, Replacement, rule
 from tosaspv.rewrites.matching import rebuilt, uniform
@@ -35,15 +35,15 @@ def inline_elementwise_body(node: Node, context: Context) -> Replacement:
     """
     indexing: Indexing = node.attributes["indexing"]
     loops = _loops_of(node)
-    if loops.size(loops.reduced) > 1 or (loops.reduced and not isinstance(classify(node), Neither)):
+    if loops.reduced:
         return None
-    if any(len(set(loops_in(map))) < len(loops_in(map)) for map in indexing.operands):
+    if any(map(is_diagonal, indexing.operands)):
         context.explain("one loop indexes two axes of an operand")
         return None
     axes = [[loop] for loop in loops.parallel]
     *inputs, initial = node.inputs
     pairs = zip(inputs, indexing.operands, strict=True)
-    operands = [loops.read(value, map, *axes) if map else value for value, map in pairs]
+    operands = [loops.read(value, indices, *axes) if indices else value for value, indices in pairs]
     result: Value = node.attributes["body"].apply([*operands, initial])
     return result if result.rank else broadcast(result, [1] * len(axes), node.output.shape)
 
@@ -120,9 +120,9 @@ def _is_plain_sum(factors: list[Operand], loops: Loops) -> bool:
 
 def _integer_sum(factors: list[Operand], loops: Loops) -> Bounded:
     if _is_plain_sum(factors, loops):
-        value, map = factors[0]
+        value, indices = factors[0]
         if (most := magnitude(value) * loops.size(loops.reduced)) <= MOST_INT32:
-            return Bounded(plain_sum(Operand(resized(value, DType.INT32), map), loops), most)
+            return Bounded(plain_sum(Operand(resized(value, DType.INT32), indices), loops), most)
     return integer_products(*_as_product(factors, loops), loops)
 
 
