@@ -1,0 +1,49 @@
+"""Whole networks, from the model file through a module on disk to their expected outputs."""
+
+import numpy as np
+import pytest
+
+import tosaspv
+
+NETWORKS = [
+    "ad_int8",
+    "kws_f32",
+    "kws_int8",
+    "narrow_resnet_f32",
+    "resnet18_int8",
+    "resnet8_f32",
+    "resnet8_int8",
+    "small_bert_f32",
+    "upscaler_int8",
+    "vww_f32",
+    "vww_int8",
+]
+
+
+def check_through_a_module(model, scratch):
+    tosaspv.save(tosaspv.load(model), scratch / "model.spv", validate=True)
+    graph = tosaspv.load(scratch / "model.spv")
+    inputs = [np.load(path) for path in sorted(model.parent.glob("input_*.npy"))]
+    for backend in "numpy", "compute":
+        with tosaspv.Session(graph, backend) as session:
+            outputs = session.run(inputs).values()
+        for found, path in zip(outputs, sorted(model.parent.glob("expected_*.npy")), strict=True):
+            expected = np.load(path)
+            is_float = expected.dtype.kind == "f"
+            bound = 1e-4 * np.abs(expected[np.isfinite(expected)]).max() if is_float else 0
+            np.testing.assert_allclose(found, expected, rtol=0, atol=bound, err_msg=backend)
+            assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_networks(shared, tmp_path, name):
+    check_through_a_module(shared / "models" / name / "model.tosa", tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["folding", "pitfalls"])
+def test_small_cases(shared, tmp_path, kind):
+    cases = sorted((shared / kind).glob("*/expected_0.npy"))
+    assert cases
+    for expected in cases:
+        print(expected.parent.name)
+        check_through_a_module(expected.with_name("model.mlir"), tmp_path)
