@@ -72,6 +72,15 @@ def test_a_wrong_shape_is_refused(tmp_path, shapes, message):
         load_text(tmp_path, BATCHED, shapes)
 
 
+def test_a_shape_cast_of_an_input_gives_its_size(tmp_path):
+    text = """func.func @main(%x: tensor<?x2xf32>) -> tensor<8x2xf32> {
+      %0 = tensor.cast %x : tensor<?x2xf32> to tensor<8x2xf32>
+      return %0 : tensor<8x2xf32>
+    }"""
+    graph = load_text(tmp_path, text)
+    assert (graph.inputs[0].shape, graph.origin.notes) == ((8, 2), ())
+
+
 def test_other_unknown_dimensions_must_be_given(tmp_path):
     with pytest.raises(InputError, match="--input-shape x=NxN"):
         load_text(tmp_path, BATCHED.replace("?x6", "?x?"))

@@ -41,8 +41,11 @@ def read(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) 
     """The graph of each entry point, unchecked. A module's constants may lack their data."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a model is loaded from a path, not from a {type(path).__name__}")
-    path = Path(path)
-    data = contents_of(path)
+    return read_contents(Path(path), contents_of(Path(path)), input_shapes)
+
+
+def read_contents(path: Path, data: memoryview, input_shapes: InputShapes | None) -> list[Graph]:
+    """As `read`, for a caller that already has the file's bytes: a pipe gives them only once."""
     format = format_of(path, data)
     if format is Format.SPIRV:
         from tosaspv.serializer import read_spv

@@ -8,7 +8,7 @@ from tosaspv.importers.building import GraphBuilder
 from tosaspv.importers.mlir import functions, tosa
 from tosaspv.importers.mlir.context import Build, Context
 from tosaspv.importers.mlir.parser import Parser, Syntax
-from tosaspv.importers.mlir.syntax import FunctionType, Operation
+from tosaspv.importers.mlir.syntax import FunctionType, Operation, Ssa, Type
 from tosaspv.importers.mlir.unsigned import with_unsigned_interface
 from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
 from tosaspv.ir.input_shapes import InputShapes
@@ -38,7 +38,7 @@ def _graph_of(function: Operation, notes: Sequence[str], input_shapes: InputShap
     location = function.location
     arguments, (*body, last) = function.regions[0]
     _require_signature(function, last)
-    types = [argument.type.declared(location) for argument in arguments]
+    types = [type.declared(location) for type in _argument_types(arguments, body)]
     inputs = list(zip(functions.input_names(function), types, strict=True))
     context = Context(GraphBuilder(inputs, input_shapes))
     context.builder.notes += notes
@@ -53,6 +53,15 @@ def _graph_of(function: Operation, notes: Sequence[str], input_shapes: InputShap
     reread = functools.partial(_graph_of, function, notes)
     graph = context.builder.finish(functions.name_of(function), outputs, last.location, reread)
     return with_unsigned_interface(graph, arguments, last.operands)
+
+
+def _argument_types(arguments: Sequence[Ssa], body: Sequence[Operation]) -> list[Type]:
+    """An unknown size that a shape cast states is known after all."""
+    if not any(operation.name == "tensor.cast" for operation in body):
+        return [argument.type for argument in arguments]
+    from tosaspv.importers.mlir.wide.tensor import promised_types
+
+    return promised_types(arguments, body)
 
 
 def _require_signature(function: Operation, last: Operation) -> None:
