@@ -96,10 +96,9 @@ def test_a_rule_must_be_declared():
     "detour",
     [
         lambda v: ops.cast(ops.cast(v, "bf16"), "f32"),
-        lambda v: ops.cast(ops.bitwise_not(ops.cast(v, "i32")), "f32"),
         lambda v: ops.reshape(ops.reshape(v, [1, 2, 3]), [2, 3]),
     ],
-    ids=["extension", "profile", "rank"],
+    ids=["extension", "rank"],
 )
 def test_a_rewrite_needs_nothing_new_unless_the_target_has_it(detour):
     graph, log = graph_of(ops.exp(x)), FoldLog()
@@ -108,6 +107,12 @@ def test_a_rewrite_needs_nothing_new_unless_the_target_has_it(detour):
     assert [(each.applied, each.operator) for each in log.decisions] == [(False, "EXP")]
     assert fold(graph, rules=rules, target=Target("FP", "", max_rank=2)) is graph
     assert "EXP" not in names(fold(graph, rules=rules, target=Target()))
+
+
+def test_only_a_target_holds_a_rewrite_to_its_profiles():
+    result = ops.slice(ops.cast(tensor("i8", 4), "f32"), [1], [2])
+    assert names(fold(graph_of(result))) == ["SLICE", "CAST"]
+    assert_stays(result, target=Target("PRO-FP"))
 
 
 def test_padding_stays_within_the_level():

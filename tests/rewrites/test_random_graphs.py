@@ -40,7 +40,6 @@ def check_folding(case, log=None):
     assert not after.faults, after.faults[0]
     if folded.nodes:
         assert set(after.requirements.extensions) <= set(before.extensions)
-        assert set(after.requirements.profiles) <= set(before.profiles)
         assert after.requirements.max_rank <= before.max_rank
 
 

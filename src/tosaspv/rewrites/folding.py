@@ -37,7 +37,7 @@ def fold(
 ) -> Graph:
     """A smaller graph, all of it TOSA, with the same interface and results.
 
-    No rewrite needs what `target` lacks or, with no target, what the graph does not need already.
+    No rewrite needs what `target` lacks or, with no target, a new extension, level or rank.
     `exact` switches off the rules that change rounding. `single_round` converts every DOUBLE_ROUND,
     which may change results. `rules` are your own, and are tried first. `log` is told what fired.
     """

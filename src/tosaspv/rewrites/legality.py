@@ -24,7 +24,11 @@ def is_lowering(replaced: Node) -> bool:
 
 
 class Legality:
-    """New nodes must suit the target. With none, they may need only what `graph` needs already."""
+    """New nodes must suit the target.
+
+    With none, they may need no extension, level or rank beyond `graph`'s. They may need the other
+    profile, or a SLICE of i8 could never move ahead of a CAST to f32.
+    """
 
     def __init__(self, graph: Graph, target: Target | None) -> None:
         self._graph = graph
@@ -37,11 +41,11 @@ class Legality:
                 raise GraphError(Fault("unsupported", "it is not TOSA", node.op.name))
             if self._target or lowering:
                 raise_if_any(faults_of(node, self._target or _ANYTHING))
-            elif any(faults_of(node, target) for target in self._least_targets):
+            elif faults_of(node, self._least_target):
                 raise_if_any(faults_of(node, _ANYTHING))
                 if not self._is_all_tosa:
                     raise Undecided  # What the graph needs is known once it has been lowered.
-                message = "with no target given, it may need only what the graph needs already"
+                message = "with no target given, it may not need a new extension, level or rank"
                 raise GraphError(Fault("target", message, node.op.name))
 
     @cached_property
@@ -49,7 +53,6 @@ class Legality:
         return all(map(is_tosa, self._graph.nodes))
 
     @cached_property
-    def _least_targets(self) -> list[Target]:
-        profiles, extensions, level, rank = check(self._graph, _ANYTHING).requirements
-        choices = [profiles] if profiles else [(either,) for either in PROFILES]
-        return [Target(choice, extensions, level, max(rank, 1)) for choice in choices]
+    def _least_target(self) -> Target:
+        needs = check(self._graph, _ANYTHING).requirements
+        return Target(PROFILES, needs.extensions, needs.level, max(needs.max_rank, 1))
