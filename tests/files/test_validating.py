@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -78,6 +79,14 @@ def test_several_entry_points_as_json(tmp_path):
 
 def test_a_big_endian_module(tmp_path):
     assert validate_code(tmp_path, np.frombuffer(module("", ABS), "<u4").byteswap().tobytes()).ok
+
+
+def test_a_module_in_a_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, module("", ABS))
+    os.close(writer)
+    assert validate(f"/dev/fd/{reader}").ok
+    os.close(reader)
 
 
 def test_a_fault_that_only_spirv_val_finds(tmp_path):

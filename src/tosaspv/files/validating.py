@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tosaspv.files.formats import Format, format_of
-from tosaspv.files.loading import read
+from tosaspv.files.loading import read_contents
 from tosaspv.files.spirv_verdict import SpirvVal, run_spirv_val
 from tosaspv.ir import Fault, FormatError, Graph, GraphError, InputError, UnsupportedError
 from tosaspv.ir.input_shapes import InputShapes
@@ -106,9 +106,10 @@ def validate(
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"validate takes a Graph or a path, not a {type(model).__name__}")
     path, modules = Path(model), []
+    data = contents_of(path)
     try:
-        modules = modules_in(path)
-        graphs = read(path, input_shapes)
+        modules = _modules(path, data)
+        graphs = read_contents(path, data, input_shapes)
     except (FormatError, GraphError, UnsupportedError) as error:
         return _report(_faults_in(error), [], run_spirv_val(modules) if modules else _NO_MODULE)
     if not modules:
@@ -118,7 +119,10 @@ def validate(
 
 def modules_in(path: Path) -> list[bytes]:
     """The SPIR-V in a `.spv` or `.vgf`. Other formats have none."""
-    data = contents_of(path)
+    return _modules(path, contents_of(path))
+
+
+def _modules(path: Path, data: memoryview) -> list[bytes]:
     match format_of(path, data):
         case Format.SPIRV:
             return [little_endian(data)]

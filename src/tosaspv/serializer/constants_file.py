@@ -15,8 +15,8 @@ import numpy as np
 
 from tosaspv.ir import Array, FormatError
 from tosaspv.ir.limits import MAX_EXPANDED_BYTES, MAX_SHARING
-from tosaspv.ir.mapping import contents_of
-from tosaspv.serializer.elements import as_bits, raw_bytes, release_pages
+from tosaspv.ir.mapping import contents_of, release_pages
+from tosaspv.serializer.elements import as_bits, raw_bytes
 
 _npy: Any = np.lib.format  # Only some releases of numpy give it types.
 _MEMBER = re.compile(r"constant_(\d{1,10})\.npy")

@@ -1,11 +1,11 @@
 """A constant's elements as bits."""
 
-import mmap
 import zlib
 
 import numpy as np
 
 from tosaspv.ir import Array
+from tosaspv.ir.mapping import release_pages
 
 
 def as_bits(data: Array) -> Array:
@@ -22,16 +22,3 @@ def checksum(data: Array) -> int:
     result = zlib.crc32(raw_bytes(data))
     release_pages(data)
     return result
-
-
-def release_pages(data: Array) -> None:
-    """If `data` views a mapped file, stop holding the file in memory. It is read again when used.
-
-    One pass over a model's weights then needs the memory of one tensor, not of all.
-    """
-    owner: object = data
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    # A writable map may hold changes that exist nowhere else.
-    if isinstance(owner, mmap.mmap) and memoryview(owner).readonly and hasattr(owner, "madvise"):
-        owner.madvise(mmap.MADV_DONTNEED)

@@ -7,7 +7,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tosaspv.ir import Array, DType, Graph, ToolError
-from tosaspv.serializer.elements import raw_bytes, release_pages
+from tosaspv.ir.mapping import release_pages
+from tosaspv.serializer.elements import raw_bytes
 from tosaspv.serializer.vgf import layout
 from tosaspv.serializer.writing import Module
 from tosaspv.spirv.words import storable
