@@ -184,6 +184,10 @@ FOLDS = {
         ),
     ],
     "pad_into_convolution": [
+        (
+            conv2d(nhwc(pad(planes := tensor("f32", 1, 2, 4, 5), [0] * 4 + [1, 0, 0, 2])), weights),
+            conv2d(nhwc(planes), weights, pad=[1, 0, 0, 2]),
+        ),
         (conv2d(pad(image, BORDER), weights), conv2d(image, weights, pad=[1, 0, 0, 2])),
         (
             ops.depthwise_conv2d(

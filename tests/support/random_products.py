@@ -28,6 +28,9 @@ def _windows(g, x, fill, dilates):
     """`x`, perhaps after a PAD, with kernel sizes and the attributes that fit them."""
     if g.chance(0.3):
         x = ops.pad(x, [0, 0, *(g.pick(0, 1) for _ in range(2 * x.rank - 4)), 0, 0], fill)
+    elif g.chance(0.1):
+        x = ops.pad(x, [0, 0, 0, 0, *(g.pick(0, 1) for _ in range(2 * x.rank - 4))], fill)
+        x = ops.transpose(x, [0, *range(2, x.rank), 1])
     kernel, pad, stride, dilation = [], [], [], []
     square = g.pick(1, 3, 3, None)
     for size in x.shape[1:-1]:

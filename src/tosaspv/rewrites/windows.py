@@ -22,7 +22,7 @@ def pad_into_convolution(node: Node, context: Context) -> Replacement:
     Padding then adds nothing to a sum. Float weights must be finite constants, as `0 * inf` is NaN.
     """
     source, weight, _, zero_point, _ = node.inputs
-    pad = made_by(source, ops.pad)
+    pad = _pad_behind(source, context)
     if pad is None:
         return None
     element = uniform(pad.inputs[2])
@@ -36,12 +36,12 @@ def pad_into_convolution(node: Node, context: Context) -> Replacement:
 
 
 @rule(ops.max_pool2d)
-def pad_into_max_pool(node: Node) -> Replacement:
+def pad_into_max_pool(node: Node, context: Context) -> Replacement:
     """Let MAX_POOL2D do the padding, where a PAD's value is the least of its type.
 
     That value never wins, unless NaN is ignored. For floats it is -inf, not the least finite one.
     """
-    pad = made_by(node.inputs[0], ops.pad)
+    pad = _pad_behind(node.inputs[0], context)
     dtype = node.output.dtype
     if pad is None or uniform(pad.inputs[2]) != (-math.inf if dtype.is_float else dtype.range[0]):
         return None
@@ -50,13 +50,25 @@ def pad_into_max_pool(node: Node) -> Replacement:
     return _with_padding_of(pad, node)
 
 
+def _pad_behind(value: Value, context: Context) -> Node | None:
+    """Looks through a TRANSPOSE, which is what follows a PAD in an NCHW network."""
+    transpose = made_by(value, ops.transpose)
+    if transpose and not context.has_other_users(value):
+        value = transpose.inputs[0]
+    return made_by(value, ops.pad)
+
+
 def _with_padding_of(pad: Node, node: Node) -> Value | None:
-    batch, *spatial, channels = padding_of(pad)
+    source, padding = pad.inputs[0], padding_of(pad)
+    if transpose := made_by(node.inputs[0], ops.transpose):
+        source = rebuilt(transpose, source)
+        padding = [padding[axis] for axis in transpose.attributes["perms"]]
+    batch, *spatial, channels = padding
     if any(batch + channels):
         return None
     extra = [size for pair in spatial for size in pair]
     total = tuple(a + b for a, b in zip(node.attributes["pad"], extra, strict=True))
-    return rebuilt(node, pad.inputs[0], pad=total)
+    return rebuilt(node, source, pad=total)
 
 
 class _Affine(NamedTuple):
