@@ -1,4 +1,4 @@
-"""Fixtures for every test. All use of Vulkan is watched by the Khronos validation layer."""
+"""Fixtures for every test. The Khronos validation layer watches Vulkan in this process."""
 
 import ctypes
 from pathlib import Path
@@ -40,7 +40,7 @@ def _validation_log():
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_kernel_cache(tmp_path_factory, _validation_log):
-    """Tests neither read nor fill the user's cache of kernels."""
+    """Sessions in this process neither read nor fill the user's cache of kernels."""
     from tosaspv.runtime import cache
 
     folder = tmp_path_factory.mktemp("kernels")

@@ -1,8 +1,10 @@
 """The graph backend, on Arm's emulation layers."""
 
 import dataclasses
+import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -24,7 +26,9 @@ def network(rounding="SINGLE_ROUND"):
     scaled = ops.rescale(
         sums, np.int32([1 << 30]), np.int8([39]), rounding_mode=rounding, out_type="i8"
     )
-    return Graph([image], {"scaled": scaled, "best": ops.argmax(scaled, axis=3)}, name="réseau")
+    return Graph(
+        [image], {"scaled": scaled, "best": ops.argmax(scaled, axis=3)}, name="réseau\udc80"
+    )
 
 
 def assert_agrees_with_numpy(session, graph):
@@ -136,3 +140,23 @@ has_run.wait(60)
 print(has_run.is_set())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+
+def test_ctrl_c_does_not_wait_for_the_driver_to_compile(monkeypatch):
+    may_finish, finished = threading.Event(), threading.Event()
+
+    def compile_slowly(*arguments):
+        may_finish.wait(0.1)  # For the caller to start waiting.
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        may_finish.wait(60)
+        finished.set()
+
+    monkeypatch.setattr("tosaspv.runtime.vulkan.graph.GraphExecutor", compile_slowly)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Session(network(), "graph")
+        assert not finished.is_set()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        may_finish.set()

@@ -42,15 +42,15 @@ def measure(backend, runs, sessions):
         return growth(lambda: session.run(weights), runs), over_sessions
 
 
-@pytest.mark.parametrize(("backend", "sessions"), [("compute", 30), ("graph", 10)])
-def test_memory_is_flat(backend, sessions):
+@pytest.mark.parametrize("backend", ["compute", "graph"])
+def test_memory_is_flat(backend):
     # In a process of its own, as the validation layer keeps records that grow.
-    command = [sys.executable, __file__, backend, "500", str(sessions)]
+    command = [sys.executable, __file__, backend, "500", "30"]
     one_heap = os.environ | {"MALLOC_ARENA_MAX": "1"}
     output = subprocess.check_output(command, env=one_heap, text=True)
-    over_runs, over_sessions = map(int, output.split())
-    assert over_runs < 512  # One output is 64 KiB.
-    assert over_sessions < 1024  # A session holds three tensors of that size.
+    # lavapipe settles in steps of 1 MiB. Leaking each output would add 31, and each session's
+    # three tensors 5.6.
+    assert max(map(int, output.split())) < 4096, output
 
 
 if __name__ == "__main__":

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from tosaspv import rewrites
-from tosaspv.ir import Array, DeviceError, Graph, InputError, UnsupportedError
+from tosaspv.ir import Array, Graph, InputError, TosaError, UnsupportedError
 from tosaspv.ir.limits import MAX_TENSOR_BYTES
 from tosaspv.ops import reference
 from tosaspv.ops.checker import require_valid
@@ -85,7 +86,7 @@ def _on_the_best(graph: Graph, options: Options) -> Program:
         return _on_compute(graph, options, "the device has no VK_ARM_data_graph of its own")
     try:
         fitted = _fitted_to(support, graph, options)
-    except DeviceError as shortfall:
+    except TosaError as shortfall:  # If the graph itself is at fault, compute says so too.
         return _on_compute(graph, options, str(shortfall))
     return _graph_program(fitted, support)
 
@@ -137,8 +138,11 @@ def _graph_program(graph: Graph, support: "GraphSupport") -> Program:
     reason = "the device supports the graph through its own VK_ARM_data_graph"
     if support.is_emulated:
         reason = "it was asked for; Arm's emulation layers provide VK_ARM_data_graph"
-    executor = GraphExecutor(graph, support, kernel_folder(device.cache_key))
-    return Program(graph, executor, "graph", reason, device)
+    # The driver compiles for seconds in one call, and only waiting for a thread yields to Ctrl-C.
+    pool = ThreadPoolExecutor(1)
+    pending = pool.submit(GraphExecutor, graph, support, kernel_folder(device.cache_key))
+    pool.shutdown(wait=False)
+    return Program(graph, pending.result(), "graph", reason, device)
 
 
 def _runnable(graph: Graph, options: Options, folding_target: Target) -> Graph:

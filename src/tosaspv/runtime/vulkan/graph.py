@@ -16,6 +16,7 @@ from tosaspv.runtime.vulkan.memory import FOR_READING, FOR_WRITING, ON_DEVICE, M
 from tosaspv.runtime.vulkan.pipelines import pipeline_cache
 from tosaspv.runtime.vulkan.tensors import IN_COPIES, IN_GRAPHS, LINEAR, OPTIMAL, Tensor
 from tosaspv.serializer import serialize
+from tosaspv.spirv.words import storable
 
 _TENSOR = constants.VK_DESCRIPTOR_TYPE_TENSOR_ARM
 _BIND_POINT = constants.VK_PIPELINE_BIND_POINT_DATA_GRAPH_ARM
@@ -130,7 +131,7 @@ def _source(scope: Scope, code: bytes, entry_point: str, arrays: Mapping[int, Ar
     return Structure(
         "DataGraphPipelineShaderModuleCreateInfoARM",
         module=scope.create("ShaderModule", info),
-        pName=entry_point.encode(),
+        pName=storable(entry_point).encode(),
         constantCount=len(given),
         pConstants=given,
     )

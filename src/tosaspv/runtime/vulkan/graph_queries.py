@@ -1,6 +1,7 @@
 """Asks a device that has VK_ARM_data_graph what it can do, and opens it to do so."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from tosaspv.ir import DType
 from tosaspv.ops.target import EXTENSIONS, PROFILES, Target
@@ -35,6 +36,12 @@ _FEATURES = {
 }
 
 
+class _TosaNames(NamedTuple):
+    profiles: Sequence[str]
+    extensions: Sequence[str]
+    level: str
+
+
 def query_support(device: Device) -> GraphSupport | None:
     """None unless the default engine of some queue family takes modules of TOSA."""
     if device.api_version < VULKAN_1_3:
@@ -42,19 +49,12 @@ def query_support(device: Device) -> GraphSupport | None:
     graphs = features(device.handle, Structure("PhysicalDeviceDataGraphFeaturesARM").pointer)
     if not (graphs.dataGraph and graphs.dataGraphShaderModule):
         return None
-    functions = arm.Functions(vk.lib.vkGetInstanceProcAddr, device.instance)
-    query = functions.vkGetPhysicalDeviceQueueFamilyDataGraphPropertiesARM
     families = vk.vkGetPhysicalDeviceQueueFamilyProperties(device.handle)
     with attempting(f"ask {device} about data graphs"):
         for index, family in enumerate(families):
-            if family.queueFlags & constants.VK_QUEUE_DATA_GRAPH_BIT_ARM:
-                offers = arm.list_of(
-                    "QueueFamilyDataGraphPropertiesARM", query, device.handle, index
-                )
-                for offer in filter(_is_tosa, offers):
-                    return _support(
-                        device, index, _tosa_properties(device, functions, index, offer)
-                    )
+            runs_graphs = family.queueFlags & constants.VK_QUEUE_DATA_GRAPH_BIT_ARM
+            if runs_graphs and (tosa := _tosa_of(device, index)):
+                return _support(device, index, tosa)
     return None
 
 
@@ -105,34 +105,36 @@ def _is_tosa(offer: Handle) -> bool:
     )
 
 
-def _tosa_properties(
-    device: Device, functions: arm.Functions, family: int, offer: Handle
-) -> tuple[list[str], list[str], str]:
-    """The names of the profiles, the extensions and the level."""
+def _tosa_of(device: Device, family: int) -> _TosaNames | None:
+    functions = arm.Functions(vk.lib.vkGetInstanceProcAddr, device.instance)
+    query = functions.vkGetPhysicalDeviceQueueFamilyDataGraphPropertiesARM
+    offers = arm.list_of("QueueFamilyDataGraphPropertiesARM", query, device.handle, family)
+    offer = next(filter(_is_tosa, offers), None)
+    if offer is None:
+        return None
     if _TOSA_EXTENSION not in device.extensions:  # It cannot be asked: assume the least of TOSA.
-        return ["PRO-INT"], [], "8K"
+        return _TosaNames(["PRO-INT"], [], "8K")
     tosa = Structure("QueueFamilyDataGraphTOSAPropertiesARM").pointer
     functions.vkGetPhysicalDeviceQueueFamilyDataGraphEngineOperationPropertiesARM(
         device.handle, family, arm.ffi.addressof(offer), tosa
     )
-    return (
+    return _TosaNames(
         [text_of(tosa.pProfiles[index].name) for index in range(tosa.profileCount)],
         [text_of(tosa.pExtensions[index].name) for index in range(tosa.extensionCount)],
         "none" if tosa.level == constants.VK_DATA_GRAPH_TOSA_LEVEL_NONE_ARM else "8K",
     )
 
 
-def _support(device: Device, family: int, names: tuple[list[str], list[str], str]) -> GraphSupport:
-    profiles, extensions, level = names
-    is_emulated = _EMULATION_PROFILE in profiles
+def _support(device: Device, family: int, tosa: _TosaNames) -> GraphSupport:
+    is_emulated = _EMULATION_PROFILE in tosa.profiles
     if is_emulated:
-        profiles, extensions = [*PROFILES], [*EXTENSIONS]
+        tosa = _TosaNames(PROFILES, EXTENSIONS, tosa.level)
     limits = properties(device.handle, Structure("PhysicalDeviceTensorPropertiesARM").pointer)
     return GraphSupport(
         device,
         family,
         is_emulated,
-        target_from(profiles, extensions, level, limits.maxTensorDimensionCount),
+        target_from(*tosa, limits.maxTensorDimensionCount),
         {dtype: _tilings(device, dtype) for dtype in FORMATS},
         limits.maxPerDimensionTensorElements,
         limits.maxTensorElements,
