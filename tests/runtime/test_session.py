@@ -191,6 +191,20 @@ def test_profile_times_each_kernel(session):
     assert all(kernel.seconds > 0 for kernel in kernels)
 
 
+@pytest.mark.parametrize(
+    ("mask", "dtype", "note"),
+    [
+        ({"preserves_specials": False}, "f32", "lacks shaderSignedZeroInfNanPreserveFloat32"),
+        ({"preserves_specials": False}, "i32", ""),
+        ({"name": "llvmpipe", "driver_version": 1}, "i32", "is an old lavapipe"),
+    ],
+)
+def test_a_weakness_of_the_device_is_noted_where_it_matters(device, caplog, mask, dtype, note):
+    x = ops.input("x", (2,), dtype)
+    Session(Graph([x], ops.add(x, x)), "compute", device=device.masked(**mask)).close()
+    assert note in caplog.text if note else not caplog.text
+
+
 def test_wrong_options_are_refused():
     assert Session(subtraction(), " NumPy").backend == "numpy"
     with pytest.raises(InputError, match="'cuda' is not a backend; use auto, compute"):

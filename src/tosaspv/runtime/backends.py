@@ -97,17 +97,29 @@ def _on_compute(graph: Graph, options: Options, reason: str) -> Program:
     from tosaspv.runtime.vulkan.devices import choose_device
 
     device = choose_device(options.device)
-    if device.is_old_lavapipe:
-        logging.getLogger("tosaspv").warning(
-            "%s is an old lavapipe, which may be slow and cut long loops short; "
-            "`tosaspv setup` installs a current one",
-            device.driver or device,
-        )
     graph = _runnable(graph, options, options.target)
+    _note_weaknesses(device, graph)
     cache = kernel_folder(device.cache_key)
     measure = stopwatch(device) if options.tune else None
     plan = lower(graph, device.profile, cache=cache, measure=measure)
     return Program(graph, ComputeExecutor(plan, device, cache), "compute", reason, device, plan)
+
+
+def _note_weaknesses(device: "Device", graph: Graph) -> None:
+    note = logging.getLogger("tosaspv").warning
+    if device.is_old_lavapipe:
+        note(
+            "%s is an old lavapipe, which may be slow and cut long loops short; "
+            "`tosaspv setup` installs a current one",
+            device.driver or device,
+        )
+    operands = (value for node in graph.nodes for value in node.inputs)
+    if not device.profile.preserves_specials and any(value.dtype.is_float for value in operands):
+        note(
+            "%s lacks shaderSignedZeroInfNanPreserveFloat32, so sums and products may mishandle "
+            "NaN, infinity and the sign of zero",
+            device,
+        )
 
 
 def _on_graph(graph: Graph, options: Options) -> Program:

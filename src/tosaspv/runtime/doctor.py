@@ -77,7 +77,7 @@ def _features(device: "Device") -> tuple[str, ...]:
         "buffer addresses": profile.buffer_addresses,
         "subgroup arithmetic": profile.subgroup_arithmetic,
         "fast integer dot products": profile.fast_dot_product,
-        "preserved NaN, infinity and signed zero": profile.preserves_specials,
+        "shaderSignedZeroInfNanPreserveFloat32": profile.preserves_specials,
     }
     has = "; ".join(name for name, present in optional.items() if present)
     lacks = "; ".join(name for name, present in optional.items() if not present)
