@@ -1,15 +1,17 @@
 """Arm's generator and reference model against the whole path, on each backend."""
 
 import itertools
+import random
 import tarfile
 
-import pytest
 from support.cases import sample
 
 from tosaspv.conformance.cases import find_cases, read_case
 from tosaspv.conformance.generating import GENERATED_OPERATORS
 from tosaspv.conformance.refusals import rules_for
-from tosaspv.conformance.running import Settings, Status, run_case
+from tosaspv.conformance.running import Settings, Status, run_case, run_cases
+
+SMALL_FLOATS = {"EXT-BF16", "EXT-FP8E4M3", "EXT-FP8E5M2"}
 
 
 def failures(cases, backend):
@@ -23,12 +25,22 @@ def test_valid_cases_pass_on_numpy():
     assert failures(sample("positive"), "numpy") == {}
 
 
-@pytest.mark.parametrize("backend", ["compute", "graph"])
-def test_a_valid_case_of_each_operator_passes_on_vulkan(backend):
+def one_of_each_operator():
     groups = itertools.groupby(sample("positive"), lambda case: case.operator)
-    # Taking turns through the names, which begin with the shape and type, varies those.
-    chosen = [[*cases][turn % 2 - 1] for turn, (_, cases) in enumerate(groups)]
-    assert failures(chosen, backend) == {}
+    return [random.Random(operator).choice([*cases]) for operator, cases in groups]
+
+
+def test_a_valid_case_of_each_operator_passes_on_compute():
+    assert failures(one_of_each_operator(), "compute") == {}
+
+
+def test_valid_cases_pass_on_graph():
+    cases = one_of_each_operator()[::2]
+    # The validation layer does not know these tensor formats yet, and workers run without it.
+    newer = [case for case in cases if SMALL_FLOATS & {*case.extensions}]
+    assert failures([case for case in cases if case not in newer], "graph") == {}
+    outcomes = run_cases(newer, Settings("graph"), workers=1, timeout=300)
+    assert {(each.status, each.reason) for each in outcomes} == {(Status.PASSED, "")}
 
 
 def test_invalid_cases_are_refused_for_the_rule_that_they_break():

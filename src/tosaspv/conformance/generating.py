@@ -70,6 +70,8 @@ def generate(
     for batch, written in run_isolated(write_batch, batches, workers, timeout):
         if isinstance(written, Lost):
             raise ToolError(f"cannot generate cases of {batch.operator}: {written.reason}")
+        if not written:
+            raise ToolError(f"Arm's generator made no usable case of {batch.operator}")
         yield written
 
 
@@ -143,7 +145,12 @@ def _group_of(test: Any) -> Hashable:
 
 def _draft(generator: Any, test: Any) -> Path | None:
     """The test's folder, unless the reference model disagrees on whether it is valid."""
-    if not generator.serializeTest(test):
+    try:
+        if not generator.serializeTest(test):
+            return None
+    except OSError:
+        raise
+    except Exception:  # It lists some tests that it cannot build, such as a CONCAT of nothing.
         return None
     folder = Path(generator.basePath, generator.testPath)
     status = arm_tools.run_reference_model(folder).returncode
