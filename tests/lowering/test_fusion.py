@@ -64,6 +64,14 @@ def test_kernels_fit_the_bindings_of_the_device(draft, device):
     assert max(len(dispatch.arguments) for dispatch in plan.dispatches) == 4
 
 
+def test_what_depends_on_no_input_runs_once(draft, any_device):
+    weight = ops.mul(ops.cast(draft.const((8, 3, 3, 4), "i8"), "f32"), 0.5)
+    y = ops.conv2d(draft.input((1, 6, 6, 4), "f32"), weight)
+    plan = draft.check([y, ops.reduce_max(draft.const((5, 3), "i8"), 1)], any_device)
+    assert [dispatch.operators for dispatch in plan.dispatches] == [("CONV2D",)]
+    assert plan.preparations[0].operators == ("CAST", "MUL", "CONV2D")
+
+
 def test_a_long_chain_is_cut_up_and_shares_its_code(draft):
     x = draft.input((16,), "f32")
     for _ in range(3000):

@@ -107,6 +107,22 @@ def test_the_tuner_keeps_the_fastest_and_remembers_it(draft, device, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "kernel", "stride", "out_pad"),
+    [
+        ("f32", (4, 2), (2, 2), (-1, 3, 2, -1)),
+        ("f32", (3, 3), (2, 2), (0, 1, -2, 0)),
+        ("i8", (3, 5), (2, 3), (2, -2, -4, 4)),
+        ("i16", (2, 3), (2, 1), (0, 0, 1, 1)),
+    ],
+)
+def test_transposed_convolutions(draft, device, dtype, kernel, stride, out_pad):
+    x = draft.input((2, 4, 5, 3), dtype)
+    weight = draft.const((2, *kernel, 3), "f32" if dtype == "f32" else "i8")
+    zero_points = (6 if dtype == "i8" else 0), (0 if dtype == "f32" else -5)
+    draft.check(ops.transpose_conv2d(x, weight, [1, -2], *zero_points, out_pad, stride), device)
+
+
+@pytest.mark.parametrize(
     ("dtype", "shape", "kernel", "copies"),
     [("i8", (1, 32, 32, 16), 3, 1), ("f32", (1, 64, 64, 4), 3, 1), ("i8", (2, 7, 6, 3), 5, 2)],
 )

@@ -17,7 +17,6 @@ DEVICES = {
         "is_cpu": False,
         "buffer_addresses": False,
         "subgroup_arithmetic": False,
-        "preserves_specials": False,
         "shares_memory": False,
         "max_bindings": 4,
         "max_workgroup_size": 128,
@@ -57,7 +56,7 @@ class Draft:
 
     def run(self, outputs, device, lowering=lower):
         plan = lowering(self.graph(outputs), device.profile)
-        for code in {dispatch.code for dispatch in plan.dispatches}:
+        for code in {dispatch.code for dispatch in plan.dispatches + plan.preparations}:
             assert spirv_val(code, "vulkan1.1") is None
         with ComputeExecutor(plan, device) as executor:
             return plan, executor.run(list(self.arrays.values()))

@@ -1,6 +1,5 @@
 """Keeps generated kernels and tuning decisions, in memory and in a folder that processes share."""
 
-import base64
 import contextlib
 import functools
 import hashlib
@@ -10,14 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tosaspv.ir import FileError, Value
-from tosaspv.ir.atomic import write_files
+from tosaspv.ir.cache_entries import read_entry, write_entry
 from tosaspv.lowering.fusion import Group
 from tosaspv.lowering.kernels import generate
 from tosaspv.lowering.kernels.kernel import Stage
 from tosaspv.lowering.operands import immediate
 from tosaspv.lowering.plan import DeviceProfile
-
-_DIGEST_BYTES = 32
 
 
 class Cache:
@@ -28,14 +25,11 @@ class Cache:
 
     def stages(self, group: Group) -> list[Stage]:
         def generated() -> object:
-            stages = generate(group, self._device)
-            return [stage._replace(code=base64.b64encode(stage.code).decode()) for stage in stages]  # type: ignore[arg-type]
+            return [(stage.code.hex(), *stage[1:]) for stage in generate(group, self._device)]
 
         return [
-            Stage(
-                name, reason, base64.b64decode(code), tuple(workgroups), tuple(map(tuple, buffers))
-            )
-            for name, reason, code, workgroups, buffers in self.get(_structure(group), generated)
+            Stage(bytes.fromhex(code), name, reason, tuple(counts), tuple(map(tuple, buffers)))
+            for code, name, reason, counts, buffers in self.get(_structure(group), generated)
         ]
 
     def get(self, subject: object, make: Callable[[], object]) -> Any:
@@ -50,18 +44,12 @@ class Cache:
         assert self._folder
         name = hashlib.sha256(f"{_generators()} {self._device} {key}".encode()).hexdigest()
         path = self._folder / f"{name}.lowered"
-        with contextlib.suppress(OSError):
-            entry = path.read_bytes()
-            if _sealed(name, entry[_DIGEST_BYTES:]) == entry:
-                return json.loads(entry[_DIGEST_BYTES:])
+        if entry := read_entry(path):
+            return json.loads(entry)
         made = make()
         with contextlib.suppress(FileError):
-            write_files({path: _sealed(name, json.dumps(made).encode())})
+            write_entry(path, json.dumps(made).encode())
         return made
-
-
-def _sealed(name: str, content: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + content).digest() + content
 
 
 @functools.cache

@@ -150,8 +150,8 @@ def _joins(node: Node, group: Group, path: Path, leader: Node | None) -> bool:
     movers = [step for step in path if isinstance(step, _Moved)]
     if len(group.nodes) >= _MOST_NODES or node.op is ops.scatter:
         return False
-    if any(step.by.op in ANCHORS for step in movers):
-        return _is_cheap_view(node)
+    if movers and movers[0].by.op in ANCHORS:
+        return movers[0].operand == 0 and _is_cheap_view(node)
     if node.op is steps.fourier_pass or any(step.by.op in _READ_STORED for step in movers):
         return False
     if leader and leader.op in ANCHORS:
@@ -170,7 +170,7 @@ def _joins(node: Node, group: Group, path: Path, leader: Node | None) -> bool:
 
 
 def _is_cheap_view(node: Node) -> bool:
-    """An anchor reads its operands many times, and needs their channels to stay together."""
+    """An anchor reads its input many times, and needs its channels to stay together."""
     if node.op is ops.transpose:
         return bool(node.attributes["perms"][-1] == node.output.rank - 1)
     if node.op is ops.slice:

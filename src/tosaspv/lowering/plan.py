@@ -82,7 +82,8 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """All that the runtime does: fill `uploads` once, then copy in, dispatch and copy out.
+    """All that the runtime does: fill `uploads` and run `preparations` once, and then for each
+    call copy in, run `dispatches` and copy out.
 
     A region may be longer than the array in it. The regions of outputs may repeat, or be those of
     inputs or uploads. No dispatch writes to an input or an upload.
@@ -93,3 +94,5 @@ class Plan:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     dispatches: tuple[Dispatch, ...]
+    preparations: tuple[Dispatch, ...] = ()
+    """The dispatches that depend on no input, such as those that dequantize weights."""

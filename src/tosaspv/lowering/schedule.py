@@ -1,17 +1,18 @@
 """Collects a graph's stages and the memory that they touch, and turns them into a plan."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from tosaspv.ir import Array, Graph, InputError, Node, UnsupportedError, Value
-from tosaspv.lowering import memory, steps
+from tosaspv.lowering import memory
 from tosaspv.lowering.fusion import Group
 from tosaspv.lowering.kernels.kernel import LOOSE, RESULT, TABLES, Stage, table_layout
-from tosaspv.lowering.plan import Argument, DeviceProfile, Dispatch, Plan, Port
+from tosaspv.lowering.plan import Argument, DeviceProfile, Dispatch, Plan, Port, Region
+from tosaspv.lowering.steps import depthwise_sum, product
 from tosaspv.lowering.storage import padded
 
 _MOST_ELEMENTS = 2**31 - 1
@@ -21,10 +22,14 @@ _PREFERRED_BUFFER_BYTES = 2**28
 
 @dataclass(eq=False)
 class _Block:
+    """Memory that is needed from step `first` to step `last`. By default, always."""
+
     size: int
-    first: float
-    last: float
+    first: float = -1
+    last: float = math.inf
     data: Array | None = None
+    is_fixed: bool = False
+    """No input affects it."""
 
 
 class _Step(NamedTuple):
@@ -40,69 +45,59 @@ class Schedule:
         self._origins = origins
         self._device = device
         self._steps: list[_Step] = []
+        self._preparations: list[_Step] = []
         self._all_blocks: list[_Block] = []
-        self._blocks = {value: self._permanent(value.type.nbytes) for value in graph.inputs}
+        self._blocks = {value: self._added(_Block(value.type.nbytes)) for value in graph.inputs}
 
     def alias(self, group: Group) -> None:
         (source,) = group.stored
         self._blocks[group.root] = self._block_of(source)
 
     def run(self, group: Group, stages: Sequence[Stage]) -> None:
-        root, stored = group.root, list(group.stored)
-        blocks = {RESULT: self._temporary(root.type.nbytes)}
-        self._blocks[root] = blocks[RESULT]
+        root, now = group.root, len(self._steps)
+        is_fixed = all(self._blocks[v].is_fixed for v in group.stored if v in self._blocks)
+        life = (-1, math.inf) if is_fixed else (now, now)
+        self._blocks[root] = self._added(_Block(root.type.nbytes, *life, None, is_fixed))
+        keys = dict.fromkeys(key for stage in stages for key, _, _ in stage.buffers)
+        blocks = {key: self._buffer(group, key, life) for key in keys}
+        for block in blocks.values():
+            block.last = max(block.last, now + len(stages) - 1)
         originals = dict.fromkeys(self._origins[node] for node in reversed(group.nodes))
         operators = tuple(node.op.name for node in originals)
         for number, stage in enumerate(stages):
-            for key, _, _ in stage.buffers:
-                if key == LOOSE and key not in blocks:
-                    blocks[key] = self._temporary(4 * root.type.size)
-                elif key not in blocks:
-                    blocks[key] = (
-                        self._tables(group) if key == TABLES else self._block_of(stored[key])
-                    )
-                blocks[key].last = max(blocks[key].last, len(self._steps))
             work = _multiply_adds(group.anchor, self._origins) if number == 0 else 0
-            self._steps.append(
-                _Step(stage, [blocks[key] for key, _, _ in stage.buffers], operators, work)
-            )
+            step = _Step(stage, [blocks[key] for key, _, _ in stage.buffers], operators, work)
+            (self._preparations if is_fixed else self._steps).append(step)
 
     def plan(self) -> Plan:
-        outputs = self._graph.outputs.values()
+        inputs, outputs = self._graph.inputs, self._graph.outputs.values()
         for value in outputs:
             self._block_of(value).last = math.inf
         capacity = min(self._device.max_buffer_bytes, _PREFERRED_BUFFER_BYTES)
-        lifetimes = [memory.Lifetime(b.size, b.first, b.last) for b in self._all_blocks]
+        lifetimes = [memory.Lifetime(padded(b.size), b.first, b.last) for b in self._all_blocks]
         placed, sizes = memory.place(lifetimes, max(32, self._device.binding_alignment), capacity)
         regions = dict(zip(self._all_blocks, placed, strict=True))
-        arguments = [
-            tuple(
-                Argument(regions[block], is_written, by_address)
-                for block, (_, is_written, by_address) in zip(blocks, stage.buffers, strict=True)
-            )
-            for stage, blocks, _, _ in self._steps
-        ]
-        dispatches = (
-            Dispatch(
-                stage.code, used, stage.workgroups, waits, stage.name, names, work, stage.reason
-            )
-            for (stage, _, names, work), used, waits in zip(
-                self._steps, arguments, memory.barriers(arguments), strict=True
-            )
-        )
         return Plan(
-            tuple(sizes),
-            tuple((regions[b], b.data) for b in self._all_blocks if b.data is not None),
-            tuple(Port(value.type, regions[self._blocks[value]]) for value in self._graph.inputs),
-            tuple(Port(value.type, regions[self._blocks[value]]) for value in outputs),
-            tuple(dispatches),
+            buffer_sizes=tuple(sizes),
+            uploads=tuple((regions[b], b.data) for b in self._all_blocks if b.data is not None),
+            inputs=tuple(Port(value.type, regions[self._blocks[value]]) for value in inputs),
+            outputs=tuple(Port(value.type, regions[self._blocks[value]]) for value in outputs),
+            dispatches=tuple(_dispatches(self._steps, regions)),
+            preparations=tuple(_dispatches(self._preparations, regions)),
         )
+
+    def _buffer(self, group: Group, key: int, life: tuple[float, float]) -> _Block:
+        if key == LOOSE:
+            return self._added(_Block(4 * group.root.type.size, *life))
+        if key == TABLES:
+            return self._tables(group)
+        return self._block_of(group.root if key == RESULT else list(group.stored)[key])
 
     def _block_of(self, value: Value) -> _Block:
         if value not in self._blocks:
             if value.known is None:
                 raise InputError(f"the data of constant {value.name or value.type} is missing")
-            self._blocks[value] = self._permanent(value.type.nbytes, value.known)
+            self._blocks[value] = self._uploaded(value.known)
         return self._blocks[value]
 
     def _tables(self, group: Group) -> _Block:
@@ -111,22 +106,33 @@ class Schedule:
         for value, start in starts.items():
             bytes = np.ascontiguousarray(value.known).reshape(-1).view(np.uint8)
             data[start : start + bytes.size] = bytes
-        return self._permanent(size, data)
+        return self._uploaded(data)
 
-    def _permanent(self, size: int, data: Array | None = None) -> _Block:
-        return self._added(_Block(padded(size), -1, math.inf, data))
-
-    def _temporary(self, size: int) -> _Block:
-        return self._added(_Block(padded(size), len(self._steps), len(self._steps)))
+    def _uploaded(self, data: Array) -> _Block:
+        return self._added(_Block(data.nbytes, data=data, is_fixed=True))
 
     def _added(self, block: _Block) -> _Block:
-        if block.size > self._device.max_buffer_bytes:
+        if padded(block.size) > self._device.max_buffer_bytes:
             raise UnsupportedError(
                 f"a tensor of {block.size:,} bytes exceeds this device's largest buffer, "
                 f"of {self._device.max_buffer_bytes:,}"
             )
         self._all_blocks.append(block)
         return block
+
+
+def _dispatches(steps: Sequence[_Step], regions: Mapping[_Block, Region]) -> Iterator[Dispatch]:
+    arguments = [
+        tuple(
+            Argument(regions[block], is_written, by_address)
+            for block, (_, is_written, by_address) in zip(blocks, stage.buffers, strict=True)
+        )
+        for stage, blocks, _, _ in steps
+    ]
+    for step, used, waits in zip(steps, arguments, memory.barriers(arguments), strict=True):
+        code, name, reason, workgroups, _ = step.stage
+        work = step.multiply_adds
+        yield Dispatch(code, used, workgroups, waits, name, step.operators, work, reason)
 
 
 def require_indexable(graph: Graph) -> None:
@@ -142,9 +148,9 @@ def require_indexable(graph: Graph) -> None:
 
 def _multiply_adds(anchor: Node | None, origins: Mapping[Node, Node]) -> int:
     """As the operator defines them, without the padding that tiles add."""
-    if anchor is None or anchor.op not in (steps.product, steps.depthwise_sum):
+    if anchor is None or anchor.op not in (product, depthwise_sum):
         return 0
     original = origins[anchor]
     terms = math.prod(axis.taps / axis.gap for axis in anchor.attributes["axes"])
-    channels = original.inputs[0].shape[-1] if anchor.op is steps.product else 1
+    channels = original.inputs[0].shape[-1] if anchor.op is product else 1
     return round(original.output.type.size * terms * channels)

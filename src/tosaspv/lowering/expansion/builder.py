@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv import ops
-from tosaspv.ir import Constant, DType, Ints, Node, Op, TensorType, Value
+from tosaspv.ir import Array, Constant, DType, Ints, Node, Op, TensorType, Value
 from tosaspv.lowering.plan import DeviceProfile
 from tosaspv.lowering.strategies import Problem, Tiling
 from tosaspv.ops.declaration import Operator
@@ -75,12 +75,15 @@ class Builder:
     def cast(self, value: Value, dtype: DType) -> Value:
         return value if value.dtype is dtype else self(ops.cast, value, out_type=dtype)
 
-    def pad_to(self, value: Value, shape: Ints, fill: float = 0) -> Value:
-        if shape == value.shape:
+    def pad(self, value: Value, before: Array, after: Array, fill: float = 0) -> Value:
+        amounts = np.stack([before, after], axis=1).ravel()
+        if not amounts.any():
             return value
-        extra = np.subtract(shape, value.shape)
-        padding = constant(np.stack([0 * extra, extra], axis=1).ravel(), DType.SHAPE)
-        return self(ops.pad, value, padding, constant([fill], value.dtype))
+        return self(ops.pad, value, constant(amounts, DType.SHAPE), constant([fill], value.dtype))
+
+    def pad_to(self, value: Value, shape: Ints, fill: float = 0) -> Value:
+        after = np.subtract(shape, value.shape)
+        return self.pad(value, np.zeros_like(after), after, fill)
 
     def along_last_axis(self, vector: Value, rank: int) -> Value:
         return self.packing.reshape(vector, (*[1] * (rank - 1), vector.type.size))

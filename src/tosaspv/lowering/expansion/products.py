@@ -1,8 +1,4 @@
-"""Convolutions and MATMUL become a raw sum of products, and then pointwise steps.
-
-An input's zero point is not subtracted term by term. Padding reads as the zero point, and its
-product with the sum of the weights is taken from the bias.
-"""
+"""Convolutions and MATMUL, each as a sum of products."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +8,14 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.ir import DType, Ints, TensorType, Value
 from tosaspv.lowering import steps
-from tosaspv.lowering.expansion.builder import Builder, constant, expansion, number
-from tosaspv.lowering.expansion.reductions import reduce
-from tosaspv.lowering.strategies import Problem, Tiling
+from tosaspv.lowering.expansion.builder import Builder, expansion, number
+from tosaspv.lowering.expansion.sums import (
+    centred,
+    finished,
+    sum_of_products,
+    sum_type,
+    zero_point_excess,
+)
 from tosaspv.ops.windows import Axis, sliding_axes
 
 
@@ -47,7 +48,13 @@ def _transposed(
     stride: Ints,
     output: TensorType,
 ) -> Value:
-    per_axis = zip(input.shape[1:3], weight.shape[1:3], out_pad[::2], stride, strict=True)
+    kernel = weight.shape[1:3]
+    # Taps added to even out the phases weigh 0, which would turn an infinite input into NaN.
+    may_add_taps = input.dtype.is_integer or not any(np.mod(kernel, stride))
+    if may_add_taps and max(stride) > 1 and all(np.greater_equal(kernel, stride)):
+        sums = _by_phases(build, input, weight, input_zp, weight_zp, stride, sum_type(output))
+        return finished(build, _framed(build, sums, out_pad[::2], output), bias, None, output)
+    per_axis = zip(input.shape[1:3], kernel, out_pad[::2], stride, strict=True)
     axes = [Axis(size, taps, 1, -1, -before, gap) for size, taps, before, gap in per_axis]
     return _convolution(build, input, weight, bias, input_zp, weight_zp, axes, output)
 
@@ -61,9 +68,9 @@ def _matmul(
         build.packing.transpose(b, (0, 2, 1)), (batches, columns, 1, depth)
     )
     axes = [Axis(a.shape[1], 1, 1, 1, 0)]
-    sums = _product(build, a, filters, number(a_zp), number(b_zp), axes, output)
-    excess = _excess(build, filters, number(a_zp), number(b_zp), (batches, 1, columns))
-    return _finished(build, sums, None, excess, output)
+    sums = sum_of_products(build, a, filters, number(a_zp), number(b_zp), axes, output)
+    excess = zero_point_excess(build, filters, number(a_zp), number(b_zp), (batches, 1, columns))
+    return finished(build, sums, None, excess, output)
 
 
 @expansion(ops.depthwise_conv2d)
@@ -81,19 +88,57 @@ def _depthwise(
 ) -> Value:
     pack, kernel, channels = build.packing, weight.shape[:2], output.shape[3]
     axes = tuple(sliding_axes(input.shape[1:3], kernel, pad, stride, dilation))
-    taps = _centred(pack, pack.reshape(weight, (*kernel, channels)), number(weight_zp))
-    result = TensorType(_sum_type(output), output.shape)
+    taps = centred(pack, pack.reshape(weight, (*kernel, channels)), number(weight_zp))
+    result = TensorType(sum_type(output), output.shape)
     sums = build(steps.depthwise_sum, input, taps, axes=axes, fill=number(input_zp), result=result)
     filters = pack.reshape(pack.transpose(taps, (2, 0, 1)), (1, channels, *kernel))
-    excess = _excess(build, filters, number(input_zp), 0, (1, 1, 1, channels))
-    return _finished(build, sums, bias, excess, output)
+    excess = zero_point_excess(build, filters, number(input_zp), 0, (1, 1, 1, channels))
+    return finished(build, sums, bias, excess, output)
+
+
+def _by_phases(
+    build: Builder,
+    input: Value,
+    weight: Value,
+    input_zp: Value,
+    weight_zp: Value,
+    stride: Ints,
+    dtype: DType,
+) -> Value:
+    """A transposed convolution that wastes nothing on its gaps.
+
+    The results at one phase of the stride use only that phase's taps. So it is a plain convolution
+    with a set of channels for each phase, which are then interleaved.
+    """
+    pack, (down, across) = build.packing, stride
+    channels, height, width, depth = weight.shape
+    tall, wide = -(-height // down), -(-width // across)
+    weight = pack.pad_to(weight, (channels, tall * down, wide * across, depth), number(weight_zp))
+    weight = pack.reshape(weight, (channels, tall, down, wide, across, depth))
+    weight = pack.transpose(weight, (2, 4, 0, 1, 3, 5))
+    weight = pack.reshape(weight, (down * across * channels, tall, wide, depth))
+    axes = [Axis(input.shape[1], tall, 1, -1, 0), Axis(input.shape[2], wide, 1, -1, 0)]
+    batch, rows, columns = input.shape[0], input.shape[1] + tall - 1, input.shape[2] + wide - 1
+    result = TensorType(dtype, (batch, rows, columns, weight.shape[0]))
+    sums = _convolution(build, input, weight, None, input_zp, weight_zp, axes, result)
+    sums = build.reshape(sums, (batch, rows, columns, down, across, channels))
+    sums = build.transpose(sums, (0, 1, 3, 2, 4, 5))
+    return build.reshape(sums, (batch, rows * down, columns * across, channels))
+
+
+def _framed(build: Builder, image: Value, margins: Ints, output: TensorType) -> Value:
+    """`image` moved down and right by `margins`, and cut or padded to the output's size."""
+    before = (0, *margins, 0)
+    after = np.subtract(output.shape, before) - image.shape
+    padded = build.pad(image, np.maximum(before, 0), np.maximum(after, 0))
+    return build.slice(padded, tuple(max(-margin, 0) for margin in before), output.shape)
 
 
 def _convolution(
     build: Builder,
     input: Value,
     weight: Value,
-    bias: Value,
+    bias: Value | None,
     input_zp: Value,
     weight_zp: Value,
     axes: Sequence[Axis],
@@ -102,112 +147,6 @@ def _convolution(
     columns, *kernel, channels = weight.shape
     filters = build.packing.reshape(weight, (1, columns, math.prod(kernel), channels))
     zero_points = number(input_zp), number(weight_zp)
-    sums = _product(build, input, filters, *zero_points, axes, output)
-    excess = _excess(build, filters, *zero_points, (*[1] * (output.rank - 1), columns))
-    return _finished(build, sums, bias, excess, output)
-
-
-def _product(
-    build: Builder,
-    input: Value,
-    filters: Value,
-    input_zp: int,
-    weight_zp: int,
-    axes: Sequence[Axis],
-    output: TensorType,
-) -> Value:
-    """`filters` is [batches, columns, taps, channels]."""
-    pack = build.packing
-    batches, columns, taps, channels = filters.shape
-    problem = Problem(
-        batches,
-        output.size // (batches * columns),
-        columns,
-        taps * channels,
-        weight_bytes=4 if weight_zp else filters.dtype.numpy.itemsize,
-        fits_dot_product=input.dtype is DType.INT8 and not weight_zp,
-        is_wide=output.dtype is DType.INT48,
-    )
-    tiling = build.choose(build.origin, problem)
-    fill = int(input_zp)
-    if tiling.uses_dot_product:
-        input, filters, fill = (
-            _in_words(build, input),
-            _in_words(pack, filters),
-            fill % 256 * 0x1010101,
-        )
-    elif weight_zp:
-        filters = _centred(pack, filters, weight_zp)
-    panels = _panels(pack, filters, tiling)
-    if tiling.widens_weights:
-        panels = _centred(pack, panels, 0)
-    result = TensorType(_sum_type(output), (tiling.splits, *output.shape))
-    sums = build(
-        steps.product, input, panels, axes=tuple(axes), fill=fill, tiling=tiling, result=result
-    )
-    return build.reshape(reduce(build, ops.reduce_sum, sums, 0), output.shape)
-
-
-def _in_words(build: Builder, tensor: Value) -> Value:
-    *outer, channels = tensor.shape
-    return build(steps.as_words, build.pad_to(tensor, (*outer, channels + -channels % 4)))
-
-
-def _panels(pack: Builder, filters: Value, tiling: Tiling) -> Value:
-    """[batches, blocks, steps, columns, lanes, depth]: lanes that run together read neighbours."""
-    batches, columns, taps, channels = filters.shape
-    width = tiling.columns * tiling.column_lanes
-    together = max(1, tiling.stages) * tiling.splits
-    blocks = -(-columns // width)
-    count = -(-taps * channels // (tiling.depth * together)) * together
-    matrix = pack.reshape(filters, (batches, columns, taps * channels))
-    matrix = pack.pad_to(matrix, (batches, blocks * width, count * tiling.depth))
-    tiled = (batches, blocks, tiling.column_lanes, tiling.columns, count, tiling.depth)
-    return pack.transpose(pack.reshape(matrix, tiled), (0, 1, 4, 3, 2, 5))
-
-
-def _centred(pack: Builder, weights: Value, zero_point: int) -> Value:
-    """As whole words, less their zero point."""
-    if weights.dtype.is_float:
-        return pack.cast(weights, DType.FP32)
-    wide = pack.cast(weights, DType.INT32)
-    return pack(ops.sub, wide, _filled(zero_point, wide.rank)) if zero_point else wide
-
-
-def _filled(value: int, rank: int) -> Value:
-    return constant(np.full((1,) * rank, value), DType.INT32)
-
-
-def _excess(
-    build: Builder, filters: Value, input_zp: int, weight_zp: int, shape: Ints
-) -> Value | None:
-    """What the input's zero point adds to each column's sum. It wraps, as the sums do."""
-    if not input_zp:
-        return None
-    batches, columns, *window = filters.shape
-    if filters.known is not None:
-        totals = filters.known.sum(axis=(2, 3), dtype=np.int64) - weight_zp * math.prod(window)
-        return constant((totals * input_zp).reshape(shape), DType.INT32)
-    matrix = build.reshape(
-        _centred(build, filters, weight_zp), (batches, columns, math.prod(window))
-    )
-    totals = build.reshape(reduce(build, ops.reduce_sum, matrix, 2), shape)
-    return build(steps.multiply, totals, _filled(input_zp, len(shape)), shift=0)
-
-
-def _sum_type(output: TensorType) -> DType:
-    """Floats are always summed in f32, which is at least as exact as any `acc_type`."""
-    return DType.FP32 if output.dtype.is_float else output.dtype
-
-
-def _finished(
-    build: Builder, sums: Value, bias: Value | None, excess: Value | None, output: TensorType
-) -> Value:
-    if bias is not None:
-        bias = build.along_last_axis(build.packing.cast(bias, sums.dtype), sums.rank)
-        if excess is not None and excess.known is not None and bias.known is not None:
-            bias, excess = constant(bias.known - excess.known, DType.INT32), None
-        sums = build(ops.add, sums, bias)
-    if excess is not None:
-        sums = build(ops.sub, sums, excess)
-    return build.cast(sums, output.dtype)
+    sums = sum_of_products(build, input, filters, *zero_points, axes, output)
+    excess = zero_point_excess(build, filters, *zero_points, (*[1] * (output.rank - 1), columns))
+    return finished(build, sums, bias, excess, output)

@@ -21,9 +21,9 @@ RESULT, LOOSE, TABLES = -1, -2, -3
 class Stage(NamedTuple):
     """A dispatch, before its buffers have places."""
 
+    code: bytes
     name: str
     reason: str
-    code: bytes
     workgroups: tuple[int, int, int]
     buffers: tuple[tuple[int, bool, bool], ...]
     """Which buffer, whether it is written, and whether it is passed by address."""
@@ -79,7 +79,7 @@ class Kernel:
     def stage(self, name: str, reason: str) -> Stage:
         opened = self.shader.buffers.opened
         buffers = tuple((key, opened[key].is_written, opened[key].by_address) for key in opened)
-        return Stage(name, reason, self.shader.finish(), self.shader.workgroups, buffers)
+        return Stage(self.shader.finish(), name, reason, self.shader.workgroups, buffers)
 
     def _element(self, value: Value, at: Position) -> Element:
         if value in self._slots:

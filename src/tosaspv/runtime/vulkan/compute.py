@@ -30,7 +30,8 @@ class ComputeExecutor(Executor):
     def __init__(self, plan: Plan, device: Device, cache: Path | None = None) -> None:
         context = shared_context(_open_for_compute, device)
         super().__init__(context)
-        self._dispatches = plan.dispatches
+        self._dispatches = (*plan.dispatches, *plan.preparations)
+        self._per_call = len(plan.dispatches)
         [self._queue] = context.queues.values()
         self._staged_inputs: list[staging.Staged] = []
         self._staged_outputs: list[staging.Staged] = []
@@ -41,8 +42,10 @@ class ComputeExecutor(Executor):
                 self._place_in_unified_memory(plan)
             else:
                 self._place_behind_staging(plan)
-            self._pipelines = create_pipelines(self._scope, plan.dispatches, cache)
+            self._pipelines = create_pipelines(self._scope, self._dispatches, cache)
             self._sets = self._create_descriptor_sets()
+            if plan.preparations:
+                self._runner.run(self._record_preparations())
             self._steps.append((self._runner, self._record(queries=None)))
 
     def dispatch_seconds(self, arrays: Sequence[Array]) -> list[float]:
@@ -50,7 +53,7 @@ class ComputeExecutor(Executor):
         device = self._scope.context.device
         if not self._queue.timestamp_bits:
             raise DeviceError(f"{device.name} has no timestamp queries")
-        ticks = np.zeros(len(self._dispatches) + 1, np.uint64)
+        ticks = np.zeros(self._per_call + 1, np.uint64)
         with self._running_on(arrays):
             if self._timed is None:
                 info = vk.VkQueryPoolCreateInfo(
@@ -133,12 +136,10 @@ class ComputeExecutor(Executor):
                 staging.copy_to_device(commands, self._staged_inputs, self._buffers)
                 barrier(commands, [COPIES], [SHADERS])
             if queries:
-                vk.vkCmdResetQueryPool(commands, queries, 0, len(self._dispatches) + 1)
+                vk.vkCmdResetQueryPool(commands, queries, 0, self._per_call + 1)
                 vk.vkCmdWriteTimestamp(commands, finished, queries, 0)
-            for index, dispatch in enumerate(self._dispatches):
-                if dispatch.waits or queries:
-                    barrier(commands, [SHADERS], [SHADERS])
-                self._record_dispatch(commands, index)
+            for index in range(self._per_call):
+                self._record_dispatch(commands, index, must_wait=bool(queries))
                 if queries:
                     vk.vkCmdWriteTimestamp(commands, finished, queries, index + 1)
             if self._staged_outputs:
@@ -148,8 +149,17 @@ class ComputeExecutor(Executor):
             barrier(commands, [SHADERS, COPIES], [SHADERS, COPIES, HOST])
         return commands
 
-    def _record_dispatch(self, commands: Handle, index: int) -> None:
+    def _record_preparations(self) -> Handle:
+        with self._runner.recording() as commands:
+            for index in range(self._per_call, len(self._dispatches)):
+                self._record_dispatch(commands, index)
+            barrier(commands, [SHADERS], [SHADERS, COPIES, HOST])
+        return commands
+
+    def _record_dispatch(self, commands: Handle, index: int, must_wait: bool = False) -> None:
         dispatch, pipeline = self._dispatches[index], self._pipelines[index]
+        if dispatch.waits or must_wait:
+            barrier(commands, [SHADERS], [SHADERS])
         layout, compute = pipeline.layout.of_pipeline, vk.VK_PIPELINE_BIND_POINT_COMPUTE
         vk.lib.vkCmdBindPipeline(commands, compute, pipeline.handle)
         sets = [self._sets[index]]

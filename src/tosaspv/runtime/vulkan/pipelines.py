@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tosaspv.ir import FileError
-from tosaspv.ir.atomic import write_files
+from tosaspv.ir.cache_entries import read_entry, write_entry
 from tosaspv.lowering.plan import Dispatch
 from tosaspv.runtime.vulkan.api import Handle, attempting, check, ffi, vk
 from tosaspv.runtime.vulkan.context import Scope
 
 PUSH_CONSTANT_BYTES = 128
 """What every device has. A kernel may declare all of it, however few addresses it takes."""
-_DIGEST_BYTES = hashlib.sha256().digest_size
 _HEADER_BYTES = ffi.sizeof("VkPipelineCacheHeaderVersionOne")
 
 
@@ -64,7 +63,7 @@ def pipeline_cache(scope: Scope, folder: Path | None, codes: Iterable[bytes]) ->
         return
     device = scope.context.handle
     path = folder / f"{hashlib.sha256(b''.join(codes)).hexdigest()}.pipelines"
-    stored = _read_entry(path)
+    stored = read_entry(path)
     info = vk.VkPipelineCacheCreateInfo(
         initialDataSize=len(stored), pInitialData=ffi.from_buffer(stored) if stored else None
     )
@@ -76,25 +75,10 @@ def pipeline_cache(scope: Scope, folder: Path | None, codes: Iterable[bytes]) ->
         if size[0] > max(len(stored), _HEADER_BYTES):
             data = ffi.new("char[]", size[0])
             check(vk.lib.vkGetPipelineCacheData(device, cache, size, data))
-            _write_entry(path, ffi.buffer(data, size[0])[:])
-
-
-def _read_entry(path: Path) -> bytes:
-    """Nothing, if the entry is missing or damaged. Drivers trust these bytes, so we must check."""
-    try:
-        stored = path.read_bytes()
-    except OSError:
-        return b""
-    digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-    return data if hashlib.sha256(data).digest() == digest else b""
-
-
-def _write_entry(path: Path, data: bytes) -> None:
-    """Other processes see the old entry or the new one. A failure costs only time later."""
-    try:
-        write_files({path: hashlib.sha256(data).digest() + data})
-    except FileError as error:
-        logging.getLogger("tosaspv").warning("%s; the pipelines are not kept", error)
+            try:
+                write_entry(path, ffi.buffer(data, size[0])[:])
+            except FileError as error:
+                logging.getLogger("tosaspv").warning("%s; the pipelines are not kept", error)
 
 
 def _create_layout(scope: Scope, buffers: int) -> Layout:
