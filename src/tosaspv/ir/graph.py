@@ -160,7 +160,7 @@ class Graph:
 
     def __init__(
         self,
-        inputs: Sequence[Value],
+        inputs: Value | Sequence[Value],
         outputs: Value | Sequence[Value] | Mapping[str, Value],
         name: str = "main",
         origin: Origin = Origin(),
@@ -169,7 +169,7 @@ class Graph:
             outputs = [outputs]
         if not isinstance(outputs, Mapping):
             outputs = {f"output_{index}": value for index, value in enumerate(outputs)}
-        self.inputs = tuple(inputs)
+        self.inputs = (inputs,) if isinstance(inputs, Value) else tuple(inputs)
         self.outputs: Mapping[str, Value] = dict(outputs)
         self.name = name
         self.origin = origin

@@ -56,7 +56,7 @@ class Schedule:
     def run(self, group: Group, stages: Sequence[Stage]) -> None:
         root, now = group.root, len(self._steps)
         is_fixed = all(self._blocks[v].is_fixed for v in group.stored if v in self._blocks)
-        life = (-1, math.inf) if is_fixed else (now, now)
+        life: tuple[float, float] = (-1, math.inf) if is_fixed else (now, now)
         self._blocks[root] = self._added(_Block(root.type.nbytes, *life, None, is_fixed))
         keys = dict.fromkeys(key for stage in stages for key, _, _ in stage.buffers)
         blocks = {key: self._buffer(group, key, life) for key in keys}

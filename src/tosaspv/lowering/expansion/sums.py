@@ -97,8 +97,8 @@ def zero_point_excess(
         return None
     batches, columns, *window = filters.shape
     if filters.known is not None:
-        totals = filters.known.sum(axis=(2, 3), dtype=np.int64) - weight_zp * math.prod(window)
-        return constant((totals * input_zp).reshape(shape), DType.INT32)
+        known = filters.known.sum(axis=(2, 3), dtype=np.int64) - weight_zp * math.prod(window)
+        return constant((known * input_zp).reshape(shape), DType.INT32)
     matrix = build.reshape(
         centred(build, filters, weight_zp), (batches, columns, math.prod(window))
     )
