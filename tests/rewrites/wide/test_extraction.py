@@ -97,3 +97,12 @@ def test_too_many_indices_are_refused_at_once():
     row = case.input(np.broadcast_to(np.int8(0), [2 * size]))
     with pytest.raises(GraphError, match=f"the limit is {MAX_GATHERED_INDICES}"):
         fold(case.graph(wide.extract_slice(row, [0], [size], [2])))
+
+
+def test_a_shape_cast_passes_each_operation_once():
+    case, log = Case(), FoldLog()
+    value = wide.extract_slice(case.random("i8", [9]), [0], [index(case, 5)])
+    for _ in range(20):
+        value = wide.addi(value, value)
+    case.folded(wide.shape_cast(value, [5]), log=log)
+    assert log.fired["shape_cast_before_elementwise"] == 20

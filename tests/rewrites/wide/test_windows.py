@@ -28,6 +28,10 @@ def products(indexing, a, b, start):
     )
 
 
+def total(element, _, accumulator):
+    return wide.addf(accumulator, element)
+
+
 def nchw_operands(case, dtype):
     return case.random(dtype, (2, 3, 5, 5)), case.random(dtype, (4, 3, 2, 2))
 
@@ -60,10 +64,10 @@ def test_each_operand_keeps_its_own_extension(extend, zero_point):
 
 def test_padding_and_bias_join_the_convolution():
     case = Case()
-    image, filter = case.random("i8", (2, 5, 5, 3)), case.random("i8", (4, 2, 2, 3))
-    padded = ops.pad(wide.extsi(image, "i32"), [0, 0, 1, 0, 1, 0, 0, 0])
-    bias = np.arange(4) * np.ones((2, 5, 5, 1))
-    folded = case.folded(products(NHWC, padded, wide.extsi(filter, "i32"), ops.const(bias, "i32")))
+    image, filter = nchw_operands(case, "i8")
+    padded = ops.pad(wide.extsi(image, "i32"), [0, 0, 0, 0, 1, 0, 1, 0])
+    bias = np.arange(4).reshape(4, 1, 1) * np.ones((2, 1, 5, 5))
+    folded = case.folded(products(NCHW, padded, wide.extsi(filter, "i32"), ops.const(bias, "i32")))
     assert operators_in(folded) == {"CONV2D": 1}
 
 
@@ -199,3 +203,12 @@ def test_classification_is_logged_with_its_reason(kind, body, words):
     (decision,) = (each for each in log.decisions if each.rule == "lower_window")
     assert (decision.applied, decision.reason) == (kind is not Neither, f"it is {found}")
     assert re.search(words, decision.reason)
+
+
+def test_many_loops_stay_within_the_rank_of_level_8k():
+    case = Case()
+    a, b = case.random("f32", (2,) * 6), case.random("f32", (2,) * 4)
+    case.folded(products("m i n j o k, l p k i -> p o n m", a, b, filled((2,) * 4, "f32")))
+    operands, start = [a, filled((1, 2, 2), "f32")], filled((2,) * 6, "f32")
+    indexing = "y+i c d e f g, i j k -> y c d e f g"
+    case.folded(wide.window_reduction(indexing, operands, start, total))

@@ -81,7 +81,7 @@ def _by_loops(data: Array, map: Map, loops: Sequence[str], extents: Extents) -> 
     for index, stride in zip(map, data.strides, strict=True):
         for loop, factor in index.terms:
             strides[loop] += factor * stride if extents[loop] > 1 else 0
-    start = data[(*(slice(index.offset, None) for index in map), ...)]
+    start = np.asarray(data[tuple(slice(index.offset, None) for index in map)])
     # as_strided does not know the small floats, so it is given their bits.
     bits = start.view(f"u{data.itemsize}")
     shape = [extents[loop] for loop in loops]

@@ -14,8 +14,12 @@ from tosaspv.ir.limits import MAX_GATHERED_INDICES
 from tosaspv.ops.rules import without_repeats
 from tosaspv.ops.target import LEVELS
 
+_MOST_AXES = LEVELS["8K"].max_rank
+
 
 def reshaped(value: Value, shape: Sequence[int]) -> Value:
+    if value.known is not None and value.rank > _MOST_AXES:
+        return Constant(TensorType(value.dtype, tuple(shape)), value.known.reshape(shape))
     return value if value.shape == tuple(shape) else ops.reshape(value, shape)
 
 
@@ -27,7 +31,7 @@ def transposed(value: Value, shape: Sequence[int], order: Sequence[int]) -> Valu
     """The elements in their new order. The shape of what holds them is not promised."""
     if list(order) == sorted(order):
         return value
-    if len(shape) <= LEVELS["8K"].max_rank:
+    if len(shape) <= _MOST_AXES:
         return ops.transpose(reshaped(value, shape), order)
     waiting = list(range(len(shape)))
     for axis in order:
@@ -50,7 +54,12 @@ def broadcast(value: Value, shape: Sequence[int], wanted: Sequence[int]) -> Valu
         data = np.broadcast_to(value.known.reshape(shape), wanted)
         return Constant(TensorType(value.dtype, data.shape), data)
     multiples = [size // had for size, had in zip(wanted, shape, strict=True)]
-    return ops.tile(reshaped(value, shape), multiples)
+    if len(shape) <= _MOST_AXES:
+        return ops.tile(reshaped(value, shape), multiples)
+    for axis, multiple in enumerate(multiples):
+        rows = reshaped(value, (math.prod(wanted[:axis]), math.prod(shape[axis:])))
+        value = ops.tile(rows, (1, multiple))
+    return value
 
 
 def taken(value: Value, shape: Sequence[int], axis: int, places: Value) -> Value:

@@ -1,7 +1,7 @@
 """Shape casts move towards the slice whose size they know, and end there."""
 
 from tosaspv import ops
-from tosaspv.ir import UNKNOWN, Node, Value
+from tosaspv.ir import UNKNOWN, Node
 from tosaspv.ops import wide
 from tosaspv.ops.wide.arithmetic import ARITHMETIC
 from tosaspv.ops.wide.casts import CASTS
@@ -72,8 +72,8 @@ def shape_cast_before_elementwise(node: Node) -> Replacement:
     if inner is None:
         return None
     shape = node.output.shape
-    operands: list[Value] = [wide.shape_cast(x, shape) if x.rank else x for x in inner.inputs]
-    return rebuilt(inner, *operands)
+    sized = {each: wide.shape_cast(each, shape) for each in inner.inputs if each.rank}
+    return rebuilt(inner, *(sized.get(each, each) for each in inner.inputs))
 
 
 RULES = (
