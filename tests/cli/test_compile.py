@@ -46,7 +46,8 @@ def test_single_round_meets_a_target_without_double_rounding():
     source = Path("model.mlir")
     source.write_text(source.read_text().replace("SINGLE_ROUND", "DOUBLE_ROUND"))
     line = ["compile", source, "-o", "a.spv", "--extensions", "None"]
-    assert "EXT-DOUBLEROUND" in command(*line).error
+    refused = command(*line)
+    assert "EXT-DOUBLEROUND" in refused.error and "--single-round" in refused.err
     assert not Path("a.spv").exists()
     assert "results may change" in succeeding(*line, "--single-round").err
 

@@ -73,10 +73,9 @@ class Comparison:
         while True:
             start = max(0, position + 1 - count)
             part, sources = _part(whole.graph, start, position + 1)
-            feeding = (
-                self.reference(_returning(whole.graph, sources), whole.inputs) if sources else {}
-            )
-            inputs = dict(zip((value.name for value in part.inputs), feeding.values(), strict=True))
+            inputs: Arrays = {}
+            if sources:
+                inputs = self.reference(_returning(whole.graph, sources), whole.inputs)
             trial = self.trial(part, inputs)
             if trial.diverges or start == 0:
                 return trial
@@ -91,14 +90,14 @@ def _prefix(graph: Graph, count: int) -> Graph:
     return _returning(graph, [result for result in results if result in needed])
 
 
-def _returning(graph: Graph, values: list[Value]) -> Graph:
+def _returning(graph: Graph, values: list[Value] | dict[str, Value]) -> Graph:
     """It takes the inputs that `graph` takes, and gives `values` in their own types."""
     wide, unsigned = graph.origin.int64_inputs, graph.origin.unsigned_inputs
     origin = Origin(int64_inputs=wide, unsigned_inputs=unsigned)
     return Graph(graph.inputs, values, graph.name, origin)
 
 
-def _part(graph: Graph, start: int, stop: int) -> tuple[Graph, list[Value]]:
+def _part(graph: Graph, start: int, stop: int) -> tuple[Graph, dict[str, Value]]:
     """What the last of these nodes needs of them, and the values that its inputs stand for."""
     copies: dict[Value, Value] = {}
     sources: dict[Value, Value] = {}
@@ -112,4 +111,4 @@ def _part(graph: Graph, start: int, stop: int) -> tuple[Graph, list[Value]]:
     outputs = [copies[output] for output in graph.nodes[stop - 1].outputs]
     used = {value for node in nodes_behind(outputs) for value in node.inputs}
     inputs = [value for value in sources if value in used]
-    return Graph(inputs, outputs), [sources[value] for value in inputs]
+    return Graph(inputs, outputs), {value.name: sources[value] for value in inputs}

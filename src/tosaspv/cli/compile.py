@@ -5,6 +5,9 @@ from pathlib import Path
 
 import tosaspv
 from tosaspv.cli import options, terminal
+from tosaspv.ops.checker import check
+
+_DOUBLE_ROUND = "EXT-DOUBLEROUND"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +33,9 @@ def execute(arguments: argparse.Namespace) -> int:
     source = options.loaded(arguments)
     log = tosaspv.FoldLog() if arguments.verbose and not arguments.no_fold else None
     graph = options.folded(source, arguments, log)
+    lacks_double = target is not None and _DOUBLE_ROUND not in target.extensions
+    if lacks_double and _DOUBLE_ROUND in check(graph).requirements.extensions:
+        terminal.note(f"--single-round does without {_DOUBLE_ROUND}, though results may change")
     with terminal.working(f"writing {arguments.output.name}"):
         saved = tosaspv.save(
             graph, arguments.output, fold=False, target=target, scenario=arguments.scenario

@@ -77,8 +77,9 @@ def input_shapes(arguments: argparse.Namespace) -> dict[str | int, Ints]:
 
 def loaded(arguments: argparse.Namespace, shapes: dict[str | int, Ints] | None = None) -> Graph:
     with terminal.working(f"reading {arguments.model.name}"):
-        shapes = shapes or input_shapes(arguments)
-        return tosaspv.load(arguments.model, shapes, level=arguments.level)
+        return tosaspv.load(
+            arguments.model, shapes or input_shapes(arguments), level=arguments.level
+        )
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:

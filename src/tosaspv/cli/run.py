@@ -9,7 +9,7 @@ from tosaspv.analysis.difference import Difference, differences
 from tosaspv.analysis.summary import output_types
 from tosaspv.cli import options, running, terminal
 from tosaspv.files.arrays import numbered_files
-from tosaspv.ir import Array
+from tosaspv.ir import Array, Graph
 from tosaspv.ir.atomic import write_files
 from tosaspv.ir.printing import quote
 
@@ -37,9 +37,8 @@ def execute(arguments: argparse.Namespace) -> int:
     graph = options.folded(source, arguments)
     expected = None
     if arguments.check or arguments.tolerance is not None:
-        # First, as only numpy refuses data that breaks a rule. With --single-round the unfolded
-        # graph is no reference, since it rounds twice.
-        reference = graph if arguments.single_round else source
+        # This comes first, as only numpy refuses data that breaks a rule.
+        reference = source if _is_a_reference(source, arguments) else graph
         with running.opened(reference, arguments, "numpy") as session, terminal.working("checking"):
             expected = session.run(inputs)
     with running.opened(graph, arguments) as session, terminal.working("running"):
@@ -58,6 +57,12 @@ def execute(arguments: argparse.Namespace) -> int:
     if expected is None:
         return 0
     return _report(differences(source, outputs, expected, arguments.tolerance))
+
+
+def _is_a_reference(source: Graph, arguments: argparse.Namespace) -> bool:
+    """--single-round is meant to change results, and a large linalg operation takes minutes."""
+    has_windows = any(node.op.name == "window_reduction" for node in source.nodes)
+    return not (arguments.single_round or has_windows)
 
 
 def _glance(array: Array) -> str:
