@@ -23,9 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--random", action="store_true", help="use random data for the inputs that -i does not give"
     )
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="the outputs' folder")
-    parser.add_argument(
-        "--check", action="store_true", help="compare with the unfolded model on numpy"
-    )
+    parser.add_argument("--check", action="store_true", help="compare the outputs with numpy's")
     running.add_tolerance(parser)
     options.add_backend(parser)
     options.add_folding(parser)
