@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tosaspv.importers.narrowing import Narrowing, narrow
+from tosaspv.importers.narrowing import Narrowing, narrow, within_reach
 from tosaspv.importers.shapes import SHAPE_OPERATORS, evaluate_shapes, without_placeholders
 from tosaspv.ir import (
     UNKNOWN,
@@ -100,7 +100,7 @@ class GraphBuilder:
         """Add a TOSA operator. `attributes` holds its `stored_attributes`."""
         values: Sequence[Value]
         with refusing(name, location), located_at(location):
-            operands = [self.narrowed(operand) for operand in operands]
+            operands = [self.narrowed(within_reach(name, operand)) for operand in operands]
             if name in SHAPE_OPERATORS:
                 values = evaluate_shapes(name, operands, attributes)
                 _require_results(len(values), results)

@@ -26,6 +26,20 @@ def as_int32(constant: Value) -> Constant:
     return Constant(TensorType(DType.INT32, constant.shape), narrowed, constant.name)
 
 
+def within_reach(name: str, operand: Value) -> Value:
+    """An operand of operator `name`, with any bound that no i32 passes moved to the last i32.
+
+    torch-mlir writes a clamp with one open end as a MAXIMUM and a MINIMUM with an extreme i64.
+    """
+    if name not in ("MAXIMUM", "MINIMUM") or operand.dtype is not DType.INT64:
+        return operand
+    if operand.known is None:
+        return operand
+    data, (least, most) = without_repeats(operand.known), DType.INT32.range
+    bounds = np.maximum(data, least) if name == "MAXIMUM" else np.minimum(data, most)
+    return Constant(operand.type, np.broadcast_to(bounds, operand.shape), operand.name)
+
+
 class Narrowing:
     def __init__(self) -> None:
         self.values: set[Value] = set()

@@ -60,6 +60,15 @@ def test_an_i64_constant_that_does_not_fit_is_refused(tmp_path):
         load_text(tmp_path, INDICES.replace("STEP", "2147483648"))
 
 
+@pytest.mark.parametrize(("name", "sign"), [("maximum", -1), ("minimum", 1)])
+def test_an_i64_bound_may_be_out_of_reach_on_its_open_side_only(tmp_path, name, sign):
+    text = INDICES.replace("tosa.add", f"tosa.{name}")
+    graph = load_text(tmp_path, text.replace("STEP", str(sign * (2**63 - 1))))
+    assert evaluate(graph, [np.int32([1, 2**31 - 1])])[0].tolist() == [1, 2**31 - 1]
+    with pytest.raises(GraphError, match="must fit i32"):
+        load_text(tmp_path, text.replace("STEP", str(-sign * 2**40)))
+
+
 def test_f64_is_computed_in_f32_with_a_note(tmp_path):
     graph = load_text(tmp_path, DOUBLES)
     assert "computed in f32" in graph.origin.notes[0]
