@@ -9,6 +9,9 @@ MAX_TENSOR_BYTES = 2**32
 MAX_NESTING = 64
 """The deepest nesting of brackets, regions or composite constants in a file."""
 
+MAX_INLINED_OPERATIONS = 2**18
+"""The most operations that inlining an MLIR function's calls may add to it."""
+
 MAX_SHARING = 64
 """How many times its own size a file may describe, by referring to the same content repeatedly."""
 

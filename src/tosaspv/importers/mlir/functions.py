@@ -87,6 +87,21 @@ def name_of(function: Operation) -> str:
     return name
 
 
+def require_signature(function: Operation) -> FunctionType:
+    """The function's type, which its arguments and its return must match."""
+    arguments, (*_, last) = function.regions[0]
+    if last.name != "func.return" or not last.operands:
+        raise function.malformed("it must end by returning at least one value")
+    signature = function.attributes.get("function_type")
+    if not isinstance(signature, FunctionType) or signature.inputs != [a.type for a in arguments]:
+        raise function.malformed("its function_type must match its arguments")
+    returned = [operand.type for operand in last.operands]
+    if signature.results != returned:
+        found, wanted = (", ".join(map(str, types)) for types in (returned, signature.results))
+        raise last.malformed(f"it returns ({found}), but the function's results are ({wanted})")
+    return signature
+
+
 def input_names(function: Operation) -> list[str]:
     own = [argument.name[1:] for argument in function.regions[0].arguments]
     return _names(function, "inputs", "arg_attrs", own)

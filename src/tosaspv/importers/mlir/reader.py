@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from tosaspv.importers.building import GraphBuilder
-from tosaspv.importers.mlir import functions, tosa
+from tosaspv.importers.mlir import calls, functions, tosa
 from tosaspv.importers.mlir.context import Build, Context
 from tosaspv.importers.mlir.parser import Parser, Syntax
-from tosaspv.importers.mlir.syntax import FunctionType, Operation, Ssa, Type
+from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
 from tosaspv.importers.mlir.unsigned import with_unsigned_interface
 from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
 from tosaspv.ir.input_shapes import InputShapes
@@ -16,28 +16,34 @@ from tosaspv.ir.input_shapes import InputShapes
 T = TypeVar("T")
 
 _REMEDIES = {
-    "func": "inline all calls first",
+    "func": "only direct calls, outside any region, are inlined",
     "tfl": "the TFLite converter could not turn it into TOSA",
 }
 
 
 def read_mlir(text: memoryview, file: str, input_shapes: InputShapes | None = None) -> Graph:
-    """The graph of the function named "main", or else of the first public one."""
+    """The graph of the function named "main", or else of the first public one not called."""
     found = list(functions.functions_in(Parser(text, file, _syntax_of).top_level()))
     if not found:
         raise FormatError(f"{file}: there is no function in this MLIR file")
-    public = [each for each in found if each.attributes.get("sym_visibility") != "private"] or found
+    roots = calls.uncalled(found) or found
+    public = [each for each in roots if each.attributes.get("sym_visibility") != "private"] or roots
     entry = min(public, key=lambda function: functions.name_of(function) != "main")
+    functions.require_signature(entry)
     notes = []
     if len(public) > 1:
         notes.append(f"of its {len(public)} functions, {functions.name_of(entry)!r} is taken")
-    return _graph_of(entry, notes, input_shapes)
+    return _graph_of(entry, calls.inlined_body(entry, found), notes, input_shapes)
 
 
-def _graph_of(function: Operation, notes: Sequence[str], input_shapes: InputShapes | None) -> Graph:
+def _graph_of(
+    function: Operation,
+    body: Sequence[Operation],
+    notes: Sequence[str],
+    input_shapes: InputShapes | None,
+) -> Graph:
     location = function.location
-    arguments, (*body, last) = function.regions[0]
-    _require_signature(function, last)
+    arguments, (*_, last) = function.regions[0]
     types = [type.declared(location) for type in _argument_types(arguments, body)]
     inputs = list(zip(functions.input_names(function), types, strict=True))
     context = Context(GraphBuilder(inputs, input_shapes))
@@ -50,7 +56,7 @@ def _graph_of(function: Operation, notes: Sequence[str], input_shapes: InputShap
     names = functions.output_names(function, len(last.operands))
     types = [operand.type.declared(location) for operand in last.operands]
     outputs = list(zip(names, types, context.operands(last), strict=True))
-    reread = functools.partial(_graph_of, function, notes)
+    reread = functools.partial(_graph_of, function, body, notes)
     graph = context.builder.finish(functions.name_of(function), outputs, last.location, reread)
     return with_unsigned_interface(graph, arguments, last.operands)
 
@@ -64,22 +70,11 @@ def _argument_types(arguments: Sequence[Ssa], body: Sequence[Operation]) -> list
     return promised_types(arguments, body)
 
 
-def _require_signature(function: Operation, last: Operation) -> None:
-    if last.name != "func.return" or not last.operands:
-        raise function.malformed("it must end by returning at least one value")
-    signature = function.attributes.get("function_type")
-    arguments = [argument.type for argument in function.regions[0].arguments]
-    if not isinstance(signature, FunctionType) or signature.inputs != arguments:
-        raise function.malformed("its function_type must match its arguments")
-    returned = [operand.type for operand in last.operands]
-    if signature.results != returned:
-        found, wanted = (", ".join(map(str, types)) for types in (returned, signature.results))
-        raise last.malformed(f"it returns ({found}), but the function's results are ({wanted})")
-
-
 def _syntax_of(name: str, location: Location) -> Syntax:
     if name in functions.SYNTAX:
         return functions.SYNTAX[name]
+    if name == calls.CALL:
+        return calls.syntax
     if name.startswith("tosa."):
         tosa.supported_name(name, location)
         return tosa.syntax
@@ -93,6 +88,8 @@ def _syntax_of(name: str, location: Location) -> Syntax:
 def _build_of(name: str, location: Location) -> Build:
     if name.startswith("tosa."):
         return tosa.build
+    if name == calls.CALL:  # Inlining has left it only to rename.
+        return lambda operation, context: context.operands(operation)
     from tosaspv.importers.mlir import wide
 
     return _supported(wide.BUILDERS, name, location)
