@@ -9,6 +9,7 @@ from tosaspv import ops
 from tosaspv.ir import DType, Ints, TensorType, Value
 from tosaspv.lowering import steps
 from tosaspv.lowering.expansion.builder import Builder, expansion, number
+from tosaspv.lowering.expansion.reductions import reduce
 from tosaspv.lowering.expansion.sums import (
     centred,
     finished,
@@ -64,6 +65,10 @@ def _matmul(
     build: Builder, a: Value, b: Value, a_zp: Value, b_zp: Value, output: TensorType
 ) -> Value:
     batches, depth, columns = b.shape
+    # Packing a `b` that changes with each run costs more than the one row that uses it.
+    is_used_once = batches > 1 and b.known is None and a.shape[1] == 1
+    if is_used_once and output.dtype is not DType.INT48:
+        return _as_reduction(build, a, b, number(a_zp), number(b_zp), output)
     filters = build.packing.reshape(
         build.packing.transpose(b, (0, 2, 1)), (batches, columns, 1, depth)
     )
@@ -94,6 +99,17 @@ def _depthwise(
     filters = pack.reshape(pack.transpose(taps, (2, 0, 1)), (1, channels, *kernel))
     excess = zero_point_excess(build, filters, number(input_zp), 0, (1, 1, 1, channels))
     return finished(build, sums, bias, excess, output)
+
+
+def _as_reduction(
+    build: Builder, a: Value, b: Value, a_zp: int, b_zp: int, output: TensorType
+) -> Value:
+    """A MATMUL that reads `b` where it lies, as when one token attends to a cache."""
+    batches, depth, columns = b.shape
+    left = centred(build, build.reshape(a, (*a.shape, 1)), a_zp)
+    right = centred(build, build.reshape(b, (batches, 1, depth, columns)), b_zp)
+    sums = reduce(build, ops.reduce_sum, build(steps.multiply, left, right, shift=0), 2)
+    return build.cast(build.reshape(sums, output.shape), output.dtype)
 
 
 def _by_phases(

@@ -11,10 +11,11 @@ from tosaspv.lowering.expansion.builder import Builder, constant, expansion, num
 from tosaspv.lowering.reducers import REDUCERS, Rows, neutral_element
 from tosaspv.ops.declaration import Operator, operator_of
 from tosaspv.ops.numerics import reciprocal_scale
-from tosaspv.ops.windows import sliding_axes
+from tosaspv.ops.windows import Axis, sliding_axes
 
 _LONGEST_ROW = 4096
 _PART = 1024
+_SEPARATED_OVERLAP = 5
 
 
 def reduce(build: Builder, op: Operator, input: Value, axis: int, **attributes: NanMode) -> Value:
@@ -71,7 +72,14 @@ def _max_pool(
         return build.reshape(
             reduce(build, ops.reduce_max, images, 1, nan_mode=nan_mode), output.shape
         )
-    axes = tuple(sliding_axes(input.shape[1:3], kernel, pad, stride, (1, 1)))
+    down, across = sliding_axes(input.shape[1:3], kernel, pad, stride, (1, 1))
+    if min(kernel) >= _SEPARATED_OVERLAP * max(stride):
+        # Windows that overlap this much share the maxima of their rows.
+        shape = (*input.shape[:2], *output.shape[2:])
+        axes = Axis(down.size, 1, 1, 1, 0), across
+        input = build(steps.window_max, input, axes=axes, nan_mode=nan_mode, shape=shape)
+        across = Axis(shape[2], 1, 1, 1, 0)
+    axes = down, across
     return build(steps.window_max, input, axes=axes, nan_mode=nan_mode, shape=output.shape)
 
 

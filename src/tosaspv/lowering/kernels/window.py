@@ -20,6 +20,8 @@ from tosaspv.lowering.shader import Index, Position, Shader, Variables, grid, ra
 from tosaspv.lowering.storage import Element, elements_per_word, kind_of
 
 _MOST_TAPS_UNROLLED = 9
+_LONGEST_LINE_UNROLLED = 32
+"""Neighbouring pixels share loads only among taps that are unrolled together."""
 _WORTH_A_BLOCK = 2**14
 """Results below which a CPU driver spends longer compiling a block of pixels than it saves."""
 
@@ -37,20 +39,26 @@ def window_stages(group: Group, device: DeviceProfile) -> list[Stage]:
     ]
     results = _reduce_windows(kernel, node, places)
     for first in range(0, len(places), block[3]):
-        offset = ravel(kernel.shader, places[first], shape)
-        kernel.finish_anchor(offset, results[first : first + block[3]])
+        batch, y, x, channel = places[first]
+        with kernel.shader.when(y.within(shape[1])), kernel.shader.when(x.within(shape[2])):
+            place = batch, y.confined(shape[1]), x.confined(shape[2]), channel
+            offset = ravel(kernel.shader, place, shape)
+            kernel.finish_anchor(offset, results[first : first + block[3]])
     name = f"window ({'x'.join(map(str, block[1:]))})"
     return with_packing(kernel, kernel.stage(name, "each channel has its own window"))
 
 
 def _block(node: Node, group: Group, device: DeviceProfile) -> Ints:
-    """The sizes of an invocation's block, which divide the result's."""
+    """The sizes of an invocation's block, whose pixels may overhang the result."""
     _, height, width, channels = node.output.shape
     words = max(elements_per_word(node.inputs[0].dtype), elements_per_word(group.root.dtype))
     depth = math.gcd(channels, words if device.is_cpu else 4)
     if device.is_cpu and node.output.type.size < _WORTH_A_BLOCK:
         return 1, 1, 1, depth
-    return 1, math.gcd(height, 2 if depth == 1 else 1), math.gcd(width, 2), depth
+    pixels = 4 if depth == 1 else 2
+    down, across = (axis.taps for axis in node.attributes["axes"])
+    columns = 1 if across == 1 else min(width, pixels if down == 1 else 2)
+    return 1, min(height, pixels // columns), columns, depth
 
 
 def _corner(shader: Shader, shape: Ints, block: Ints) -> Position:
@@ -59,7 +67,7 @@ def _corner(shader: Shader, shape: Ints, block: Ints) -> Position:
     A GPU's lanes take neighbouring channels, so that their loads coalesce. A CPU's take pixels, so
     that weights and scales are the same in every lane, and are loaded once.
     """
-    counts = tuple(size // step for size, step in zip(shape, block, strict=True))
+    counts = tuple(-(-size // step) for size, step in zip(shape, block, strict=True))
     pixels, lanes = math.prod(counts[:3]), shader.device.subgroup_size
     if shader.device.is_cpu and pixels >= lanes:
         workgroup, lane = shader.launch(-(-pixels // lanes) * counts[3], lanes)
@@ -80,8 +88,9 @@ def _reduce_windows(kernel: Kernel, node: Node, places: list[Position]) -> list[
     totals = Variables([kind_of(node.output.dtype).constant(shader, start)] * len(places))
     copies = node.output.shape[3] // image.shape[3]
     height, width = axes[0].taps, axes[1].taps
-    across = width if width <= _MOST_TAPS_UNROLLED else 1
-    down = height if height * width <= _MOST_TAPS_UNROLLED else 1
+    across = width if width <= _LONGEST_LINE_UNROLLED else 1
+    most = _LONGEST_LINE_UNROLLED if width == 1 else _MOST_TAPS_UNROLLED
+    down = height if height * width <= most else 1
     with shader.loop(height // down) as top, shader.loop(width // across) as left:
         results = totals.get()
         for y, x in grid((down, across)):
