@@ -7,6 +7,7 @@ import pytest
 
 from tosaspv.runtime.cache import HEADERS
 from tosaspv.runtime.vulkan import arm
+from tosaspv.serializer.formats import FORMATS, UNSIGNED_FORMATS
 
 STRUCTURES = re.findall(r"^} (Vk\w+);", arm.DECLARATIONS, re.MULTILINE)
 FUNCTIONS = re.findall(r"\(\*(PFN_\w+)\)", arm.DECLARATIONS)
@@ -80,8 +81,7 @@ def test_functions_have_the_same_arguments(header, khronos):
 
 
 def test_constants_have_the_same_values(header, numbers):
-    names = comparable(vars(arm.constants), header)
+    ours = vars(arm.constants) | dict([*FORMATS.values(), *UNSIGNED_FORMATS.values()])
+    names = comparable(ours, header)
     assert len(names) > 30
-    assert {name: getattr(arm.constants, name) for name in names} == {
-        name: numbers[name] for name in names
-    }
+    assert {name: ours[name] for name in names} == {name: numbers[name] for name in names}

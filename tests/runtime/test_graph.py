@@ -11,9 +11,10 @@ import pytest
 
 import tosaspv
 from tosaspv import DeviceError, DType, Graph, Session, Target, ToolError, ops
-from tosaspv.runtime.vulkan import graph_support, instance
+from tosaspv.runtime.vulkan import graph_queries, graph_support, instance
 from tosaspv.runtime.vulkan.devices import choose_device
 from tosaspv.runtime.vulkan.graph_queries import target_from
+from tosaspv.runtime.vulkan.tensors import LINEAR, OPTIMAL
 
 RANDOM = np.random.default_rng(5)
 IMAGE = RANDOM.integers(-128, 128, (1, 6, 6, 3), np.int8)
@@ -87,7 +88,9 @@ def test_auto_chooses_a_device_that_natively_supports_the_graph(native):
         ({"target": Target("PRO-FP")}, "CONV2D.*PRO-INT"),
         ({"target": Target(max_rank=3)}, "CONV2D.*rank must be at most 3"),
         ({"max_dimension": 7}, r"'scaled' is i8\[1, 6, 6, 8\], which is larger"),
-        ({"tilings": {DType.INT8: {1}}}, "'best' .* no tensors of i32"),
+        ({"max_elements": 215}, r"'scaled' is i8.*, which is larger"),
+        ({"max_bindings": 2}, "it has 3 inputs and outputs; the device binds 2"),
+        ({"missing_features": {DType.INT8: "shaderInt8"}}, "CONV2D on i8 needs shaderInt8"),
     ],
 )
 def test_what_exceeds_the_device_is_named_before_any_pipeline(native, monkeypatch, limits, lack):
@@ -101,7 +104,83 @@ def test_what_exceeds_the_device_is_named_before_any_pipeline(native, monkeypatc
 
 def test_names_that_a_driver_might_give():
     target = target_from(["PRO-INT"], ["ext_int16", "EXT-VARIABLE", "bf16"], "8K", 4)
-    assert target == Target("PRO-INT", "EXT-INT16, EXT-BF16", "8K", 4)
+    assert target == Target("PRO-INT", "EXT-INT16, EXT-INT4, EXT-BF16", "8K", 4)
+    assert target_from(["a later profile"], [], "8K", 4).profiles == ("PRO-INT",)
+
+
+def test_a_constant_beyond_the_devices_tensors_is_named(native):
+    native(max_dimension=19)
+    index = ops.input("index", (1, 2), "i32")
+    graph = Graph([index], ops.gather(np.arange(20, dtype=np.int32).reshape(1, 20, 1), index))
+    with pytest.raises(DeviceError, match=r"a constant is i32\[1, 20, 1\], which is larger"):
+        Session(graph, "graph")
+
+
+def test_a_target_with_no_profile_of_the_devices_names_the_operator(native):
+    native(target=Target("PRO-FP"))
+    with pytest.raises(DeviceError, match=r"CONV2D.*PRO-INT"):
+        Session(network(), "graph", target=Target("PRO-INT"))
+
+
+def test_auto_turns_to_compute_if_the_driver_refuses_the_module(native, monkeypatch):
+    def refuse(*arguments):
+        raise DeviceError("cannot compile the graph")
+
+    native()
+    monkeypatch.setattr("tosaspv.runtime.vulkan.graph._create_pipeline", refuse)
+    with Session(network()) as session:
+        assert (session.backend, session.reason) == ("compute", "cannot compile the graph")
+        assert_agrees_with_numpy(session, network())
+
+
+def test_a_device_without_replicated_composites_gets_the_constant_in_full(monkeypatch):
+    offered = graph_queries._offered_features(choose_device(emulated=True))
+    offered.remove("shaderReplicatedComposites")
+    monkeypatch.setattr(graph_queries, "_offered_features", lambda device: offered)
+    x = ops.input("x", (200, 100), "i32")
+    graph = Graph([x], {"y": ops.add(x, np.full(x.shape, 7, np.int32))})
+    device = choose_device(emulated=True).masked(driver="opened anew, without the feature")
+    with Session(graph, "graph", fold=False, device=device) as session:
+        assert (session.run(np.ones(x.shape, np.int32))["y"] == 8).all()
+
+
+GRAPHS, COPIES = graph_queries._IN_GRAPHS, graph_queries._IN_COPIES
+
+
+@pytest.mark.parametrize(
+    ("linear", "optimal", "staged_tiling"),
+    [(GRAPHS, GRAPHS, None), (GRAPHS | COPIES, GRAPHS, LINEAR), (COPIES, GRAPHS | COPIES, OPTIMAL)],
+)
+def test_tensors_are_laid_out_as_their_format_allows(monkeypatch, linear, optimal, staged_tiling):
+    uses = {LINEAR: linear, OPTIMAL: optimal}
+    monkeypatch.setattr(graph_queries, "_uses_by_tiling", lambda device, format: uses)
+    device = choose_device(emulated=True).masked(shares_memory=False)
+    assert graph_support.support_of(device).formats[DType.INT8].staged_tiling == staged_tiling
+    with Session(network(), "graph", device=device) as session:
+        assert_agrees_with_numpy(session, network())
+
+
+def hide_formats(monkeypatch, part_of_name):
+    usual = graph_queries._uses_by_tiling
+
+    def uses(device, format):
+        return {LINEAR: 0, OPTIMAL: 0} if part_of_name in format.name else usual(device, format)
+
+    monkeypatch.setattr(graph_queries, "_uses_by_tiling", uses)
+
+
+def test_a_device_with_only_signed_formats(monkeypatch, validation_messages):
+    hide_formats(monkeypatch, "UINT")
+    with Session(network(), "graph") as session:
+        assert_agrees_with_numpy(session, network())
+    # A layer from before Vulkan 1.4.351 does not know that SINT fits integers with no sign.
+    validation_messages[:] = [text for text in validation_messages if "_SINT" not in text]
+
+
+def test_a_type_with_no_format_is_named(monkeypatch):
+    hide_formats(monkeypatch, "R32")
+    with pytest.raises(DeviceError, match=r"'best' .* no tensors of i32"):
+        Session(network(), "graph")
 
 
 def test_missing_layers_are_named_with_their_install_command(monkeypatch):

@@ -85,10 +85,9 @@ def _on_the_best(graph: Graph, options: Options) -> Program:
     if support is None:
         return _on_compute(graph, options, "the device has no VK_ARM_data_graph of its own")
     try:
-        fitted = _fitted_to(support, graph, options)
+        return _graph_program(graph, options, support)
     except TosaError as shortfall:  # If the graph itself is at fault, compute says so too.
         return _on_compute(graph, options, str(shortfall))
-    return _graph_program(fitted, support)
 
 
 def _on_compute(graph: Graph, options: Options, reason: str) -> Program:
@@ -126,33 +125,31 @@ def _on_graph(graph: Graph, options: Options) -> Program:
     from tosaspv.runtime.vulkan.graph_support import emulated_support, native_support
 
     support = native_support(options.device) or emulated_support(options.device)
-    return _graph_program(_fitted_to(support, graph, options), support)
+    return _graph_program(graph, options, support)
 
 
-def _fitted_to(support: "GraphSupport", graph: Graph, options: Options) -> Graph:
-    """The graph, folded within what both the caller's target and the device allow."""
-    asked, offered = options.target, support.target
-    both = Target(
-        [name for name in asked.profiles if name in offered.profiles],
+def _common_target(asked: Target, offered: Target) -> Target:
+    """What folding may use. With no profile in common, the checks after it name the operator."""
+    return Target(
+        [name for name in asked.profiles if name in offered.profiles] or asked.profiles,
         [name for name in asked.extensions if name in offered.extensions],
         asked.level if offered.level == "none" else offered.level,
         min(asked.max_rank, offered.max_rank),
     )
-    graph = _runnable(graph, options, both)
-    support.require(graph)
-    return graph
 
 
-def _graph_program(graph: Graph, support: "GraphSupport") -> Program:
+def _graph_program(graph: Graph, options: Options, support: "GraphSupport") -> Program:
     from tosaspv.runtime.vulkan.graph import GraphExecutor
 
+    graph = _runnable(graph, options, _common_target(options.target, support.target))
+    module = support.module_for(graph)
     device = support.device
     reason = "the device supports the graph through its own VK_ARM_data_graph"
     if support.is_emulated:
         reason = "it was asked for; Arm's emulation layers provide VK_ARM_data_graph"
     # The driver compiles for seconds in one call, and only waiting for a thread yields to Ctrl-C.
     pool = ThreadPoolExecutor(1)
-    pending = pool.submit(GraphExecutor, graph, support, kernel_folder(device.cache_key))
+    pending = pool.submit(GraphExecutor, graph, module, support, kernel_folder(device.cache_key))
     pool.shutdown(wait=False)
     return Program(graph, pending.result(), "graph", reason, device)
 

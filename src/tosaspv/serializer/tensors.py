@@ -19,10 +19,11 @@ MOST_STORED_REPEATS = 2**14
 
 
 class TensorWriter:
-    def __init__(self, module: ModuleWriter) -> None:
+    def __init__(self, module: ModuleWriter, replicate: bool) -> None:
         self.graph_constants: dict[int, Array] = {}
         """The data that stays outside the module, by GraphConstantID."""
         self._module = module
+        self._replicate = replicate
         self._types: dict[TensorType, int] = {}
         self._inline: dict[tuple[int, bytes], int] = {}
         self._stored: dict[tuple[int, int], list[tuple[Array, int]]] = {}
@@ -55,7 +56,7 @@ class TensorWriter:
         data = data.astype(encoded.dtype.numpy, copy=False).reshape(encoded.shape)
         if data.size <= MOST_INLINE_ELEMENTS:
             return self._inline_constant(type, data)
-        if data.size > MOST_STORED_REPEATS and _is_splat(data):
+        if self._replicate and data.size > MOST_STORED_REPEATS and _is_splat(data):
             self._module.require(Capability.ReplicatedCompositesEXT)
             element = self._element(encoded.dtype, int(as_bits(data).flat[0]))
             return self._module.constant(Op.ConstantCompositeReplicateEXT, self.type(type), element)

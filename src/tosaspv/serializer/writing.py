@@ -44,12 +44,13 @@ class Module(NamedTuple):
     """The data of each `OpGraphConstantARM`, contiguous, by its GraphConstantID."""
 
 
-def serialize(graph: Graph) -> Module:
+def serialize(graph: Graph, *, replicate: bool = True) -> Module:
     """The module for a graph that the checker has passed. Equal graphs give equal bytes.
 
     Its entry point has the graph's name. Descriptor set 0 binds the inputs, then the outputs.
+    Without `replicate` a large constant of one value is stored in full, and needs no feature.
     """
-    return _GraphWriter().write(_with_distinct_outputs(graph))
+    return _GraphWriter(replicate).write(_with_distinct_outputs(graph))
 
 
 def _with_distinct_outputs(graph: Graph) -> Graph:
@@ -67,7 +68,7 @@ def _with_distinct_outputs(graph: Graph) -> Graph:
 
 
 class _GraphWriter:
-    def __init__(self) -> None:
+    def __init__(self, replicate: bool) -> None:
         self._module = ModuleWriter(_SPIRV_VERSION)
         self._module.memory_model = MemoryModel.Vulkan
         self._module.require(
@@ -76,7 +77,7 @@ class _GraphWriter:
             Capability.TensorsARM,
             Capability.GraphARM,
         )
-        self._tensors = TensorWriter(self._module)
+        self._tensors = TensorWriter(self._module, replicate)
         self._ids: dict[Value, int] = {}
 
     def write(self, graph: Graph) -> Module:

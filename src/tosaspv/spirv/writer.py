@@ -118,18 +118,15 @@ class ModuleWriter:
         self._scalars[result] = _Scalar(Op.TypeBool, 1)
         return result
 
-    def int_type(self, bits: int = 32, signed: bool = False, *, storage_only: bool = False) -> int:
-        """With `storage_only`, the caller requires a storage capability in place of `Int8` etc."""
-        if bits in _INTEGER_CAPABILITIES and not storage_only:
+    def int_type(self, bits: int = 32, signed: bool = False) -> int:
+        if bits in _INTEGER_CAPABILITIES:
             self.require(_INTEGER_CAPABILITIES[bits])
         result = self.type(Op.TypeInt, bits, int(signed))
         self._scalars[result] = _Scalar(Op.TypeInt, bits, signed)
         return result
 
-    def float_type(
-        self, bits: int = 32, encoding: int | None = None, *, storage_only: bool = False
-    ) -> int:
-        if (bits, encoding) in _FLOAT_CAPABILITIES and not storage_only:
+    def float_type(self, bits: int = 32, encoding: int | None = None) -> int:
+        if (bits, encoding) in _FLOAT_CAPABILITIES:
             self.require(_FLOAT_CAPABILITIES[bits, encoding])
         if encoding is not None:
             return self.type(Op.TypeFloat, bits, encoding)

@@ -139,7 +139,9 @@ def _profile(handle: Handle, basics: Handle) -> DeviceProfile:
         ),
         max_shared_bytes=limits.maxComputeSharedMemorySize,
         max_bindings=min(
-            limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers
+            limits.maxPerStageDescriptorStorageBuffers,
+            limits.maxDescriptorSetStorageBuffers,
+            limits.maxPerStageResources,
         ),
         max_binding_bytes=limits.maxStorageBufferRange,
         max_buffer_bytes=min(largest_allocation, of_1_3.maxBufferSize or largest_allocation),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from tosaspv.ir import Array, DeviceError, DType, Graph, TensorType
+from tosaspv.ir import DeviceError, DType, Graph, TensorType
 from tosaspv.runtime.vulkan import arm, tensors
 from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.arm import Structure, constants
@@ -11,11 +11,11 @@ from tosaspv.runtime.vulkan.commands import ANYTHING, HOST, Runner, barrier
 from tosaspv.runtime.vulkan.context import Scope, compute_family, shared_context
 from tosaspv.runtime.vulkan.executor import Executor
 from tosaspv.runtime.vulkan.graph_queries import open_for_graphs
-from tosaspv.runtime.vulkan.graph_support import GraphSupport
+from tosaspv.runtime.vulkan.graph_support import GraphSupport, TensorFormat
 from tosaspv.runtime.vulkan.memory import FOR_READING, FOR_WRITING, ON_DEVICE, Memory, Placement
 from tosaspv.runtime.vulkan.pipelines import pipeline_cache
-from tosaspv.runtime.vulkan.tensors import IN_COPIES, IN_GRAPHS, LINEAR, OPTIMAL, Tensor
-from tosaspv.serializer import serialize
+from tosaspv.runtime.vulkan.tensors import IN_COPIES, IN_GRAPHS, LINEAR, Tensor
+from tosaspv.serializer import Module
 from tosaspv.spirv.words import storable
 
 _TENSOR = constants.VK_DESCRIPTOR_TYPE_TENSOR_ARM
@@ -29,8 +29,9 @@ class GraphExecutor(Executor):
     queue, in submissions of their own.
     """
 
-    def __init__(self, graph: Graph, support: GraphSupport, cache: Path | None = None) -> None:
-        module = serialize(graph)
+    def __init__(
+        self, graph: Graph, module: Module, support: GraphSupport, cache: Path | None = None
+    ) -> None:
         context = shared_context(open_for_graphs, support.device, support.family)
         super().__init__(context)
         self._support = support
@@ -43,7 +44,7 @@ class GraphExecutor(Executor):
             bound = [far for _, far in inputs + outputs]
             layout, descriptors = _bind(scope, bound)
             with pipeline_cache(scope, cache, [module.code]) as stored:
-                source = _source(scope, module.code, graph.name, module.constants)
+                source = _source(scope, module, graph.name, support.formats)
                 pipeline = _create_pipeline(scope, source, layout, bound, stored)
             session = _create_session(scope, pipeline)
             copier = self._add_runner(compute_family(support.device))
@@ -54,14 +55,19 @@ class GraphExecutor(Executor):
 
     def _place(self, type: TensorType, for_host: Placement) -> tuple[Tensor, Tensor]:
         """The tensor that the host sees and the one that the graph does, which may be the same."""
-        tilings = self._support.tilings[type.dtype]
-        if self._support.device.shares_memory and LINEAR in tilings:
-            tensor = Tensor(self._scope, type, LINEAR, IN_GRAPHS, for_host)
-            return tensor, tensor
-        tiling = OPTIMAL if OPTIMAL in tilings else LINEAR
+        format = self._support.formats[type.dtype]
+
+        def tensor(tiling: int, usage: int, placement: Placement) -> Tensor:
+            description = tensors.describe(type.shape, format.number, tiling, usage)
+            return Tensor(self._scope, type, description, placement)
+
+        staging_is_waste = format.is_mappable and self._support.device.shares_memory
+        if staging_is_waste or format.staged_tiling is None:
+            shared = tensor(LINEAR, IN_GRAPHS, for_host)
+            return shared, shared
         return (
-            Tensor(self._scope, type, LINEAR, IN_COPIES, for_host),
-            Tensor(self._scope, type, tiling, IN_GRAPHS | IN_COPIES, ON_DEVICE),
+            tensor(LINEAR, IN_COPIES, for_host),
+            tensor(format.staged_tiling, IN_GRAPHS | IN_COPIES, ON_DEVICE),
         )
 
     def _record_copies(self, runner: Runner, copies: list[tuple[Tensor, Tensor]]) -> None:
@@ -101,7 +107,7 @@ def _bind(scope: Scope, bound: list[Tensor]) -> tuple[Handle, Handle]:
     request = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=[of_set])
     [descriptors] = vk.vkAllocateDescriptorSets(device, request)
     for index, tensor in enumerate(bound):
-        format = tensors.FORMATS[tensor.type.dtype]
+        format = tensor.description.pointer.format
         view = tensors.create(scope, "TensorView", tensor=tensor.handle, format=format)
         views = Structure("WriteDescriptorSetTensorARM", tensorViewCount=1, pTensorViews=[view])
         write = vk.VkWriteDescriptorSet(
@@ -115,19 +121,21 @@ def _bind(scope: Scope, bound: list[Tensor]) -> tuple[Handle, Handle]:
     return layout, descriptors
 
 
-def _source(scope: Scope, code: bytes, entry_point: str, arrays: Mapping[int, Array]) -> Structure:
+def _source(
+    scope: Scope, module: Module, entry_point: str, formats: Mapping[DType, TensorFormat]
+) -> Structure:
     given = [
         Structure(
             "DataGraphPipelineConstantARM",
             pNext=tensors.describe(
-                TensorType(DType.of(array.dtype), array.shape), LINEAR, IN_GRAPHS
+                array.shape, formats[DType.of(array.dtype)].number, LINEAR, IN_GRAPHS
             ),
             id=id,
             pConstantData=arm.ffi.from_buffer(array.reshape(-1).view("u1")),
         )
-        for id, array in arrays.items()
+        for id, array in module.constants.items()
     ]
-    info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
+    info = vk.VkShaderModuleCreateInfo(codeSize=len(module.code), pCode=module.code)
     return Structure(
         "DataGraphPipelineShaderModuleCreateInfoARM",
         module=scope.create("ShaderModule", info),

@@ -10,16 +10,21 @@ from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.arm import Structure, constants
 from tosaspv.runtime.vulkan.context import Context, compute_family
 from tosaspv.runtime.vulkan.devices import Device, features, properties, text_of
-from tosaspv.runtime.vulkan.graph_support import GraphSupport
+from tosaspv.runtime.vulkan.graph_support import GraphSupport, TensorFormat
 from tosaspv.runtime.vulkan.instance import VULKAN_1_3
-from tosaspv.runtime.vulkan.tensors import FORMATS
+from tosaspv.runtime.vulkan.tensors import LINEAR, OPTIMAL
+from tosaspv.serializer.formats import FORMATS, UNSIGNED_FORMATS, VkFormat
 
 _INSTRUCTION_SET = "TOSA.001000.1"
 _TOSA_EXTENSION = "VK_ARM_data_graph_instruction_set_tosa"
 _EMULATION_PROFILE = "Emulation Layer"
 """Arm's layer gives this as its one profile, and runs every profile and extension."""
+_LEAST_PROFILE = "PRO-INT"
+"""Assumed of a device that cannot be asked, or that names no profile of TOSA 1.0."""
 
 _DEPENDENCIES = ("VK_KHR_maintenance5", "VK_KHR_deferred_host_operations", _TOSA_EXTENSION)
+_FEATURES_1_0 = ("shaderInt16", "shaderInt64")
+_FEATURES_1_2 = ("shaderInt8", "shaderFloat16", "vulkanMemoryModel")
 _FEATURES = {
     "VK_ARM_tensors": ("PhysicalDeviceTensorFeaturesARM", "tensors", "shaderTensorAccess"),
     "VK_ARM_data_graph": (
@@ -34,6 +39,18 @@ _FEATURES = {
         "shaderReplicatedComposites",
     ),
 }
+_FEATURE_OF_TYPE = {
+    DType.INT4: "shaderInt8",
+    DType.INT8: "shaderInt8",
+    DType.INT16: "shaderInt16",
+    DType.INT48: "shaderInt64",
+    DType.FP16: "shaderFloat16",
+    DType.BF16: "shaderBFloat16Type",
+    DType.FP8E4M3: "shaderFloat8",
+    DType.FP8E5M2: "shaderFloat8",
+}
+_IN_GRAPHS = constants.VK_FORMAT_FEATURE_2_TENSOR_DATA_GRAPH_BIT_ARM
+_IN_COPIES = vk.lib.VK_FORMAT_FEATURE_TRANSFER_SRC_BIT | vk.lib.VK_FORMAT_FEATURE_TRANSFER_DST_BIT
 
 
 class _TosaNames(NamedTuple):
@@ -60,23 +77,22 @@ def query_support(device: Device) -> GraphSupport | None:
 
 def open_for_graphs(device: Device, family: int) -> Context:
     """Enable whichever of the features that a module may need the device has."""
-    core = features(device.handle, vk.VkPhysicalDeviceVulkan12Features())
-    basic = vk.vkGetPhysicalDeviceFeatures(device.handle)
-    integers = vk.VkPhysicalDeviceFeatures(
-        shaderInt16=basic.shaderInt16, shaderInt64=basic.shaderInt64
-    )
+    offered = _offered_features(device)
+
+    def enabling(*names: str) -> dict[str, bool]:
+        return {name: name in offered for name in names}
+
+    basic = vk.VkPhysicalDeviceFeatures(**enabling(*_FEATURES_1_0))
     of_core = [
-        vk.VkPhysicalDeviceFeatures2(features=integers),
-        vk.VkPhysicalDeviceVulkan12Features(
-            shaderInt8=core.shaderInt8, shaderFloat16=core.shaderFloat16, vulkanMemoryModel=True
-        ),
+        vk.VkPhysicalDeviceFeatures2(features=basic),
+        vk.VkPhysicalDeviceVulkan12Features(**enabling(*_FEATURES_1_2)),
         vk.VkPhysicalDeviceVulkan13Features(synchronization2=True),
     ]
     enabled = [ffi.addressof(structure) for structure in of_core]
+    for extension, (structure, *names) in _FEATURES.items():
+        if extension in device.extensions:
+            enabled.append(Structure(structure, **enabling(*names)).pointer)
     extensions = [name for name in (*_FEATURES, *_DEPENDENCIES) if name in device.extensions]
-    for name, *fields in (_FEATURES[name] for name in extensions if name in _FEATURES):
-        offered = features(device.handle, Structure(name).pointer)
-        enabled.append(Structure(name, **{key: getattr(offered, key) for key in fields}).pointer)
     return Context(device, [compute_family(device), family], enabled, extensions)
 
 
@@ -89,7 +105,22 @@ def target_from(
         bare = {name.upper().replace("_", "-").rpartition("-")[2] for name in names}
         return [name for name in ours if name.rpartition("-")[2] in bare]
 
-    return Target(known(profiles, PROFILES), known(extensions, EXTENSIONS), level, max_rank)
+    # A module holds int4 as int8, so the instruction set has no EXT-INT4 for a device to name.
+    extensions = [*known(extensions, EXTENSIONS), "EXT-INT4"]
+    return Target(known(profiles, PROFILES) or [_LEAST_PROFILE], extensions, level, max_rank)
+
+
+def _offered_features(device: Device) -> set[str]:
+    answers = [
+        (vk.vkGetPhysicalDeviceFeatures(device.handle), _FEATURES_1_0),
+        (features(device.handle, vk.VkPhysicalDeviceVulkan12Features()), _FEATURES_1_2),
+        *(
+            (features(device.handle, Structure(structure).pointer), names)
+            for extension, (structure, *names) in _FEATURES.items()
+            if extension in device.extensions
+        ),
+    ]
+    return {name for answer, names in answers for name in names if getattr(answer, name)}
 
 
 def _is_tosa(offer: Handle) -> bool:
@@ -112,8 +143,8 @@ def _tosa_of(device: Device, family: int) -> _TosaNames | None:
     offer = next(filter(_is_tosa, offers), None)
     if offer is None:
         return None
-    if _TOSA_EXTENSION not in device.extensions:  # It cannot be asked: assume the least of TOSA.
-        return _TosaNames(["PRO-INT"], [], "8K")
+    if _TOSA_EXTENSION not in device.extensions:
+        return _TosaNames([], [], "8K")
     tosa = Structure("QueueFamilyDataGraphTOSAPropertiesARM").pointer
     functions.vkGetPhysicalDeviceQueueFamilyDataGraphEngineOperationPropertiesARM(
         device.handle, family, arm.ffi.addressof(offer), tosa
@@ -126,29 +157,55 @@ def _tosa_of(device: Device, family: int) -> _TosaNames | None:
 
 
 def _support(device: Device, family: int, tosa: _TosaNames) -> GraphSupport:
+    offered = _offered_features(device)
+    missing = {dtype: name for dtype, name in _FEATURE_OF_TYPE.items() if name not in offered}
     is_emulated = _EMULATION_PROFILE in tosa.profiles
-    if is_emulated:
-        tosa = _TosaNames(PROFILES, EXTENSIONS, tosa.level)
+    if is_emulated:  # The layer emulates the types that the device under it lacks.
+        tosa, missing = _TosaNames(PROFILES, EXTENSIONS, tosa.level), {}
+    formats = {dtype: _best_format(device, dtype) for dtype in FORMATS}
     limits = properties(device.handle, Structure("PhysicalDeviceTensorPropertiesARM").pointer)
     return GraphSupport(
-        device,
-        family,
-        is_emulated,
-        target_from(*tosa, limits.maxTensorDimensionCount),
-        {dtype: _tilings(device, dtype) for dtype in FORMATS},
-        limits.maxPerDimensionTensorElements,
-        limits.maxTensorElements,
-        limits.maxTensorSize,
+        device=device,
+        family=family,
+        is_emulated=is_emulated,
+        target=target_from(*tosa, limits.maxTensorDimensionCount),
+        formats=formats | {DType.INT4: formats[DType.INT8]},
+        missing_features=missing,
+        replicates="shaderReplicatedComposites" in offered,
+        max_bindings=min(
+            limits.maxDescriptorSetStorageTensors, limits.maxPerStageDescriptorSetStorageTensors
+        ),
+        max_dimension=limits.maxPerDimensionTensorElements,
+        max_elements=limits.maxTensorElements,
+        max_bytes=limits.maxTensorSize,
     )
 
 
-def _tilings(device: Device, dtype: DType) -> frozenset[int]:
+def _best_format(device: Device, dtype: DType) -> TensorFormat:
+    """Vulkan has always paired a module's integers with UINT, and since 1.4.351 also with SINT."""
+    if dtype in UNSIGNED_FORMATS:
+        unsigned = _tensor_format(device, UNSIGNED_FORMATS[dtype])
+        if unsigned.is_bindable:
+            return unsigned
+    return _tensor_format(device, FORMATS[dtype])
+
+
+def _tensor_format(device: Device, format: VkFormat) -> TensorFormat:
+    uses = _uses_by_tiling(device, format)
+
+    def allows(tiling: int, wanted: int) -> bool:
+        return uses[tiling] & wanted == wanted
+
+    staged = (tiling for tiling in (OPTIMAL, LINEAR) if allows(tiling, _IN_GRAPHS | _IN_COPIES))
+    staged_tiling = next(staged, None) if allows(LINEAR, _IN_COPIES) else None
+    return TensorFormat(format.number, allows(LINEAR, _IN_GRAPHS), staged_tiling)
+
+
+def _uses_by_tiling(device: Device, format: VkFormat) -> dict[int, int]:
     offered = Structure("TensorFormatPropertiesARM").pointer
     answer = vk.VkFormatProperties2(pNext=offered)
-    vk.vkGetPhysicalDeviceFormatProperties2(device.handle, FORMATS[dtype], answer)
-    uses = {
-        constants.VK_TENSOR_TILING_LINEAR_ARM: offered.linearTilingTensorFeatures,
-        constants.VK_TENSOR_TILING_OPTIMAL_ARM: offered.optimalTilingTensorFeatures,
+    vk.vkGetPhysicalDeviceFormatProperties2(device.handle, format.number, answer)
+    return {
+        LINEAR: offered.linearTilingTensorFeatures,
+        OPTIMAL: offered.optimalTilingTensorFeatures,
     }
-    in_graphs = constants.VK_FORMAT_FEATURE_2_TENSOR_DATA_GRAPH_BIT_ARM
-    return frozenset(tiling for tiling, flags in uses.items() if flags & in_graphs)

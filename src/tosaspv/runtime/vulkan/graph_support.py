@@ -2,11 +2,29 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from tosaspv.ir import DeviceError, DType, Graph, TensorType
 from tosaspv.ops.checker import check
 from tosaspv.ops.target import Target
 from tosaspv.runtime.vulkan.devices import Device, choose_device, devices
+
+if TYPE_CHECKING:
+    from tosaspv.serializer import Module
+
+
+class TensorFormat(NamedTuple):
+    """The format in which a device takes one element type, and how it may lay such tensors out."""
+
+    number: int
+    is_mappable: bool
+    """Graphs take linear tensors, which the host can read and write in place."""
+    staged_tiling: int | None
+    """The best tiling that graphs take and that a linear tensor can be copied to and from."""
+
+    @property
+    def is_bindable(self) -> bool:
+        return self.is_mappable or self.staged_tiling is not None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,29 +34,55 @@ class GraphSupport:
     """The queue family that runs TOSA."""
     is_emulated: bool
     target: Target
-    tilings: Mapping[DType, frozenset[int]]
-    """How a graph's inputs and outputs of each type may be laid out."""
+    formats: Mapping[DType, TensorFormat]
+    missing_features: Mapping[DType, str]
+    """The types that a module may not even declare, and the feature that each would need."""
+    replicates: bool
+    """`shaderReplicatedComposites`."""
+    max_bindings: int
     max_dimension: int
     max_elements: int
     max_bytes: int
 
-    def require(self, graph: Graph) -> None:
-        """Raise `DeviceError`, naming the operator or tensor, unless the device can run a graph."""
-        if lack := next(self._shortfalls(graph), None):
+    def module_for(self, graph: Graph) -> "Module":
+        """Raises `DeviceError`, naming the operator or tensor, if the device cannot run it."""
+        from tosaspv.serializer import serialize
+
+        self._refuse_any(self._operator_shortfalls(graph))
+        self._refuse_any(self._interface_shortfalls(graph))
+        module = serialize(graph, replicate=self.replicates)
+        stored = (TensorType(DType.of(a.dtype), a.shape) for a in module.constants.values())
+        self._refuse_any(_too_large("a constant", type) for type in stored if not self._holds(type))
+        return module
+
+    def _refuse_any(self, shortfalls: Iterator[str]) -> None:
+        if lack := next(shortfalls, None):
             raise DeviceError(f"the graph is beyond VK_ARM_data_graph on {self.device}: {lack}")
 
-    def _shortfalls(self, graph: Graph) -> Iterator[str]:
+    def _operator_shortfalls(self, graph: Graph) -> Iterator[str]:
         yield from map(str, check(graph, self.target).faults)
-        inputs = [(value.name, value) for value in graph.inputs]
-        for name, value in [*inputs, *graph.outputs.items()]:
-            if not self.tilings.get(value.dtype):
+        for node in graph.nodes:
+            for value in (*node.inputs, *node.outputs):
+                if feature := self.missing_features.get(value.dtype):
+                    yield f"{node.op.name} on {value.dtype} needs {feature}"
+
+    def _interface_shortfalls(self, graph: Graph) -> Iterator[str]:
+        bound = [*((value.name, value) for value in graph.inputs), *graph.outputs.items()]
+        if len(bound) > self.max_bindings:
+            yield f"it has {len(bound)} inputs and outputs; the device binds {self.max_bindings}"
+        for name, value in bound:
+            if value.dtype in self.missing_features or not self.formats[value.dtype].is_bindable:
                 yield f"{name!r} is {value.type}, and the device has no tensors of {value.dtype}"
             if not self._holds(value.type):
-                yield f"{name!r} is {value.type}, which is larger than the device's tensors"
+                yield _too_large(repr(name), value.type)
 
     def _holds(self, type: TensorType) -> bool:
         fits_axes = max(type.shape, default=1) <= self.max_dimension
         return fits_axes and type.size <= self.max_elements and type.nbytes <= self.max_bytes
+
+
+def _too_large(subject: str, type: TensorType) -> str:
+    return f"{subject} is {type}, which is larger than the device's tensors"
 
 
 def support_of(device: Device) -> GraphSupport | None:

@@ -2,27 +2,13 @@
 
 from typing import Any
 
-from tosaspv.ir import Array, DType, TensorType
+from tosaspv.ir import Array, Ints, TensorType
 from tosaspv.runtime.vulkan import arm
 from tosaspv.runtime.vulkan.api import Handle, ffi, vk
 from tosaspv.runtime.vulkan.arm import Structure, constants
 from tosaspv.runtime.vulkan.context import Scope
 from tosaspv.runtime.vulkan.memory import Memory, Placement
 
-# The integer types of a module have no sign, and every revision of Vulkan pairs those with UINT.
-FORMATS = {
-    DType.BOOL: constants.VK_FORMAT_R8_BOOL_ARM,
-    DType.INT4: vk.VK_FORMAT_R8_UINT,
-    DType.INT8: vk.VK_FORMAT_R8_UINT,
-    DType.INT16: vk.VK_FORMAT_R16_UINT,
-    DType.INT32: vk.VK_FORMAT_R32_UINT,
-    DType.INT48: vk.VK_FORMAT_R64_UINT,
-    DType.FP8E4M3: constants.VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E4M3_ARM,
-    DType.FP8E5M2: constants.VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E5M2_ARM,
-    DType.FP16: vk.VK_FORMAT_R16_SFLOAT,
-    DType.BF16: constants.VK_FORMAT_R16_SFLOAT_FPENCODING_BFLOAT16_ARM,
-    DType.FP32: vk.VK_FORMAT_R32_SFLOAT,
-}
 LINEAR: int = constants.VK_TENSOR_TILING_LINEAR_ARM
 OPTIMAL: int = constants.VK_TENSOR_TILING_OPTIMAL_ARM
 IN_GRAPHS: int = constants.VK_TENSOR_USAGE_DATA_GRAPH_BIT_ARM
@@ -31,15 +17,15 @@ IN_COPIES: int = (
 )
 
 
-def describe(type: TensorType, tiling: int, usage: int) -> Structure:
+def describe(shape: Ints, format: int, tiling: int, usage: int) -> Structure:
     """With no strides, a linear tensor is packed in C order."""
-    shape = [*type.shape] or [1]
+    dimensions = [*shape] or [1]
     return Structure(
         "TensorDescriptionARM",
         tiling=tiling,
-        format=FORMATS[type.dtype],
-        dimensionCount=len(shape),
-        pDimensions=shape,
+        format=format,
+        dimensionCount=len(dimensions),
+        pDimensions=dimensions,
         usage=usage,
     )
 
@@ -59,10 +45,10 @@ def create(scope: Scope, kind: str, **fields: Any) -> Handle:
 
 class Tensor:
     def __init__(
-        self, scope: Scope, type: TensorType, tiling: int, usage: int, placement: Placement
+        self, scope: Scope, type: TensorType, description: Structure, placement: Placement
     ) -> None:
         self.type = type
-        self.description = describe(type, tiling, usage)
+        self.description = description
         self._functions = functions_of(scope)
         device, families = scope.context.handle, [*scope.context.queues]
         is_shared = len(families) > 1

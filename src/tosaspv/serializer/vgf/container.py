@@ -15,6 +15,7 @@ from tosaspv.ir import UNKNOWN, Array, FormatError, Ints, UnsupportedError
 from tosaspv.ir.flatbuffer_tables import Buffer, Damage, Table
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.limits import MAX_EXPANDED_BYTES, MAX_RANK, MAX_SHARING
+from tosaspv.serializer.formats import DTYPES
 from tosaspv.serializer.vgf import layout
 
 T = TypeVar("T")
@@ -153,11 +154,11 @@ class _Decoder:
     def _resource(self, index: int) -> Resource:
         table = _at(self._resources, index, "resource")
         format = table.int32(_Field.RESOURCE_FORMAT)
-        if format not in layout.DTYPES:
+        if format not in DTYPES:
             raise Damage(f"resource {index} has VkFormat {format}, which is no TOSA type")
         group = table.int32(_Field.RESOURCE_ALIAS_GROUP, _NO_ALIAS_GROUP)
         storage = ("resource", index) if group == _NO_ALIAS_GROUP else ("alias group", group)
-        return Resource(Declared(layout.DTYPES[format], _shape(table, index)), storage)
+        return Resource(Declared(DTYPES[format], _shape(table, index)), storage)
 
     def _constant(self, index: int) -> Array:
         resource, raw = _at(self._constants, index, "constant")

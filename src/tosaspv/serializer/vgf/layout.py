@@ -1,11 +1,11 @@
-"""The parts of a VGF that are not flatbuffers, and Vulkan's names for element types."""
+"""The parts of a VGF that are not flatbuffers, and the tensors that it has an application bind."""
 
 import struct
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from tosaspv.ir import DType, Graph, Ints, Value
+from tosaspv.ir import Graph, Ints, Value
 from tosaspv.serializer.encoding import encoded_type
+from tosaspv.serializer.formats import FORMATS, UNSIGNED_FORMATS, VkFormat
 
 HEADER = struct.Struct("<4s4x3B5x8Q48x")
 """The magic, the version, and the offset and size of each of the four sections."""
@@ -23,32 +23,6 @@ CONSTANT_ALIGNMENT = 8
 TENSOR_DESCRIPTOR = 1000460000
 
 
-class VkFormat(NamedTuple):
-    name: str
-    number: int
-
-
-FORMATS: Mapping[DType, VkFormat] = {
-    DType.BOOL: VkFormat("VK_FORMAT_R8_BOOL_ARM", 1000460000),
-    DType.INT8: VkFormat("VK_FORMAT_R8_SINT", 14),
-    DType.INT16: VkFormat("VK_FORMAT_R16_SINT", 75),
-    DType.INT32: VkFormat("VK_FORMAT_R32_SINT", 99),
-    DType.INT48: VkFormat("VK_FORMAT_R64_SINT", 111),
-    DType.FP16: VkFormat("VK_FORMAT_R16_SFLOAT", 76),
-    DType.FP32: VkFormat("VK_FORMAT_R32_SFLOAT", 100),
-    DType.BF16: VkFormat("VK_FORMAT_R16_SFLOAT_FPENCODING_BFLOAT16_ARM", 1000460001),
-    DType.FP8E4M3: VkFormat("VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E4M3_ARM", 1000460002),
-    DType.FP8E5M2: VkFormat("VK_FORMAT_R8_SFLOAT_FPENCODING_FLOAT8E5M2_ARM", 1000460003),
-}
-_UNSIGNED_FORMATS: Mapping[DType, VkFormat] = {
-    DType.INT8: VkFormat("VK_FORMAT_R8_UINT", 13),
-    DType.INT16: VkFormat("VK_FORMAT_R16_UINT", 74),
-    DType.INT32: VkFormat("VK_FORMAT_R32_UINT", 98),
-}
-DTYPES = {format.number: dtype for dtype, format in (*FORMATS.items(), *_UNSIGNED_FORMATS.items())}
-"""TOSA's integers have no sign of their own, so an unsigned format is the same type."""
-
-
 class BoundTensor(NamedTuple):
     binding: int
     format: VkFormat
@@ -60,7 +34,7 @@ def bound_tensors(graph: Graph) -> tuple[list[BoundTensor], list[BoundTensor]]:
 
     def bound(binding: int, value: Value, is_unsigned: bool) -> BoundTensor:
         dtype, shape = encoded_type(value.type)
-        return BoundTensor(binding, (_UNSIGNED_FORMATS if is_unsigned else FORMATS)[dtype], shape)
+        return BoundTensor(binding, (UNSIGNED_FORMATS if is_unsigned else FORMATS)[dtype], shape)
 
     inputs = [
         bound(binding, value, value.name in graph.origin.unsigned_inputs)

@@ -9,6 +9,7 @@ import numpy as np
 from tosaspv.ir import Array, DType, Graph, ToolError
 from tosaspv.ir.mapping import release_pages
 from tosaspv.serializer.elements import raw_bytes
+from tosaspv.serializer.formats import FORMATS
 from tosaspv.serializer.vgf import layout
 from tosaspv.serializer.writing import Module
 from tosaspv.spirv.words import storable
@@ -44,7 +45,7 @@ def encoder_for(
     encoder = vgfpy.CreateEncoder(_VULKAN_HEADER_VERSION)
     constants = []
     for data in module.constants.values():
-        format = layout.FORMATS[DType.of(data.dtype)].number
+        format = FORMATS[DType.of(data.dtype)].number
         resource = encoder.AddConstantResource(format, data.shape, [])
         constants.append(encoder.AddConstant(resource, content(data)))
 
