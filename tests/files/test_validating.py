@@ -6,7 +6,7 @@ import pytest
 from support.assembly import GIVE_Y, TAKE_X, assemble, module
 from support.model_files import MIXED
 
-from tosaspv import FileError, Graph, Target, ops, save, validate
+from tosaspv import FileError, Graph, Target, load, ops, save, validate
 from tosaspv.runtime import cache
 from tosaspv.runtime.tools import spirv_dis
 
@@ -75,6 +75,24 @@ def test_several_entry_points_as_json(tmp_path):
     assert [(f["operator"], f["rule"]) for f in found["faults"]] == [("REVERSE", "axis")]
     needs = {"profiles": ["PRO-INT"], "extensions": [], "level": "8K", "max_rank": 2}
     assert found["requirements"] == needs
+
+
+def test_an_entry_point_that_cannot_be_read_spares_the_others(tmp_path):
+    foreign = TAKE_X + "%y = OpExtInst %matrix %other RAW_SAD" + " %c1" * 6 + " %x %x" + GIVE_Y
+    illegal = TAKE_X + "%y = OpExtInst %matrix %tosa REVERSE %c3 %x" + GIVE_Y
+    report = validate_code(tmp_path, module("", ABS, foreign, illegal))
+    assert [fault.rule for fault in report.faults] == ["unsupported", "axis"]
+    assert [node.op.name for node in load(tmp_path / "a.spv").nodes] == ["ABS"]
+
+
+def test_types_are_checked_though_an_attributes_data_is_absent(tmp_path):
+    body = TAKE_X + "%y = OpExtInst %matrix %tosa TRANSPOSE %perms %x" + GIVE_Y
+    report = validate_code(tmp_path, module("%perms = OpGraphConstantARM %pair 0", body))
+    assert report.ok and "1 constant has no data" in str(report)
+    assert str(report.requirements) == "PRO-INT; level 8K; rank 2"
+    assert not validate(tmp_path / "a.spv", Target("PRO-FP")).ok
+    with pytest.raises(FileError, match=r"a\.constants\.npz"):
+        load(tmp_path / "a.spv")
 
 
 def test_a_big_endian_module(tmp_path):

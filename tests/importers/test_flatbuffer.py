@@ -97,7 +97,7 @@ def test_an_output_may_be_listed_twice(tmp_path):
 
 def test_an_illegal_graph_is_read_and_left_to_the_checker(tmp_path):
     path = tosa_file(tmp_path, [ABS], [X, tosa_tensor("y", [3])])
-    assert read(path)[0].outputs["y"].shape == (3,)
+    assert read(path).outputs["y"].shape == (3,)
     with pytest.raises(GraphError, match=r"model.tosa: operator 0: ABS: .*\[output-shape\]"):
         load(path)
 

@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -48,8 +49,9 @@ def session(request):
         {1: B, "a": A},
         (np.asfortranarray(A), B.astype(">i4")),
         [np.repeat(A, 2, axis=1)[:, ::2], B],
+        {"first": A, "second": B}.values(),
     ],
-    ids=["list", "names", "positions", "other orders", "strided"],
+    ids=["list", "names", "positions", "other orders", "strided", "another model's outputs"],
 )
 def test_inputs_come_in_any_form(session, inputs):
     outputs = session.run(inputs)
@@ -69,13 +71,31 @@ def test_inputs_come_in_any_form(session, inputs):
         ([A, B.T], r"input 'b' needs int32 \[2, 3\], and got int32 \[3, 2\]"),
         ([A, B[:1]], r"needs int32 \[2, 3\], and got int32 \[1, 3\]"),
         ([A.astype(np.int64), B], r"input 'a' needs int32 \[2, 3\], and got int64 \[2, 3\]"),
-        ([A, None], r"input 'b' needs int32 \[2, 3\], and got object \[\]"),
+        ([A, None], "input 'b' is not an array of numbers: None"),
+        ([A, "b.npy"], "input 'b' is not an array of numbers: 'b.npy'"),
+        ("ab", r"takes 2 input\(s\), and got 1"),
         ([A, [[1], [2, 3]]], "input 'b' is not an array"),
     ],
 )
 def test_wrong_inputs_are_named(inputs, message):
     with pytest.raises(InputError, match=message):
         Session(subtraction(), "numpy").run(inputs)
+
+
+def test_raw_bytes_are_not_taken_for_a_float_that_numpy_can_name():
+    saved_bf16 = np.ones(2, ml_dtypes.bfloat16).view("V2")
+    with pytest.raises(InputError, match="needs float16"):
+        Session(echo("f16"), "numpy").run([saved_bf16])
+
+
+def test_a_target_must_be_a_target(tmp_path):
+    for call in (
+        Session,
+        tosaspv.validate,
+        functools.partial(tosaspv.save, path=tmp_path / "a.spv"),
+    ):
+        with pytest.raises(InputError, match=r"must be a tosaspv\.Target, not 'PRO-INT'"):
+            call(subtraction(), target="PRO-INT")
 
 
 def test_threads_share_a_session(session):

@@ -9,7 +9,7 @@ from tosaspv.analysis.summary import input_types, output_types, summarize
 from tosaspv.cli import options, terminal
 from tosaspv.cli.frame import UsageError
 from tosaspv.files.formats import Format, format_of
-from tosaspv.files.loading import read
+from tosaspv.files.loading import checked, read
 from tosaspv.ir import Graph
 from tosaspv.ir.mapping import contents_of
 from tosaspv.ir.printing import quote
@@ -101,11 +101,13 @@ def _spirv(arguments: argparse.Namespace) -> None:
 def _before_and_after(arguments: argparse.Namespace) -> tuple[Graph, Graph]:
     path = arguments.model
     if path.is_file() and format_of(path, contents_of(path)) is Format.SPIRV:
-        graph = read(path, options.input_shapes(arguments))[0]
-        if any(constant.data is None for constant in graph.constants):
+        source = read(path, options.input_shapes(arguments))
+        if any(constant.data is None for constant in source.constants):
             terminal.note("the module's constants are not beside it, so it is shown unfolded")
-            return graph, graph
-    source = options.loaded(arguments)
+            return source, source
+        source = checked(source, path, arguments.level)
+    else:
+        source = options.loaded(arguments)
     return source, options.folded(source, arguments)
 
 

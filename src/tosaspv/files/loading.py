@@ -23,39 +23,48 @@ def load(
     unknown leading dimension is otherwise 1. Such choices are logged, and kept in `origin.notes`.
     `level="none"` lifts the limits of TOSA's 8K level, such as the highest rank of 6.
     """
-    graphs = read(path, input_shapes)
-    graph = min(graphs, key=lambda graph: graph.name != "main")
+    return checked(read(path, input_shapes), Path(path), level)
+
+
+def checked(graph: Graph, path: Path, level: str) -> Graph:
+    """The graph that was read from `path`, once it is known to be whole and legal."""
     if any(constant.data is None for constant in graph.constants):
         from tosaspv.serializer import require_data
 
-        require_data(graph, Path(path))
+        require_data(graph, path)
     require_valid(graph, Target(level=level))
-    if len(graphs) > 1:
-        _log.warning("%s: has %d entry points; taking %r", path, len(graphs), graph.name)
     for note in graph.origin.notes:
         _log.warning("%s: %s", path, note)
     return graph
 
 
-def read(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) -> list[Graph]:
-    """The graph of each entry point, unchecked. A module's constants may lack their data."""
+def read(path: str | os.PathLike[str], input_shapes: InputShapes | None = None) -> Graph:
+    """As `load`, but unchecked. A module's constants may lack their data."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a model is loaded from a path, not from a {type(path).__name__}")
     return read_contents(Path(path), contents_of(Path(path)), input_shapes)
 
 
-def read_contents(path: Path, data: memoryview, input_shapes: InputShapes | None) -> list[Graph]:
+def read_contents(path: Path, data: memoryview, shapes: InputShapes | None) -> Graph:
     """As `read`, for a caller that already has the file's bytes: a pipe gives them only once."""
     format = format_of(path, data)
     if format is Format.SPIRV:
-        from tosaspv.serializer import read_spv
-
-        return read_spv(path, data, input_shapes)
+        return _main_of_module(path, data, shapes)
     if format is Format.VGF:
         from tosaspv.serializer.vgf import read_vgf
 
-        return read_vgf(path, data, input_shapes)
-    return [_import(format, data, str(path), input_shapes)]
+        return read_vgf(path, data, shapes)
+    return _import(format, data, str(path), shapes)
+
+
+def _main_of_module(path: Path, data: memoryview, shapes: InputShapes | None) -> Graph:
+    from tosaspv.serializer import open_spv
+
+    entries = open_spv(path, data)
+    main = min(entries, key=lambda entry: entry.name != "main")
+    if len(entries) > 1:
+        _log.warning("%s: has %d entry points; taking %r", path, len(entries), main.name)
+    return main.read(shapes)
 
 
 def _import(format: Format, data: memoryview, file: str, shapes: InputShapes | None) -> Graph:

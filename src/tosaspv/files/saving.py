@@ -11,6 +11,7 @@ from tosaspv.ir import Fault, Graph, GraphError, InputError, ToolError
 from tosaspv.ir.atomic import Content, write_files
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
+from tosaspv.runtime.arguments import require_target
 from tosaspv.serializer.constants_file import constants_path, write_constants
 from tosaspv.serializer.writing import Module, serialize
 
@@ -41,6 +42,7 @@ def save(
     installed, and else a warning is logged: `validate=True` insists on it, and False skips it.
     """
     path = _destination(graph, path, scenario)
+    require_target(target)
     if fold:
         from tosaspv import rewrites
 

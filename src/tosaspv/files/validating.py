@@ -1,7 +1,8 @@
 """Everything that is wrong with a model, by `spirv-val` and by the TOSA checker."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,8 @@ from tosaspv.ir.mapping import contents_of
 from tosaspv.ops.checker import Report, check
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.target import EXTENSIONS, PROFILES, Requirements, Target
-from tosaspv.serializer import serialize
+from tosaspv.runtime.arguments import require_target
+from tosaspv.serializer import open_spv, serialize
 from tosaspv.spirv import little_endian
 
 _NO_MODULE = SpirvVal("not run", "no module can be made until the faults are mended")
@@ -101,20 +103,31 @@ def validate(
     `spirv-val` judges the modules of a `.spv` or `.vgf` as they are, and for any other model the
     module that it gives without folding.
     """
+    require_target(target)
     if isinstance(model, Graph):
         return _validate_source(model, target)
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"validate takes a Graph or a path, not a {type(model).__name__}")
-    path, modules = Path(model), []
+    return _validate_file(Path(model), target, input_shapes)
+
+
+def _validate_file(path: Path, target: Target | None, shapes: InputShapes | None) -> Validation:
     data = contents_of(path)
-    try:
+    modules: list[bytes] = []
+    graphs: list[Graph] = []
+    refusals: list[Fault] = []
+    with _collecting(refusals):
         modules = _modules(path, data)
-        graphs = read_contents(path, data, input_shapes)
-    except (FormatError, GraphError, UnsupportedError) as error:
-        return _report(_faults_in(error), [], run_spirv_val(modules) if modules else _NO_MODULE)
-    if not modules:
+        if format_of(path, data) is not Format.SPIRV:
+            graphs.append(read_contents(path, data, shapes))
+        else:
+            for entry in open_spv(path, data):
+                with _collecting(refusals):
+                    graphs.append(entry.read(shapes))
+    if graphs and not modules:
         return _validate_source(graphs[0], target)
-    return _report([], [(graph, check(graph, target)) for graph in graphs], run_spirv_val(modules))
+    checked = [(graph, check(graph, target)) for graph in graphs]
+    return _report(refusals, checked, run_spirv_val(modules) if modules else _NO_MODULE)
 
 
 def modules_in(path: Path) -> list[bytes]:
@@ -135,17 +148,17 @@ def _modules(path: Path, data: memoryview) -> list[bytes]:
 
 
 def _validate_source(graph: Graph, target: Target | None) -> Validation:
-    report = check(graph, target)
-    try:
+    report, verdict = check(graph, target), _NO_MODULE
+    refusals: list[Fault] = []
+    with _collecting(refusals):
         if not report.faults and not all(operator_of(node).is_tosa for node in graph.nodes):
             from tosaspv.rewrites import fold
 
             graph = fold(graph, target=target)
             report = check(graph, target)
-        verdict = _NO_MODULE if report.faults else run_spirv_val([serialize(graph).code])
-    except (GraphError, UnsupportedError) as error:
-        return _report(_faults_in(error), [(graph, report)], _NO_MODULE)
-    return _report([], [(graph, report)], verdict)
+        if not report.faults:
+            verdict = run_spirv_val([serialize(graph).code])
+    return _report(refusals, [(graph, report)], verdict)
 
 
 def _report(
@@ -158,15 +171,23 @@ def _report(
         faults += report.faults
         notes += graph.origin.notes
         if absent := sum(constant.data is None for constant in graph.constants):
-            notes.append(f"{absent} constants have no data, so rules on their values are unchecked")
+            lacking = "1 constant has" if absent == 1 else f"{absent} constants have"
+            notes.append(f"{lacking} no data, so the rules on values there are unchecked")
     entry_points = tuple(EntryPoint(graph.name, *report) for graph, report in checked)
     return Validation(tuple(dict.fromkeys(faults)), entry_points, verdict, tuple(notes))
 
 
-def _faults_in(error: Exception) -> Sequence[Fault]:
-    if isinstance(error, GraphError):
-        return error.faults
-    return [Fault("format" if isinstance(error, FormatError) else "unsupported", str(error))]
+@contextlib.contextmanager
+def _collecting(faults: list[Fault]) -> Iterator[None]:
+    """A refusal of the model ends the block, and joins `faults`."""
+    try:
+        yield
+    except GraphError as error:
+        faults += error.faults
+    except FormatError as error:
+        faults.append(Fault("format", str(error)))
+    except UnsupportedError as error:
+        faults.append(Fault("unsupported", str(error)))
 
 
 def _fault_json(fault: Fault) -> dict[str, Any]:

@@ -1,17 +1,25 @@
-"""Between the arrays that a caller gives and gets, and those that a graph takes and makes."""
+"""Between what a caller gives and gets, and what a graph takes and makes."""
 
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv.ir import UNKNOWN, Array, DType, Graph, InputError, Ints, Origin, Value
+from tosaspv.ops.target import Target
 
-Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[Any, ArrayLike] | Array
+Inputs: TypeAlias = Iterable[ArrayLike] | Mapping[Any, ArrayLike] | Array
 """Arrays in order, or by name or position. A graph with one input also takes the bare array."""
 
 _NARROWER_THAN_NUMPY = (DType.INT4, DType.INT48)
+_UNKNOWN_TO_NUMPY = (DType.BF16, DType.FP8E4M3, DType.FP8E5M2)
+
+
+def require_target(target: object) -> None:
+    if not isinstance(target, Target | None):
+        raise InputError(f"a target must be a tosaspv.Target, not {target!r}")
 
 
 def arrays_for(graph: Graph, inputs: Inputs) -> list[Array]:
@@ -38,7 +46,8 @@ def results_of(graph: Graph, arrays: Sequence[Array]) -> dict[str, Array]:
 def _in_order(graph: Graph, inputs: Inputs) -> Sequence[ArrayLike]:
     if isinstance(inputs, Mapping):
         return _by_name(graph, inputs)
-    given = inputs if isinstance(inputs, Sequence) else [inputs]
+    is_several = isinstance(inputs, Sequence | ValuesView | Iterator)
+    given: list[Any] = list(inputs) if is_several and not isinstance(inputs, str) else [inputs]
     if len(given) != len(graph.inputs):
         count = len(graph.inputs)
         raise InputError(f"the graph takes {count} input(s), and got {len(given)}{_listing(graph)}")
@@ -72,8 +81,10 @@ def _fitted(value: Value, pattern: Ints, given: ArrayLike, origin: Origin) -> Ar
         array = np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"input {value.name!r} is not an array: {error}") from None
+    if array.dtype.kind in "OSU":
+        raise InputError(f"input {value.name!r} is not an array of numbers: {reprlib.repr(given)}")
     inside = value.dtype.numpy
-    if value.dtype.is_float and array.dtype == np.dtype((np.void, inside.itemsize)):
+    if value.dtype in _UNKNOWN_TO_NUMPY and array.dtype == np.dtype((np.void, inside.itemsize)):
         array = array.view(inside)  # A .npy file keeps the small floats as raw bytes.
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from tosaspv.ir import Array, DeviceError, Graph, InputError, Ints, UnsupportedError
 from tosaspv.ops.target import Target
-from tosaspv.runtime.arguments import Inputs, arrays_for, results_of
+from tosaspv.runtime.arguments import Inputs, arrays_for, require_target, results_of
 from tosaspv.runtime.backends import BACKENDS, Options, Program, prepare
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ class Session:
         if not isinstance(graph, Graph):
             found = type(graph).__name__
             raise InputError(f"a session needs a Graph, not a {found}; tosaspv.load reads a file")
+        require_target(target)
         name = str(backend).strip().lower()
         if name not in BACKENDS:
             raise InputError(f"{backend!r} is not a backend; use {', '.join(BACKENDS)}")

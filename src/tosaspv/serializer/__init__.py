@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from tosaspv.serializer.writing import Module, serialize
 
-__all__ = ["Module", "deserialize", "read_spv", "require_data", "serialize"]
+__all__ = ["Module", "deserialize", "open_spv", "require_data", "serialize"]
 
 if TYPE_CHECKING:
-    from tosaspv.serializer.reading import deserialize, read_spv, require_data
+    from tosaspv.serializer.reading import deserialize, open_spv, require_data
 else:
 
     def __getattr__(name: str) -> object:

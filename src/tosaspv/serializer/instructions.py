@@ -21,12 +21,29 @@ _MOST_LISTED = 2 * MAX_RANK
 class _Unbindable(Operator):
     """An operator whose operands could not be read. The checker meets the reason on binding."""
 
-    def __init__(self, operator: Operator, reason: Violation | Undecided) -> None:
+    def __init__(self, operator: Operator, reason: Violation) -> None:
         vars(self).update(vars(operator))
         self._reason = reason
 
     def bind(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
         raise self._reason
+
+
+class _Undecidable(Operator):
+    """An operator with attributes whose data is absent. Its types can be checked, its shapes not.
+
+    Those attributes lead its node's inputs, so that the graph is seen to lack their data.
+    """
+
+    def __init__(self, operator: Operator, absent: int) -> None:
+        vars(self).update(vars(operator))
+        self._absent = absent
+
+    def bind(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
+        return super().bind(inputs[self._absent :], attributes)
+
+    def infer(self, arguments: Mapping[str, Any]) -> tuple[TensorType, ...]:
+        raise Undecided
 
 
 def read_node(
@@ -36,14 +53,25 @@ def read_node(
     types = [TensorType(dtype, (UNKNOWN,) if shape is None else shape) for dtype, shape in results]
     try:
         inputs, attributes = _arguments(operator, operands, types[0].dtype)
-    except (Violation, Undecided) as reason:
+    except Violation as reason:
         tensors = [operand for operand in operands if isinstance(operand, Value)]
         return Node(_Unbindable(operator, reason), tensors, {}, types, location)
+    if absent := _absent_attributes(operator, operands):
+        stand_in = _Undecidable(operator, len(absent))
+        return Node(stand_in, [*absent, *inputs], attributes, types, location)
     if any(type.shape == (1,) or not type.is_static for type in types):
         inferred = _inferred(operator, inputs, attributes, location)
         if inferred and _fits(inferred, results):
             return inferred
     return Node(operator, inputs, attributes, types, location)
+
+
+def _absent_attributes(operator: Operator, operands: Sequence[Item]) -> list[Constant]:
+    return [
+        item
+        for parameter, item in zip(encoded_parameters(operator), operands, strict=False)
+        if parameter.kind is Kind.INTS and isinstance(item, Constant) and item.data is None
+    ]
 
 
 def _inferred(
@@ -109,7 +137,8 @@ def _attribute(parameter: Parameter, item: Item, first_input: Item) -> Any:
     name, kind, _ = parameter
     _require_constant(name, item, f"{name}, an attribute ahead of the inputs, must be a constant")
     if kind is Kind.INTS:
-        return shape_values(_shape(name, item))
+        values = _shape(name, item)
+        return () if values.data is None else shape_values(values)
     dtype = DType.BOOL if kind is Kind.BOOL else DType.INT32
     if kind is Kind.SCALAR and isinstance(first_input, Value):
         dtype = encoded_type(first_input.type).dtype

@@ -1,8 +1,10 @@
 """A SPIR-V graph module to graphs, which are unchecked."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tosaspv.ir import Array, FileError, Graph, Input, Node, TensorType, Value
 from tosaspv.ir.input_shapes import FixedInputs, InputShapes, unique
@@ -15,6 +17,13 @@ from tosaspv.serializer.parsing import EntryPoint, ParsedModule
 from tosaspv.serializer.scope import Allowance
 
 
+class Unread(NamedTuple):
+    """An entry point. Each is read on its own, so that one's inputs and faults spare the others."""
+
+    name: str
+    read: Callable[[InputShapes | None], Graph]
+
+
 def deserialize(
     code: bytes | memoryview,
     constants: Mapping[int, Array] | None = None,
@@ -22,7 +31,19 @@ def deserialize(
     input_shapes: InputShapes | None = None,
 ) -> list[Graph]:
     """A graph for each entry point. Without `constants`, the graph constants have no data."""
+    return [entry.read(input_shapes) for entry in _entry_points(code, constants, file)]
 
+
+def open_spv(path: Path, code: bytes | memoryview) -> list[Unread]:
+    """The module at `path`, with the data in the constants file if there is one."""
+    beside = constants_path(path)
+    is_there = os.path.isfile(beside)  # noqa: PTH113 (Path.is_file raises on an overlong name)
+    return _entry_points(code, read_constants(beside) if is_there else None, str(path))
+
+
+def _entry_points(
+    code: bytes | memoryview, constants: Mapping[int, Array] | None, file: str
+) -> list[Unread]:
     def parse() -> ParsedModule:
         return ParsedModule(code, constants, file, Allowance(len(code)))
 
@@ -32,18 +53,9 @@ def deserialize(
 
     module = parse()
     return [
-        graph_at(module, position, input_shapes) for position in range(len(module.entry_points))
+        Unread(entry.name, functools.partial(graph_at, module, position))
+        for position, entry in enumerate(module.entry_points)
     ]
-
-
-def read_spv(
-    path: Path, code: bytes | memoryview, input_shapes: InputShapes | None = None
-) -> list[Graph]:
-    """The graphs of the module at `path`, with the data in the constants file if there is one."""
-    beside = constants_path(path)
-    is_there = os.path.isfile(beside)  # noqa: PTH113 (Path.is_file raises on an overlong name)
-    constants = read_constants(beside) if is_there else None
-    return deserialize(code, constants, str(path), input_shapes)
 
 
 def require_data(graph: Graph, path: Path) -> None:

@@ -14,9 +14,9 @@ from tosaspv.serializer.scope import Allowance
 from tosaspv.serializer.vgf.container import Resource, Segment, Slot, damaged, read_container
 
 
-def read_vgf(path: Path, data: memoryview, input_shapes: InputShapes | None = None) -> list[Graph]:
+def read_vgf(path: Path, data: memoryview, input_shapes: InputShapes | None = None) -> Graph:
     """The one graph that a VGF holds, unchecked."""
-    return [_read(str(path), data, input_shapes)]
+    return _read(str(path), data, input_shapes)
 
 
 def _read(file: str, data: memoryview, shapes: InputShapes | None) -> Graph:

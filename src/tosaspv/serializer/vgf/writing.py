@@ -39,8 +39,8 @@ def encoder_for(
         import vgfpy
     except ImportError:
         raise ToolError(
-            "writing a .vgf needs Arm's vgfpy: run `pip install ai-ml-sdk-vgf-library`, "
-            "or install tosaspv with its `vgf` extra"
+            "writing a .vgf needs Arm's vgfpy; "
+            "run `pip install ai-ml-sdk-vgf-library` (the `vgf` extra)"
         ) from None
     encoder = vgfpy.CreateEncoder(_VULKAN_HEADER_VERSION)
     constants = []
