@@ -38,7 +38,7 @@ def test_without_tosa_tools_the_extra_is_named(folder, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     status, reason = outcome_of(folder)
     assert status is Status.FAILED
-    assert "tosaspv[conformance]" in reason
+    assert "pip install tosa-tools" in reason
 
 
 def test_a_graph_may_be_json(folder):

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     _add_filters(parser)
     options.add_target(parser)
-    group = parser.add_argument_group("generating", "Needs tosaspv[conformance].")
+    group = parser.add_argument_group("generating", "Needs Arm's tosa-tools.")
     group.add_argument("--generate", action="store_true", help="first fill DIR, which must be new")
     group.add_argument(
         "--count",

@@ -24,7 +24,8 @@ _COMPLAINT_LENGTH = 300
 def tools_folder(purpose: str = "this") -> Path:
     spec = importlib.util.find_spec("tosa_tools")
     if spec is None or not spec.submodule_search_locations:
-        raise ToolError(f"{purpose} needs tosa-tools: pip install 'tosaspv[conformance]'")
+        remedy = "run `pip install tosa-tools` (the `conformance` extra)"
+        raise ToolError(f"{purpose} needs Arm's tosa-tools; {remedy}")
     return Path(next(iter(spec.submodule_search_locations)))
 
 
