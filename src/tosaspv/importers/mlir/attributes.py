@@ -152,7 +152,9 @@ class AttributeParser(TypeParser):
             decode = functools.partial(decode_numbers, self.text[start : self.start])
         self.expect(">")
         self.expect(":")
-        return Dense(self.type(), location, decode)
+        # linalg's strides and dilations are often written as vectors.
+        type = self.shaped_type() if self.accept("vector") else self.type()
+        return Dense(type, location, decode)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,7 +1,7 @@
 """What is known while a function's operations become nodes."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from tosaspv.importers.building import GraphBuilder, refusing
 from tosaspv.importers.mlir.dense import Dense
 from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
 from tosaspv.importers.narrowing import as_int32
-from tosaspv.ir import Constant, DType, Location, TensorType, Value
+from tosaspv.ir import Constant, DType, Ints, Location, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.rules import without_repeats
 
@@ -19,11 +19,24 @@ Build: TypeAlias = Callable[[Operation, "Context"], Sequence[Value]]
 _F64_NOTE = "f64 tensors are computed in f32, as TOSA has no 64-bit floats"
 
 
+class Uses(NamedTuple):
+    """What later operations tell about a value."""
+
+    shapes: Mapping[Ssa, Ints] = {}
+    """As shape casts promise them."""
+    wrapping: Container[Ssa] = ()
+    """The i64 values of which only the low 32 bits are used."""
+
+    def type_of(self, value: Ssa) -> Type:
+        return value.type._replace(shape=self.shapes.get(value, value.type.shape))
+
+
 class Context:
     """A scalar is a tensor of rank 0. Inputs have static shapes, and i64 ones are already i32."""
 
-    def __init__(self, builder: GraphBuilder) -> None:
+    def __init__(self, builder: GraphBuilder, uses: Uses) -> None:
         self.builder = builder
+        self.uses = uses
         self.values: dict[Ssa, Value] = {}
 
     def operands(self, operation: Operation) -> list[Value]:

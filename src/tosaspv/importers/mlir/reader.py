@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from tosaspv.importers.building import GraphBuilder
 from tosaspv.importers.mlir import calls, functions, tosa
-from tosaspv.importers.mlir.context import Build, Context
+from tosaspv.importers.mlir.context import Build, Context, Uses
 from tosaspv.importers.mlir.parser import Parser, Syntax
-from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
+from tosaspv.importers.mlir.syntax import Operation, Ssa
 from tosaspv.importers.mlir.unsigned import with_unsigned_interface
 from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
 from tosaspv.ir.input_shapes import InputShapes
@@ -44,9 +44,10 @@ def _graph_of(
 ) -> Graph:
     location = function.location
     arguments, (*_, last) = function.regions[0]
-    types = [type.declared(location) for type in _argument_types(arguments, body)]
+    uses = _uses_in(body, last.operands)
+    types = [uses.type_of(argument).declared(location) for argument in arguments]
     inputs = list(zip(functions.input_names(function), types, strict=True))
-    context = Context(GraphBuilder(inputs, input_shapes))
+    context = Context(GraphBuilder(inputs, input_shapes), uses)
     context.builder.notes += notes
     context.values.update(zip(arguments, context.builder.inputs, strict=True))
     for operation in body:
@@ -61,13 +62,12 @@ def _graph_of(
     return with_unsigned_interface(graph, arguments, last.operands)
 
 
-def _argument_types(arguments: Sequence[Ssa], body: Sequence[Operation]) -> list[Type]:
-    """An unknown size that a shape cast states is known after all."""
-    if not any(operation.name == "tensor.cast" for operation in body):
-        return [argument.type for argument in arguments]
-    from tosaspv.importers.mlir.wide.tensor import promised_types
+def _uses_in(body: Sequence[Operation], returned: Sequence[Ssa]) -> Uses:
+    if all(operation.name.startswith("tosa.") for operation in body):
+        return Uses()
+    from tosaspv.importers.mlir.wide.uses import promised_shapes, wrapping_values
 
-    return promised_types(arguments, body)
+    return Uses(promised_shapes(body), wrapping_values(body, returned))
 
 
 def _syntax_of(name: str, location: Location) -> Syntax:

@@ -49,7 +49,7 @@ class TypeParser(Scanner):
             raise self.unexpected("a type")
         start, name = self.start, self.advance()
         if name == "tensor":
-            return self._tensor()
+            return self.shaped_type()
         if name == "!tosa.shape":
             self.expect("<")
             length = self.integer()
@@ -65,7 +65,8 @@ class TypeParser(Scanner):
             return self.type_aliases[name]
         return Type(name)
 
-    def _tensor(self) -> Type:
+    def shaped_type(self) -> Type:
+        """What follows the word `tensor`."""
         self.expect("<")
         shape = None if self.match(_UNRANKED) else self._dimensions()
         start = self.start

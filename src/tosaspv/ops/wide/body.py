@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from tosaspv.ir import Array, Constant, DType, Graph, Input, Node, TensorType, Value
+from tosaspv.ir import Array, Constant, DType, Graph, Input, TensorType, Value
 from tosaspv.ir.graph import nodes_behind
 from tosaspv.ir.printing import format_constant
 from tosaspv.ops.declaration import operator_of
@@ -48,7 +48,9 @@ class Body:
         wanted = up_to or self.result
         values = dict(zip(self.arguments, operands, strict=False))
         for node in nodes_behind([wanted]):
-            values[node.output] = _rebuilt(node, [values.get(each, each) for each in node.inputs])
+            inputs = [values.get(each, each) for each in node.inputs]
+            again = operator_of(node).build(inputs, node.attributes, node.location)
+            values[node.output] = worked_out(again.output)  # So a zero point is seen as constant.
         return values.get(wanted, wanted)
 
     def __str__(self) -> str:
@@ -65,11 +67,11 @@ class Body:
         return f"{{{'; '.join([*steps, f'yield {mention(self.result)}'])}}}"
 
 
-def _rebuilt(node: Node, operands: Sequence[Value]) -> Value:
-    """Constant scalars are worked out at once, so that a zero point is seen to be constant."""
-    op = operator_of(node)
-    built = op.build(operands, node.attributes, node.location)
-    arrays = [each.known for each in operands if each.known is not None and each.rank == 0]
-    if len(arrays) < len(operands):
-        return built.output
-    return Constant(built.output.type, op.evaluate(built, arrays)[0])
+def worked_out(value: Value) -> Value:
+    """The constant that an operation on constant scalars gives. Any other value stays as it is."""
+    node = value.producer
+    assert node is not None
+    arrays = [each.known for each in node.inputs if each.known is not None and each.rank == 0]
+    if len(arrays) < len(node.inputs):
+        return value
+    return Constant(value.type, operator_of(node).evaluate(node, arrays)[0])

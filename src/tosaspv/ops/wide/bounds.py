@@ -7,6 +7,7 @@ from tosaspv.ir import DType, Value
 from tosaspv.ops.rules import without_repeats
 from tosaspv.ops.wide.arithmetic import addi, muli, subi
 from tosaspv.ops.wide.casts import extsi, extui, index_cast, index_castui
+from tosaspv.ops.wide.windows import reduce_windows
 
 MOST_INT32 = DType.INT32.range[1]
 
@@ -32,6 +33,17 @@ def magnitude(value: Value, given: Mapping[Value, int] | None = None, depth: int
         return min(most, (1 << source.dtype.bits) - 1)
     if node.op in (extsi, index_cast, ops.cast) and not source.dtype.is_float:
         return min(most, magnitude(source, given, depth - 1))
+    if node.op in (ops.reshape, ops.slice, ops.transpose):
+        return magnitude(source, given, depth - 1)
+    if node.op is reduce_windows and not node.attributes["indexing"].reduced:
+        body = node.attributes["body"]
+        arguments = zip(body.arguments, node.inputs, strict=True)
+        inner = {
+            argument: magnitude(operand, given, depth - 1)
+            for argument, operand in arguments
+            if operand.dtype.is_integer
+        }
+        return magnitude(body.result, inner)
     if node.op in (addi, subi, muli):
         lhs, rhs = (magnitude(operand, given, depth - 1) for operand in node.inputs)
         return min(most, lhs * rhs if node.op is muli else lhs + rhs)

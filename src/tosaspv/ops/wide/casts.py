@@ -89,9 +89,8 @@ def bitcast(input: Value, out_type: ResultType) -> TensorType:
     return _converted(input, INTEGERS + FLOATS, out_type, INTEGERS + FLOATS)
 
 
-EXTENSIONS = (extsi, extui, extf)
 CASTS = (
-    *(*EXTENSIONS, trunci, truncf, sitofp, uitofp, fptosi, fptoui),
+    *(extsi, extui, extf, trunci, truncf, sitofp, uitofp, fptosi, fptoui),
     *(index_cast, index_castui, bitcast),
 )
 

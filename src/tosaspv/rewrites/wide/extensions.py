@@ -9,11 +9,11 @@ from tosaspv.ir import DType, Node, Value
 from tosaspv.ops import wide
 from tosaspv.ops.declaration import Operator
 from tosaspv.ops.rules import without_repeats
-from tosaspv.ops.wide.casts import EXTENSIONS
 from tosaspv.ops.wide.elements import unsigned, wrapped
 from tosaspv.rewrites.matching import made_by, rebuilt, uniform
 from tosaspv.rewrites.wide.casts import resized
 
+_ZERO_EXTENSIONS = (wide.extui, wide.index_castui)
 _MOVES = (ops.pad, ops.reshape, ops.slice, ops.transpose)
 _MOST_MOVES = 8
 
@@ -36,14 +36,13 @@ def extension_of(value: Value) -> Extension | None:
     if (node := value.producer) is None:
         return None
     source = node.inputs[0]
-    for op in EXTENSIONS:
-        if node.op is op:
-            return Extension(op, source)
-    if node.op is ops.cast and source.dtype.bits < value.dtype.bits:
-        if source.dtype.is_float != value.dtype.is_float:
-            return None
-        on_integers = wide.extui if source.dtype is DType.BOOL else wide.extsi
-        return Extension(wide.extf if source.dtype.is_float else on_integers, source)
+    if source.dtype.bits < value.dtype.bits and source.dtype.is_float == value.dtype.is_float:
+        if node.op is wide.extf or (node.op is ops.cast and source.dtype.is_float):
+            return Extension(wide.extf, source)
+        if node.op in _ZERO_EXTENSIONS or (node.op is ops.cast and source.dtype is DType.BOOL):
+            return Extension(wide.extui, source)
+        if node.op in (wide.extsi, wide.index_cast, ops.cast):
+            return Extension(wide.extsi, source)
     if node.op is ops.bitwise_and and (cast := made_by(source, ops.cast)):
         (narrow,) = cast.inputs
         masks = uniform(node.inputs[1]) == (1 << narrow.dtype.bits) - 1

@@ -167,9 +167,6 @@ def generic(body, maps="(i) -> (i)", kind="parallel"):
         (generic("", kind="reduction"), "iterator_types must be"),
         ("%r = tensor.cast %x : <4xi32> to <5xi32>", "tensor.cast: the shapes must agree"),
         ("%r = arith.extsi %x : <4xi32> to <4xi8>", "arith.extsi: the result must be wider"),
-        ("%r = arith.extui %x : <4xi32> to <4xi64>", "may not fit 32 bits"),
-        ("%r = arith.addi %n, %n : i64", "arith.addi: its i64 result may not fit 32 bits"),
-        ("%r = arith.constant 4294967296 : i64", "must fit i32"),
         ("%r = arith.truncf %f upward : f32 to f16", "rounds only to nearest"),
         ("%r = tensor.extract_slice %x[2] [3] [1] : <4xi32> to <3xi32>", "first = 2, last = 4"),
         ("%r = tensor.empty() : <99999x99999xi8>", "a tensor must be at most"),
@@ -179,6 +176,65 @@ def test_refusals(body, message):
     text = function("%x: <4xi32>, %i: index, %n: i64, %f: f32", body, "<4xi32>")
     with pytest.raises(TosaError, match=message):
         read(text.replace("return %r", "return %x"))
+
+
+OUTGROWING = [
+    ("%w = arith.extui %i : i32 to i64", -7),
+    ("%w = arith.addi %n, %n : i64", -2),
+    ("%w = arith.constant 4294967301 : i64", 5),
+    ("%c = arith.constant dense<4294967301> : <2xi64> %w = tensor.extract %c[%k] : <2xi64>", 5),
+]
+
+
+@pytest.mark.parametrize(("wide", "low_bits"), OUTGROWING)
+def test_an_i64_may_outgrow_32_bits_only_if_it_is_truncated(wide, low_bits):
+    arguments = "%i: i32, %n: i64, %k: index"
+    text = function(arguments, f"{wide} %r = arith.trunci %w : i64 to i32", "i32")
+    assert run(text, *np.int32([-7, 2**31 - 1, 1])) == low_bits
+    for use in ("maxsi", "xori"):
+        with pytest.raises(TosaError, match=r"may not fit 32 bits|must fit i32"):
+            read(function(arguments, f"{wide} %r = arith.{use} %w, %n : i64", "i64"))
+
+
+def test_extensions_to_i64_fold_into_a_matmul():
+    body = """%room = tensor.empty() : <3x3xi64>
+        %a = linalg.map { arith.extsi } ins(%x : <3x3xi8>) outs(%room : <3x3xi64>)
+        %zero = arith.constant dense<0> : <3x3xi64>
+        %r = linalg.matmul ins(%a, %a : <3x3xi64>, <3x3xi64>)
+            outs(%zero : <3x3xi64>) -> <3x3xi64>"""
+    text, x = function("%x: <3x3xi8>", body, "<3x3xi64>"), np.full((3, 3), -128, np.int8)
+    np.testing.assert_array_equal(run(text, x), x.astype(int) @ x)
+    names = [node.op.name for node in tosaspv.fold(read(text)).nodes]
+    assert names == ["RESHAPE", "MATMUL", "RESHAPE"]
+
+
+def test_strides_may_be_a_vector():
+    text = named_operation("linalg.conv_2d_nhwc_hwcf", "i8", "i32")
+    as_vectors = text.replace("tensor<2xi64>", "vector<2xi64>")
+    assert as_vectors != text
+    assert_same(run(as_vectors, *arrays_for(text)), run(text, *arrays_for(text)))
+
+
+@pytest.mark.parametrize(
+    "sized",
+    [
+        """%s = tensor.extract_slice %x[1] [%n] [1] : <4xi32> to <?xi32>
+        %a = tosa.abs %s : (<?xi32>) -> <?xi32>
+        %r = tensor.cast %a : <?xi32> to <2xi32>""",
+        """%s = tensor.extract_slice %x[1] [%n] [1] : <4xi32> to <?xi32>
+        %a = tosa.maximum %s, %s : (<?xi32>, <?xi32>) -> <?xi32>
+        %c = tensor.cast %s : <?xi32> to <2xi32>
+        %r = tosa.minimum %a, %c : (<?xi32>, <2xi32>) -> <2xi32>""",
+        """%one = arith.constant 1 : index
+        %two = arith.addi %one, %one : index
+        %s = tensor.extract_slice %x[1] [%two] [1] : <4xi32> to <?xi32>
+        %r = tosa.abs %s : (<?xi32>) -> <2xi32>""",
+    ],
+    ids=["cast after", "cast beside", "computed"],
+)
+def test_tosa_takes_a_slice_whose_size_is_given_elsewhere(sized):
+    text = function("%x: <4xi32>, %n: index", sized, "<2xi32>")
+    assert run(text, np.arange(4, dtype=np.int32), np.int32(2)).tolist() == [1, 2]
 
 
 def test_an_i64_sum_that_may_outgrow_32_bits_is_refused():

@@ -12,14 +12,16 @@ from tosaspv.importers.mlir.syntax import Operation, Type
 from tosaspv.importers.mlir.wide.building import (
     builder,
     dtype_of,
+    must_fit_int32,
     require_operands,
     require_signless,
 )
 from tosaspv.ir import Constant, DType, TensorType, Value
 from tosaspv.ops import wide
 from tosaspv.ops.declaration import Operator
-from tosaspv.ops.rules import require
+from tosaspv.ops.rules import require, without_repeats
 from tosaspv.ops.wide.arithmetic import ARITHMETIC
+from tosaspv.ops.wide.body import worked_out
 from tosaspv.ops.wide.bounds import MOST_INT32, magnitude
 from tosaspv.ops.wide.casts import CASTS
 
@@ -80,8 +82,13 @@ def _arithmetic_syntax(parser: Parser) -> Operation:
 
 def _constant(operation: Operation, operands: list[Value], context: Context) -> Value:
     value, (type,) = operation.attributes.get("value"), operation.result_types
+    wraps = operation.results[0] in context.uses.wrapping
     if isinstance(value, Dense):
-        return context.builder.narrowed(context.constant(value, operation.results[0].name[1:]))
+        constant = context.constant(value, operation.results[0].name[1:])
+        if wraps:
+            low_bits = without_repeats(value.array).astype(np.int32)
+            return ops.const(np.broadcast_to(low_bits, constant.shape))
+        return context.builder.narrowed(constant)
     dtype = dtype_of(type, operation.location)
     if not isinstance(value, float if dtype.is_float else int):
         raise operation.malformed(f"its value must be a number of type {type}")
@@ -89,6 +96,7 @@ def _constant(operation: Operation, operands: list[Value], context: Context) -> 
         return Constant(TensorType(dtype, ()), np.array(bool(value)))
     if dtype.is_integer:
         low, high = dtype.range
+        value = (value - low) % 2**32 + low if wraps else value
         statement = f"a constant of {type} must fit {dtype}"
         require(low <= value <= high, "overflow", statement, value=value)
     return ops.const(value, dtype)
@@ -100,7 +108,10 @@ def _cast(operation: Operation, operands: list[Value], context: Context) -> Valu
     if operation.attributes.get("roundingmode", 0) not in (0, _ROUNDING_MODES[0]):
         raise operation.unsupported("TOSA rounds only to nearest, with ties to even")
     source, (target,) = operation.operands[0].type, operation.result_types
-    return element_cast(operation, _OPERATORS[operation.name], operands[0], source, target)
+    op = _OPERATORS[operation.name]
+    if op is wide.extui and operation.results[0] in context.uses.wrapping:
+        op = wide.index_castui
+    return element_cast(operation, op, operands[0], source, target)
 
 
 def element_cast(
@@ -116,6 +127,8 @@ def element_cast(
     if source.element == "i64" and op is wide.uitofp:
         raise operation.unsupported("an i64 is held in a signed i32, so it cannot be unsigned")
     if "i64" in (source.element, target.element) and op in (wide.extsi, wide.trunci):
+        if value.dtype is dtype:
+            return value
         op = wide.index_cast
     result: Value = op(value, dtype)
     return result
@@ -134,9 +147,10 @@ def _arithmetic(operation: Operation, operands: list[Value], context: Context) -
 
 def _arithmetic_on_its_own(operation: Operation, operands: list[Value], context: Context) -> Value:
     result = _arithmetic(operation, operands, context)
-    if grows_in_int64(operation) and magnitude(result) > MOST_INT32:
+    may_outgrow = _OPERATORS[operation.name] in GROWING and must_fit_int32(operation, context)
+    if may_outgrow and magnitude(result) > MOST_INT32:
         raise outgrows_int32(operation)
-    return result
+    return worked_out(result)  # It may be a size, which must be known while reading.
 
 
 def grows_in_int64(operation: Operation) -> bool:
@@ -155,4 +169,4 @@ IN_A_BODY: Mapping[str, Build] = {
     **{op.name: builder(_arithmetic) for op in ARITHMETIC},
 }
 """A body's i64 arithmetic is judged as a whole, from the operands of its operation."""
-BUILDERS = {**IN_A_BODY, **{op.name: builder(_arithmetic_on_its_own) for op in GROWING}}
+BUILDERS = {**IN_A_BODY, **{op.name: builder(_arithmetic_on_its_own) for op in ARITHMETIC}}

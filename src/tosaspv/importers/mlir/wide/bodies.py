@@ -45,7 +45,7 @@ def written_body(
     captured = {each: value for each, value in outer.items() if value.known is None}
 
     def run(*scalars: Value) -> Value:
-        inner = Context(context.builder)
+        inner = Context(context.builder, context.uses)
         names = [*arguments[:-1], *captured, arguments[-1]]
         inner.values = outer | dict(zip(names, scalars, strict=True))
         for step in steps:

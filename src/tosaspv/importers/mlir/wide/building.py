@@ -25,14 +25,14 @@ def builder(make: Make) -> Build:
             )
         with refusing(operation.name, operation.location), located_at(operation.location):
             operands = [context.builder.narrowed(value) for value in context.operands(operation)]
-            return [_as_declared(make(operation, operands, context), operation)]
+            result = make(operation, operands, context)
+            return [_as_type(result, context.uses.type_of(operation.results[0]), operation)]
 
     return build
 
 
-def _as_declared(value: Value, operation: Operation) -> Value:
-    """A size that only the declared type knows becomes a shape cast."""
-    (type,) = operation.result_types
+def _as_type(value: Value, type: Type, operation: Operation) -> Value:
+    """A size that only the type knows becomes a shape cast."""
     is_right = value.dtype is dtype_of(type, operation.location)
     require(is_right, "type", f"the result must be {value.type}", result=str(type))
     if type.shape is None or merged_shape(value.shape, type.shape) == value.shape:
@@ -47,6 +47,12 @@ def dtype_of(type: Type, location: Location) -> DType:
     if dtype is DType.SHAPE:
         raise type.unsupported(location)
     return DType.INT32 if dtype is DType.INT64 else dtype
+
+
+def must_fit_int32(operation: Operation, context: Context) -> bool:
+    """Whether the result is an i64 whose high bits are used."""
+    (result,) = operation.results
+    return result.type.element == "i64" and result not in context.uses.wrapping
 
 
 def require_operands(operation: Operation, least: int, most: int | None = None) -> None:

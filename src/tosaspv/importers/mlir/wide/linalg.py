@@ -11,7 +11,7 @@ from tosaspv.importers.mlir.dense import Dense
 from tosaspv.importers.mlir.syntax import Operation
 from tosaspv.importers.mlir.wide import arith
 from tosaspv.importers.mlir.wide.bodies import as_result_type, implied_body, written_body
-from tosaspv.importers.mlir.wide.building import builder, integers, require_operands
+from tosaspv.importers.mlir.wide.building import builder, integers, must_fit_int32, require_operands
 from tosaspv.importers.mlir.wide.named import NAMED
 from tosaspv.importers.mlir.wide.tensor import splat
 from tosaspv.ir import Value
@@ -46,7 +46,7 @@ def _named(operation: Operation, operands: list[Value], context: Context) -> Val
     if operation.regions:
         return _with_written_body(operation, operands, context, indexing)
     body = implied_body(operation, operands, named.reduction)
-    return _window(operation, operands, indexing, body, operation.result_types[0].element == "i64")
+    return _window(operation, operands, indexing, body, must_fit_int32(operation, context))
 
 
 def _map(operation: Operation, operands: list[Value], context: Context) -> Value:

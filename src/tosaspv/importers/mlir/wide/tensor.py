@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.importers.building import refusing
 from tosaspv.importers.mlir.context import Build, Context
-from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
+from tosaspv.importers.mlir.syntax import Operation
 from tosaspv.importers.mlir.wide import arith
 from tosaspv.importers.mlir.wide.building import (
     builder,
@@ -23,7 +22,6 @@ from tosaspv.ir.limits import MAX_TENSOR_BYTES
 from tosaspv.ops import wide
 from tosaspv.ops.rules import require, require_length
 from tosaspv.ops.values import require_legal_type
-from tosaspv.ops.wide.arithmetic import merged_shape
 from tosaspv.ops.wide.casts import CASTS
 from tosaspv.ops.wide.tensors import bounds_of, known_index, require_indices, slice_by, spans_of
 
@@ -81,19 +79,6 @@ def _cast(operation: Operation, operands: list[Value], context: Context) -> Valu
     """`builder` casts every result to its declared shape, where that tells something new."""
     require_operands(operation, 1, 1)
     return operands[0]
-
-
-def promised_types(arguments: Sequence[Ssa], body: Sequence[Operation]) -> list[Type]:
-    """The types of a function's arguments, with the sizes that shape casts of them promise."""
-    shapes: dict[Ssa, Ints | None] = {}
-    for cast in reversed(body):
-        if cast.name == "tensor.cast" and len(cast.operands) == len(cast.results) == 1:
-            (source,), (result,) = cast.operands, cast.results
-            own, promised = (shapes.get(each, each.type.shape) for each in (source, result))
-            with refusing(cast.name, cast.location):
-                if promised is not None:
-                    shapes[source] = promised if own is None else merged_shape(own, promised)
-    return [each.type._replace(shape=shapes.get(each, each.type.shape)) for each in arguments]
 
 
 def _dim(operation: Operation, operands: list[Value], context: Context) -> Value:
