@@ -24,12 +24,12 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"')
-_QUOTE = re.compile(b'"')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t"}
 _BRACKET = re.compile(rb'[][<>(){}"]|->|//[^\r\n]*')
 MOST_DIGITS = 400
 _MOST_CHARACTERS_SHOWN = 40
+_SEARCHED_BYTES = 2**16
 
 
 class Scanner:
@@ -40,8 +40,8 @@ class Scanner:
             text = memoryview(str(text, "utf-16", "replace").encode())
         self.text = text[3:] if bytes(text[:3]) == codecs.BOM_UTF8 else text
         self.file = file
-        newline = b"\n" if re.search(b"\n", self.text) else b"\r"
-        self._line_starts = [0, *(found.end() for found in re.finditer(newline, self.text))]
+        line_ends = list(self._positions(b"\n")) or self._positions(b"\r")
+        self._line_starts = [0, *(end + 1 for end in line_ends)]
         self._depth = 0
         self._parsed: dict[bytes, Any] = {}
         self.seek(0)
@@ -120,11 +120,18 @@ class Scanner:
 
     def blob(self) -> memoryview:
         """The digits of a hexadecimal string. It has no escapes, so its end is found quickly."""
-        start, closing = self.start + 3, _QUOTE.search(self.text, self.end)
+        start, closing = self.start + 3, next(self._positions(b'"', self.end), None)
         if closing is None:
             raise self.error("this string is never closed")
-        self.seek(closing.end())
-        return self.text[start : closing.start()]
+        self.seek(closing + 1)
+        return self.text[start:closing]
+
+    def _positions(self, byte: bytes, start: int = 0) -> Iterator[int]:
+        """Where `byte` occurs. In long constants, copying to use `find` beats a pattern."""
+        for first in range(start, len(self.text), _SEARCHED_BYTES):
+            part, found = bytes(self.text[first : first + _SEARCHED_BYTES]), -1
+            while (found := part.find(byte, found + 1)) >= 0:
+                yield first + found
 
     def word_or_string(self) -> str:
         return self.string() if self.token == '"' else self.word()
