@@ -70,6 +70,14 @@ def test_every_small_float_and_every_tie_converts_exactly(draft, device, name):
     draft.check([ops.cast(wide, dtype), ops.cast(draft.given(every), "f32")], device)
 
 
+@pytest.mark.parametrize("exponent", [2, 3, 5])
+def test_a_whole_power_has_the_sign_that_it_should(draft, device, exponent):
+    x = np.float32([-2, -0.0, 0, 1.5])
+    _, [found] = draft.run(ops.pow(draft.given(x), exponent), device)
+    np.testing.assert_allclose(found, x**exponent, rtol=1e-6)
+    np.testing.assert_array_equal(np.signbit(found), np.signbit(x**exponent))
+
+
 def test_casts_between_integers_and_floats(draft, device):
     x = draft.given(np.concatenate([floats(draft.random), np.float32([2**31, -(2**31), 2.5])]))
     # Just past a tie of bf16, by less than f32 can hold.

@@ -94,8 +94,8 @@ def log(x: Float) -> Float:
 def power(base: Float, exponent: Float) -> Float:
     """TOSA leaves a negative base undefined. Exporters square them, so whole powers work."""
     size = select(exponent.equals(0), base.like(1), exp(exponent * log(abs(base))))
-    is_even = (exponent * 0.5).floor().equals(exponent * 0.5)
-    return select(is_even | ~(base < 0), size, -size)
+    is_odd = (exponent - (exponent * 0.5).floor() * 2).equals(1)
+    return select(is_odd, size.with_sign_of(base), size)
 
 
 def sigmoid(x: Float) -> Float:
