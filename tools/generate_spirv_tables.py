@@ -20,7 +20,6 @@ CORE_VERSIONS = {f"1.{minor}" for minor in range(7)}
 FROM_EXTENSIONS = {
     "BFloat16TypeKHR",
     "Float8EXT",
-    "FloatControls2",
     "GraphARM",
     "OpExtInstWithForwardRefsKHR",
     "ReplicatedCompositesEXT",
@@ -36,8 +35,6 @@ OPERAND_KINDS = (
     "ExecutionMode",
     "ExecutionModel",
     "FPEncoding",
-    "FPFastMathMode",
-    "FPRoundingMode",
     "FunctionControl",
     "GroupOperation",
     "LoopControl",

@@ -22,12 +22,13 @@ from tosaspv.spirv import (
 def counting_kernel(version=(1, 3)):
     module = ModuleWriter(version)
     module.require(Capability.Shader, Capability.DotProduct)
-    function, entry = module.begin_function()
+    function, _ = module.begin_function()
     uint, half = module.int_type(), module.float_type(16)
+    variable = module.variable(StorageClass.Function, uint, module.uint(0))
     header, body, end = module.new_id(), module.new_id(), module.new_id()
     module.do(Op.Branch, header)
     module.do(Op.Label, header)
-    counter, place = module.open_phi(uint)
+    counter = module.compute(Op.Load, uint, variable)
     more = module.compute(Op.ULessThan, module.bool_type(), counter, module.uint(4))
     module.do(Op.LoopMerge, end, body, LoopControl.None_)
     module.do(Op.BranchConditional, more, body, end)
@@ -35,12 +36,11 @@ def counting_kernel(version=(1, 3)):
     following = module.compute(Op.IAdd, uint, counter, module.uint(1))
     root = module.glsl(Glsl.Sqrt, half, module.scalar(half, 2.0))
     module.do(Op.Store, module.variable(StorageClass.Function, half), root)
+    module.do(Op.Store, variable, following)
     module.do(Op.Branch, header)
-    module.close_phi(place, [(module.uint(0), entry), (following, body)])
     module.do(Op.Label, end)
     for bits in (8, 16, 32, 64):
-        for signed in (False, True):
-            module.scalar(module.int_type(bits, signed), -2)
+        module.scalar(module.int_type(bits), -2)
     module.end_function()
     module.entry_point(ExecutionModel.GLCompute, function, "main", [])
     module.execution_modes.add(Op.ExecutionMode, function, ExecutionMode.LocalSize, 1, 1, 1)
@@ -56,7 +56,7 @@ def test_a_kernel_is_valid_and_names_an_extension_only_before_it_is_core(version
 
 def test_scalars_are_what_the_disassembler_reads():
     constants = set(re.findall(r"OpConstant %(\w+ \S+)", spirv_dis(counting_kernel())))
-    assert constants >= {"char -2", "uchar 254", "short -2", "long -2", "half 0x1p+1"}
+    assert constants >= {"uchar 254", "ushort 65534", f"ulong {2**64 - 2}", "half 0x1p+1"}
 
 
 def test_equal_types_and_constants_share_an_id_but_the_two_zeros_do_not():

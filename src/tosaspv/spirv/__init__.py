@@ -9,8 +9,6 @@ from tosaspv.spirv.tables import (
     ExecutionMode,
     ExecutionModel,
     FPEncoding,
-    FPFastMathMode,
-    FPRoundingMode,
     FunctionControl,
     Glsl,
     GroupOperation,
@@ -24,11 +22,10 @@ from tosaspv.spirv.tables import (
     SelectionControl,
     StorageClass,
 )
-from tosaspv.spirv.words import MAX_INSTRUCTION_WORDS, split_string, string_words
+from tosaspv.spirv.words import split_string, string_words
 from tosaspv.spirv.writer import ModuleWriter, Section
 
 __all__ = [
-    "MAX_INSTRUCTION_WORDS",
     "AddressingModel",
     "BuiltIn",
     "Capability",
@@ -36,8 +33,6 @@ __all__ = [
     "ExecutionMode",
     "ExecutionModel",
     "FPEncoding",
-    "FPFastMathMode",
-    "FPRoundingMode",
     "FunctionControl",
     "Glsl",
     "GroupOperation",

@@ -469,7 +469,6 @@ class Capability:
     DotProductInput4x8BitPacked = 6018
     DotProduct = 6019
     ReplicatedCompositesEXT = 6024
-    FloatControls2 = 6029
     DotProductBFloat16AccVALVE = 6914
     DotProductFloat8AccFloat32VALVE = 6915
 
@@ -576,7 +575,6 @@ class ExecutionMode:
     SignedZeroInfNanPreserve = 4461
     RoundingModeRTE = 4462
     RoundingModeRTZ = 4463
-    FPFastMathDefault = 6028
 
 
 class ExecutionModel:
@@ -593,25 +591,6 @@ class FPEncoding:
     BFloat16KHR = 0
     Float8E4M3EXT = 4214
     Float8E5M2EXT = 4215
-
-
-class FPFastMathMode:
-    None_ = 0x0000
-    NotNaN = 0x0001
-    NotInf = 0x0002
-    NSZ = 0x0004
-    AllowRecip = 0x0008
-    Fast = 0x0010
-    AllowContract = 0x10000
-    AllowReassoc = 0x20000
-    AllowTransform = 0x40000
-
-
-class FPRoundingMode:
-    RTE = 0
-    RTZ = 1
-    RTP = 2
-    RTN = 3
 
 
 class FunctionControl:
@@ -845,7 +824,6 @@ CAPABILITY_EXTENSIONS: dict[int, tuple[str, tuple[int, int] | None]] = {
     Capability.DotProductInput4x8BitPacked: ("SPV_KHR_integer_dot_product", (1, 6)),
     Capability.DotProduct: ("SPV_KHR_integer_dot_product", (1, 6)),
     Capability.ReplicatedCompositesEXT: ("SPV_EXT_replicated_composites", None),
-    Capability.FloatControls2: ("SPV_KHR_float_controls2", None),
     Capability.DotProductBFloat16AccVALVE: ("SPV_VALVE_mixed_float_dot_product", None),
     Capability.DotProductFloat8AccFloat32VALVE: ("SPV_VALVE_mixed_float_dot_product", None),
 }

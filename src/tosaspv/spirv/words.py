@@ -30,14 +30,10 @@ def split_string(words: "array[int]") -> "tuple[str, array[int]]":
     return encoded.decode(errors="replace"), words[len(encoded) // 4 + 1 :]
 
 
-def integer_words(value: int, bits: int, signed: bool = False) -> tuple[int, ...]:
-    """`value` wrapped to `bits`. Only a signed type fills the rest of its word with the sign."""
+def integer_words(value: int, bits: int) -> tuple[int, ...]:
+    """`value` wrapped to `bits`, low word first."""
     value &= (1 << bits) - 1
-    if bits == 64:
-        return value & WORD_MASK, value >> 32
-    if signed and value >> (bits - 1):
-        value |= WORD_MASK >> bits << bits
-    return (value,)
+    return (value & WORD_MASK, value >> 32) if bits == 64 else (value,)
 
 
 def float_bits(value: float, bits: int) -> int:

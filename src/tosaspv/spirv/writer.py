@@ -1,6 +1,6 @@
 """Writing a module: one buffer per section, so that anything can be declared where it is needed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tosaspv.ir import UnsupportedError
@@ -50,7 +50,6 @@ class Section(list[int]):
 class _Scalar(NamedTuple):
     opcode: int
     bits: int
-    signed: bool = False
 
 
 class ModuleWriter:
@@ -61,7 +60,6 @@ class ModuleWriter:
         self.addressing_model = AddressingModel.Logical
         self.memory_model = MemoryModel.GLSL450
         self.capabilities: set[int] = set()
-        self.extensions: set[str] = set()
         self.entry_points = Section()
         self.execution_modes = Section()
         self.strings = Section()
@@ -118,11 +116,12 @@ class ModuleWriter:
         self._scalars[result] = _Scalar(Op.TypeBool, 1)
         return result
 
-    def int_type(self, bits: int = 32, signed: bool = False) -> int:
+    def int_type(self, bits: int = 32) -> int:
+        """An integer type without a sign. Instructions say how they take its bits."""
         if bits in _INTEGER_CAPABILITIES:
             self.require(_INTEGER_CAPABILITIES[bits])
-        result = self.type(Op.TypeInt, bits, int(signed))
-        self._scalars[result] = _Scalar(Op.TypeInt, bits, signed)
+        result = self.type(Op.TypeInt, bits, 0)
+        self._scalars[result] = _Scalar(Op.TypeInt, bits)
         return result
 
     def float_type(self, bits: int = 32, encoding: int | None = None) -> int:
@@ -150,11 +149,11 @@ class ModuleWriter:
 
     def scalar(self, type: int, value: float) -> int:
         """A constant of a boolean, integer or IEEE float type. An integer wraps to fit."""
-        opcode, bits, signed = self._scalars[type]
+        opcode, bits = self._scalars[type]
         if opcode == Op.TypeBool:
             return self.constant(Op.ConstantTrue if value else Op.ConstantFalse, type)
         pattern = float_bits(value, bits) if opcode == Op.TypeFloat else int(value)
-        return self.constant(Op.Constant, type, *integer_words(pattern, bits, signed))
+        return self.constant(Op.Constant, type, *integer_words(pattern, bits))
 
     def uint(self, value: int) -> int:
         return self.scalar(self.int_type(), value)
@@ -182,16 +181,6 @@ class ModuleWriter:
     def glsl(self, instruction: int, type: int, *operands: int) -> int:
         glsl = self.instruction_set("GLSL.std.450")
         return self.compute(Op.ExtInst, type, glsl, instruction, *operands)
-
-    def open_phi(self, type: int, predecessors: int = 2) -> tuple[int, int]:
-        """A phi whose sources are not yet known: its id, and the place to give `close_phi`."""
-        result = self.compute(Op.Phi, type, *[0, 0] * predecessors)
-        return result, len(self.code) - 2 * predecessors
-
-    def close_phi(self, place: int, sources: Iterable[tuple[int, int]]) -> None:
-        """Give a phi its (value, block) pairs, before its function ends."""
-        words = [word for source in sources for word in source]
-        self.code[place : place + len(words)] = words
 
     def begin_function(self) -> tuple[int, int]:
         """Open a function without parameters or result. Returns its id and its first block's."""
@@ -231,7 +220,7 @@ class ModuleWriter:
 
     def _preamble(self) -> Section:
         section = Section()
-        extensions = set(self.extensions)
+        extensions = set()
         for capability in sorted(self.capabilities):
             section.add(Op.Capability, capability)
             extension, core_since = CAPABILITY_EXTENSIONS.get(capability, ("", (1, 0)))
