@@ -239,6 +239,10 @@ FOLDS = {
             reshape(ops.sub(reshape(image, [20, 2]), [[1, 2]]), [40]),
             reshape(ops.sub(image, channels(1, 2)), [40]),
         ),
+        (
+            ops.sub(reshape(image, [20, 2]), reshape(ops.abs(image), [20, 2])),
+            reshape(ops.sub(image, ops.abs(image)), [20, 2]),
+        ),
     ],
 }
 

@@ -152,26 +152,31 @@ def _with_axes_permuted(node: Node, operands: list[Value], perms: Ints) -> Value
 
 @rule(*ELEMENTWISE)
 def sink_reshape(node: Node, context: Context) -> Replacement:
-    """Reshape after an elementwise operator whose other operands are constants, not before.
+    """Reshape once after an elementwise operator, not before, if its variables had one shape.
 
-    Each element meets the same constant, if that varies along one axis which both shapes have.
+    The same elements meet. A constant must vary along one axis at most, which both shapes have.
     """
     operands = data_operands(node)
-    variables = {operand for operand in operands if operand.known is None}
-    reshape = made_by(variables.pop(), ops.reshape) if len(variables) == 1 else None
-    if reshape is None or reshape.output.shape != node.output.shape:
+    sources = {}
+    for variable in (operand for operand in operands if operand.known is None):
+        reshape = made_by(variable, ops.reshape)
+        if reshape is None or variable.shape != node.output.shape:
+            return None
+        if context.has_other_users(variable) or not may_overtake(reshape):
+            return None
+        sources[variable] = reshape.inputs[0]
+    if len({source.shape for source in sources.values()}) != 1:
         return None
-    source = reshape.inputs[0]
-    if context.has_other_users(reshape.output) or not may_overtake(reshape):
-        return None
+    source = next(iter(sources.values()))
     if is_per_channel(node) and source.shape[-1:] != node.output.shape[-1:]:
         return None
     moved = []
     for operand in operands:
-        fitted = source if operand.known is None else _refitted(operand, node.output, source)
+        fitted = sources.get(operand) or _refitted(operand, node.output, source)
         if fitted is None:
             return None
         moved.append(fitted)
+    assert reshape
     return rebuilt(reshape, rebuilt(node, *moved))
 
 
