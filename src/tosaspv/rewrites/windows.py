@@ -175,7 +175,9 @@ def _scaled_weight(affine: _Affine) -> Value | None:
     new = scaled.astype(old.dtype, copy=False)
     # A device may flush a subnormal weight to zero, and then an infinite input would give NaN.
     smallest_normal = 2.0**-14 if weight.dtype is DType.FP16 else 2.0**-126
-    vanished = (np.abs(new) < smallest_normal) & (scale != 0)
+    vanished = new < smallest_normal  # In place from here, as weights are large.
+    vanished &= new > -smallest_normal
+    vanished &= scale != 0
     if not _is_finite(new) or np.any(np.abs(old[vanished]) >= smallest_normal):
         return None
     return constant(new, weight)
