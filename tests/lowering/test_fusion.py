@@ -1,5 +1,6 @@
 """What shares a kernel, and that sharing changes no result."""
 
+import numpy as np
 import pytest
 from support.random_graphs import random_case
 
@@ -42,6 +43,11 @@ def test_layout_operators_become_index_arithmetic(draft, any_device):
     x = ops.slice(ops.reshape(ops.transpose(x, (2, 0, 1)), (24, 10)), (3, 1), (7, 8))
     x = ops.concat([ops.pad(ops.reverse(x, 1), (1, 1, 0, 2), 5), y], 1)
     assert len(draft.check(x, any_device).dispatches) == 1
+
+
+def test_fused_casts_still_round(draft, device):
+    x = draft.given(np.int32([2**24 + 1, -1118800518, 2**31 - 1, 7]))
+    draft.check(ops.cast(ops.cast(x, "f32"), "i32"), device)
 
 
 def test_a_reshape_alone_costs_no_kernel(draft):

@@ -27,7 +27,8 @@ def _cast(input: Element, in_type: DType, out_type: DType) -> Element:
 
 def _saturated(value: Float, dtype: DType) -> Int:
     low, high = dtype.range
-    whole = value.round_to_even()
+    # Without the exact sum, Mesa takes i32 to f32 and back as changing nothing.
+    whole = value.round_to_even() + 0.0
     result = select(whole < high + 1, select(whole > low, whole.to_int(), low), high)
     return select(~value.is_nan(), result, 0)
 
