@@ -46,6 +46,12 @@ def test_a_slice_gets_the_size_that_it_is_cast_to():
     assert drawn([first, count], wide.shape_cast(rows, (4, 2)))["count"] == 4
 
 
+def test_a_narrow_index_stays_in_range_behind_its_cast():
+    ids = ops.input("ids", (50,), "i8")
+    row = wide.index_cast(wide.extract(ids, [7]))
+    assert not drawn([ids], wide.extract(ops.const(TABLE), [0, row, 0]))["ids"].any()
+
+
 def test_scattered_indices_do_not_repeat():
     ids, rows = ops.input("ids", (3, 4), "i32"), ops.input("rows", (3, 4, 2), "f32")
     arrays = drawn([ids, rows], ops.scatter(TABLE.repeat(3, axis=0), ids, rows))

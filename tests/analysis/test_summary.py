@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from tosaspv import Graph, Session, ops
+from tosaspv import Graph, Session, fold, ops
 from tosaspv.analysis.summary import summarize
+from tosaspv.ops import wide
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,16 @@ def test_multiply_adds_are_what_a_run_on_ones_sums_to(operator, shape, weight_sh
     graph = Graph([x], operator(x, np.ones(weight_shape, np.int8)))
     (result,) = Session(graph, "numpy").run([np.ones(shape, np.int8)]).values()
     assert summarize(graph).multiply_adds == result.sum()
+
+
+def test_a_window_reduction_has_as_many_multiply_adds_as_what_it_folds_to():
+    x, start = ops.input("x", (9, 3), "f32"), ops.input("start", (4, 5), "f32")
+    operands = [x, ops.input("w", (2, 3, 5), "f32")]
+    sums = wide.window_reduction(
+        "2*t+i c, i c f -> t f", operands, start, lambda a, b, sum: wide.addf(sum, wide.mulf(a, b))
+    )
+    graph = Graph([*operands, start], sums)
+    assert summarize(graph).multiply_adds == summarize(fold(graph)).multiply_adds == 120
 
 
 def test_a_shared_weight_counts_once_and_a_shape_not_at_all():

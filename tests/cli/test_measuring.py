@@ -20,6 +20,14 @@ def test_compare_finds_agreement(against):
     assert not Path("case").exists()
 
 
+def test_compare_runs_what_is_not_tosa_unfolded_on_numpy():
+    Path("wide.mlir").write_text("""func.func @main(%x: i8) -> i32 {
+        %r = arith.extui %x : i8 to i32
+        return %r : i32 }""")
+    printed = succeeding("compare", "wide.mlir", "--backend=compute", "--against=unfolded").out
+    assert "folded against unfolded on numpy: the outputs agree" in printed
+
+
 def test_compare_names_the_operator_and_saves_a_case(wrong_folding):
     sides = ["--backend", "numpy", "--against", "unfolded"]
     outcome = command("compare", "model.mlir", *sides, "--save", "case")

@@ -7,10 +7,12 @@ import numpy as np
 from tosaspv.ir import UNKNOWN, Array, DType, Graph, InputError, Node, Value
 from tosaspv.ir.limits import MAX_TENSOR_BYTES
 from tosaspv.ops.declaration import arguments_of
+from tosaspv.ops.wide.casts import CASTS
 from tosaspv.ops.wide.tensors import spans_of
 
 _KEEP_VALUES = frozenset(
     ["CAST", "CONCAT", "IDENTITY", "PAD", "RESHAPE", "REVERSE", "SLICE", "TILE", "TRANSPOSE"]
+    + [op.name for op in CASTS]
 )
 _SHIFTS = frozenset(["ARITHMETIC_RIGHT_SHIFT", "LOGICAL_LEFT_SHIFT", "LOGICAL_RIGHT_SHIFT"])
 
@@ -107,6 +109,8 @@ def _inherited(node: Node, legal: _Range | None) -> list[tuple[Value, _Range]]:
         return []
     if node.op.name in _KEEP_VALUES:
         return [(value, legal) for value in node.inputs]
+    if node.op.name in ("tensor.extract", "tensor.extract_slice"):
+        return [(node.inputs[0], legal)]
     # Arithmetic on an index makes offsets, which only the least index is sure to keep in range.
     least = _Range(legal.least, legal.least)
     return [(value, least) for value in node.inputs if value.dtype is DType.INT32]

@@ -12,7 +12,7 @@ class Summary(NamedTuple):
     operators: Counter[str]
     weight_bytes: int
     multiply_adds: int
-    """Of the convolutions and MATMUL."""
+    """Of the convolutions and matrix products, linalg's too."""
 
 
 def summarize(graph: Graph) -> Summary:
@@ -34,7 +34,18 @@ def multiply_adds(node: Node) -> int:
             return input.type.size * math.prod(weight.shape[:3])
         case "MATMUL", (a, *_):
             return node.output.type.size * a.shape[2]
+        case "window_reduction", _:
+            return _products_in_windows(node)
     return 0
+
+
+def _products_in_windows(node: Node) -> int:
+    indexing, body = node.attributes["indexing"], node.attributes["body"]
+    if not indexing.reduced:
+        return 0
+    products = sum(step.op.name in ("arith.muli", "arith.mulf") for step in body.nodes)
+    extents = indexing.extents([operand.shape for operand in node.inputs])
+    return products * int(math.prod(extents.values()))
 
 
 def input_types(graph: Graph) -> dict[str, str]:

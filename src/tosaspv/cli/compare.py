@@ -9,6 +9,7 @@ from tosaspv.cli.frame import UsageError
 from tosaspv.files.cases import save_case
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
+from tosaspv.ops.declaration import operator_of
 from tosaspv.runtime.backends import BACKENDS
 
 _UNFOLDED = "unfolded"
@@ -62,12 +63,13 @@ def execute(arguments: argparse.Namespace) -> int:
     if not is_of_folding:
         graph = options.folded(graph, arguments)
     subject = _Side(arguments, arguments.backend, fold=is_of_folding)
-    reference = _Side(arguments, arguments.backend if is_of_folding else arguments.against)
+    reference = _Side(arguments, _reference_backend(graph, arguments))
     comparison = Comparison(subject, reference, arguments.tolerance)
     whole = comparison.trial(graph, inputs)
-    sides = (
-        f"{subject}, folded against unfolded" if is_of_folding else f"{subject} against {reference}"
-    )
+    sides = f"{subject} against {reference}"
+    if is_of_folding:
+        elsewhere = "" if str(reference) == str(subject) else f" on {reference}"
+        sides = f"{subject}, folded against unfolded{elsewhere}"
     print(f"{sides}: the outputs {'DIFFER' if whole.diverges else 'agree'}")
     rows = [(quote(name), difference) for name, difference in whole.differences.items()]
     print(terminal.table(rows, indent=2), flush=True)
@@ -76,6 +78,14 @@ def execute(arguments: argparse.Namespace) -> int:
     elif arguments.save:
         terminal.note("no operator diverges, so no case is saved")
     return 1 if whole.diverges else 0
+
+
+def _reference_backend(graph: Graph, arguments: argparse.Namespace) -> str:
+    """Only numpy runs operations that are wider than TOSA as they are."""
+    if arguments.against != _UNFOLDED:
+        return str(arguments.against)
+    is_tosa = all(operator_of(node).is_tosa for node in graph.nodes)
+    return arguments.backend if is_tosa else "numpy"
 
 
 def _explain(comparison: Comparison, whole: Trial, folder: Path | None) -> None:
