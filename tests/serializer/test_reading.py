@@ -218,6 +218,20 @@ def test_constants_that_double_at_each_rank_are_stopped():
         deserialize(code)
 
 
+def test_a_row_repeated_into_gigabytes_is_stopped():
+    declarations = f"""
+        %n = OpConstant %i32 22000
+        %size_n = OpConstantComposite %one_size %n
+        %size_nxn = OpConstantComposite %two_sizes %n %n
+        %long = OpTypeTensorARM %i32 %c1 %size_n
+        %huge = OpTypeTensorARM %i32 %c2 %size_nxn
+        %first = OpConstantComposite %long {"%c1 %c2 " * 11000}
+        %k = OpConstantComposite %huge {"%first " * 22000}
+    """
+    with pytest.raises(FormatError, match="would expand"):
+        deserialize(module(declarations, "OpGraphSetOutputARM %k %c0", outputs=("%huge",)))
+
+
 def test_an_endless_array_of_inputs_is_stopped():
     declarations = "%many = OpConstant %i32 4000000000\n%list = OpTypeArray %matrix %many"
     code = module(declarations, "%y = OpGraphInputARM %matrix %c0 %c0" + GIVE_Y, inputs=["%list"])

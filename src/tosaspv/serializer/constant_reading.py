@@ -119,10 +119,10 @@ def _tensor(scope: Scope, type: TensorType, parts: Sequence[Item], of_elements: 
     known = [row.view(unsigned) for row in rows if row is not None]
     if len(known) < len(rows):
         return Constant(type, None)
-    if len(known) == 1:
-        return tensor_constant(type, without_repeats(known[0]))
-    scope.spend(type.nbytes)
-    return tensor_constant(type, np.stack(known))
+    is_one_value = len(known) == 1 and without_repeats(known[0]).size == 1
+    if not is_one_value:  # A repeated row is only a view, but would be written in full.
+        scope.spend(type.nbytes)
+    return tensor_constant(type, without_repeats(known[0]) if len(known) == 1 else np.stack(known))
 
 
 def _operation(scope: Scope) -> Item:
