@@ -26,6 +26,8 @@ class Uses(NamedTuple):
     """As shape casts promise them."""
     wrapping: Container[Ssa] = ()
     """The i64 values of which only the low 32 bits are used."""
+    indices: Container[Ssa] = ()
+    """The i64 values that only become an `index`, and so must fit 32 bits."""
 
     def type_of(self, value: Ssa) -> Type:
         return value.type._replace(shape=self.shapes.get(value, value.type.shape))

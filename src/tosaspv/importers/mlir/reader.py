@@ -65,9 +65,9 @@ def _graph_of(
 def _uses_in(body: Sequence[Operation], returned: Sequence[Ssa]) -> Uses:
     if all(operation.name.startswith("tosa.") for operation in body):
         return Uses()
-    from tosaspv.importers.mlir.wide.uses import promised_shapes, wrapping_values
+    from tosaspv.importers.mlir.wide.uses import uses_in
 
-    return Uses(promised_shapes(body), wrapping_values(body, returned))
+    return uses_in(body, returned)
 
 
 def _syntax_of(name: str, location: Location) -> Syntax:

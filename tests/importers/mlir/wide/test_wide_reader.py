@@ -208,6 +208,39 @@ def test_extensions_to_i64_fold_into_a_matmul():
     assert names == ["RESHAPE", "MATMUL", "RESHAPE"]
 
 
+def test_a_reduction_may_keep_its_axis():
+    body = """%start = arith.constant dense<0> : <3x1xi8>
+        %r = linalg.generic {iterator_types = ["parallel", "reduction"],
+            indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, 0)>]}
+            ins(%x : <3x4xi8>) outs(%start : <3x1xi8>) { ^bb0(%a: i8, %most: i8):
+            %next = arith.maxsi %a, %most : i8
+            linalg.yield %next : i8 } -> <3x1xi8>"""
+    x = np.arange(-6, 6, dtype=np.int8).reshape(3, 4)
+    assert run(function("%x: <3x4xi8>", body, "<3x1xi8>"), x).tolist() == [[0], [1], [5]]
+
+
+def test_a_float_becomes_an_index_through_i64():
+    body = "%w = arith.fptosi %f : f32 to i64 %r = arith.{} %w : i64 to {}"
+    text = function("%f: f32", body.format("index_cast", "index"), "index")
+    assert run(text, np.float32(2.7)) == 2
+    with pytest.raises(TosaError, match="may not fit 32 bits"):
+        read(function("%f: f32", body.format("trunci", "i32"), "i32"))
+
+
+def test_an_f64_constant_may_only_be_truncated():
+    body = "%c = arith.constant 1.0e-01 : f64 %r = arith.{} %c : f64 to {}"
+    assert run(function("", body.format("truncf", "f32"), "f32")) == np.float32(0.1)
+    with pytest.raises(TosaError, match="the type f64 is not in TOSA"):
+        read(function("", body.format("fptosi", "i32"), "i32"))
+
+
+def test_the_attributes_of_a_generic_may_be_an_alias():
+    text = function("%x: <4xi32>", generic(""), "<4xi32>")
+    traits = text[text.index("{iterator_types") : text.index("]}") + 2]
+    aliased = f"#traits = {traits}\n{text.replace(traits, '#traits')}"
+    assert run(aliased, np.arange(4, dtype=np.int32)).tolist() == [0, 1, 2, 3]
+
+
 def test_strides_may_be_a_vector():
     text = named_operation("linalg.conv_2d_nhwc_hwcf", "i8", "i32")
     as_vectors = text.replace("tensor<2xi64>", "vector<2xi64>")

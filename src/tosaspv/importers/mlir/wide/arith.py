@@ -29,6 +29,7 @@ GROWING = (wide.addi, wide.subi, wide.muli)
 """The arithmetic whose result can be larger than its operands."""
 
 _OPERATORS = {op.name: op for op in (*CASTS, *ARITHMETIC)}
+_RESIZING = (wide.extsi, wide.trunci, wide.truncf)
 _ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 _PERMISSIONS = ("overflow", "fastmath", "nneg", "exact")
 """Flags that only allow a compiler more freedom, which need not be used."""
@@ -109,6 +110,8 @@ def _cast(operation: Operation, operands: list[Value], context: Context) -> Valu
         raise operation.unsupported("TOSA rounds only to nearest, with ties to even")
     source, (target,) = operation.operands[0].type, operation.result_types
     op = _OPERATORS[operation.name]
+    if op in (wide.fptosi, wide.fptoui) and operation.results[0] in context.uses.indices:
+        target = target._replace(element="index")
     if op is wide.extui and operation.results[0] in context.uses.wrapping:
         op = wide.index_castui
     return element_cast(operation, op, operands[0], source, target)
@@ -117,7 +120,7 @@ def _cast(operation: Operation, operands: list[Value], context: Context) -> Valu
 def element_cast(
     operation: Operation, op: Operator, value: Value, source: Type, target: Type
 ) -> Value:
-    """The cast `op`, minding that an i64 is held in an i32."""
+    """The cast `op`, minding that an i64 or f64 is held in 32 bits."""
     dtype = dtype_of(target, operation.location)
     if target.element == "i64":
         from_large_float = value.dtype in (DType.FP32, DType.BF16)
@@ -126,10 +129,10 @@ def element_cast(
             raise outgrows_int32(operation)
     if source.element == "i64" and op is wide.uitofp:
         raise operation.unsupported("an i64 is held in a signed i32, so it cannot be unsigned")
-    if "i64" in (source.element, target.element) and op in (wide.extsi, wide.trunci):
+    if op in _RESIZING and {source.element, target.element} & {"i64", "f64"}:
         if value.dtype is dtype:
             return value
-        op = wide.index_cast
+        op = wide.index_cast if dtype is DType.INT48 else op
     result: Value = op(value, dtype)
     return result
 

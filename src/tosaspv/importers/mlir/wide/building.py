@@ -15,6 +15,8 @@ from tosaspv.ops.wide.arithmetic import merged_shape
 Make: TypeAlias = Callable[[Operation, list[Value], Context], Value]
 """Makes an operation's one result from its operands."""
 
+_TO_FLOAT32 = ("arith.truncf", "f32")
+
 
 def builder(make: Make) -> Build:
     def build(operation: Operation, context: Context) -> Sequence[Value]:
@@ -23,12 +25,23 @@ def builder(make: Make) -> Build:
             raise operation.unsupported(
                 f"it must have one result, a tensor or a scalar, not {count}"
             )
+        _refuse_float64(operation)
         with refusing(operation.name, operation.location), located_at(operation.location):
             operands = [context.builder.narrowed(value) for value in context.operands(operation)]
             result = make(operation, operands, context)
             return [_as_type(result, context.uses.type_of(operation.results[0]), operation)]
 
     return build
+
+
+def _refuse_float64(operation: Operation) -> None:
+    """torch-mlir writes a number as an f64 constant that it truncates, and only that is exact."""
+    (result,) = operation.result_types
+    if operation.name == "arith.constant" or (operation.name, result.element) == _TO_FLOAT32:
+        return
+    for type in (result, *(operand.type for operand in operation.operands)):
+        if type.element == "f64":
+            raise type.unsupported(operation.location)
 
 
 def _as_type(value: Value, type: Type, operation: Operation) -> Value:
@@ -43,6 +56,8 @@ def _as_type(value: Value, type: Type, operation: Operation) -> Value:
 
 def dtype_of(type: Type, location: Location) -> DType:
     """An i64 is held in an i32, and whatever could make it outgrow that is refused."""
+    if type.element == "f64":
+        return DType.FP32
     dtype = type.declared(location).dtype
     if dtype is DType.SHAPE:
         raise type.unsupported(location)

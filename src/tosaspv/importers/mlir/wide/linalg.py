@@ -31,7 +31,15 @@ def _generic(operation: Operation, operands: list[Value], context: Context) -> V
         raise operation.unsupported(
             f"its iterator_types must be {wanted}, to match the result's map"
         )
-    return _with_written_body(operation, operands, context, indexing)
+    *inputs, initial = operands
+    kept = [axis for axis, index in enumerate(indexing.result) if index != Index((), 0)]
+    if len(kept) == len(indexing.result) or len(indexing.result) != initial.rank:
+        return _with_written_body(operation, operands, context, indexing)
+    # A reduction that keeps its axes, with one element each, indexes them by 0.
+    indexing = indexing._replace(result=tuple(indexing.result[axis] for axis in kept))
+    squeezed = ops.reshape(initial, [initial.shape[axis] for axis in kept])
+    result = _with_written_body(operation, [*inputs, squeezed], context, indexing)
+    return ops.reshape(result, initial.shape)
 
 
 def _named(operation: Operation, operands: list[Value], context: Context) -> Value:

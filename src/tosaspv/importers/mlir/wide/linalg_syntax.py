@@ -53,7 +53,10 @@ def _named(parser: Parser) -> Operation:
 
 
 def _generic(parser: Parser) -> Operation:
-    operation = Operation(attributes=parser.dictionary())
+    start, traits = parser.start, parser.attribute()  # A dictionary, or an alias of one.
+    if not isinstance(traits, dict):
+        raise parser.error("expected a dictionary with indexing_maps and iterator_types", start)
+    operation = Operation(attributes=dict(traits))
     _operands(parser, operation)
     if parser.token == "attrs":
         _keyword(parser, operation)

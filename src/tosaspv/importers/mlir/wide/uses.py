@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tosaspv import ops
 from tosaspv.importers.building import refusing
+from tosaspv.importers.mlir.context import Uses
 from tosaspv.importers.mlir.syntax import Operation, Ssa
 from tosaspv.ir import Ints
 from tosaspv.ops.wide.arithmetic import merged_shape
@@ -12,7 +13,7 @@ from tosaspv.rewrites.matching import UNARY
 _KEEP_THE_SHAPE = frozenset(
     ["tensor.cast", *(f"tosa.{op.name.lower()}" for op in (*UNARY, ops.identity, ops.reverse))]
 )
-_TRUNCATE = ("arith.trunci", "arith.index_cast", "arith.index_castui")
+_INDEX_CASTS = ("arith.index_cast", "arith.index_castui")
 _KEEP_LOW_BITS_APART = frozenset(
     [f"arith.{name}" for name in ("addi", "subi", "muli", "andi", "ori", "xori")]
     + [f"tensor.{name}" for name in ("cast", "extract", "extract_slice", "from_elements")]
@@ -20,7 +21,12 @@ _KEEP_LOW_BITS_APART = frozenset(
 """The low bits of their results depend only on the low bits of their operands."""
 
 
-def promised_shapes(body: Sequence[Operation]) -> dict[Ssa, Ints]:
+def uses_in(body: Sequence[Operation], returned: Sequence[Ssa]) -> Uses:
+    wrapping = _used_only_by(("arith.trunci", *_INDEX_CASTS), body, returned)
+    return Uses(_promised_shapes(body), wrapping, _used_only_by(_INDEX_CASTS, body, returned))
+
+
+def _promised_shapes(body: Sequence[Operation]) -> dict[Ssa, Ints]:
     """The shapes that shape casts promise, carried back through what keeps the shape."""
     shapes: dict[Ssa, Ints] = {}
     for step in reversed(body):
@@ -35,11 +41,13 @@ def promised_shapes(body: Sequence[Operation]) -> dict[Ssa, Ints]:
     return shapes
 
 
-def wrapping_values(body: Sequence[Operation], returned: Sequence[Ssa]) -> set[Ssa]:
-    """The i64 results of which only the low 32 bits are used, so that an i32 may wrap for them."""
+def _used_only_by(
+    casts: Sequence[str], body: Sequence[Operation], returned: Sequence[Ssa]
+) -> set[Ssa]:
+    """The i64 results whose high 32 bits reach nothing but these casts, which drop them."""
     whole = set(returned)
     for step in reversed(body):
-        truncates = step.name in _TRUNCATE and all(t.element != "i48" for t in step.result_types)
+        truncates = step.name in casts and all(t.element != "i48" for t in step.result_types)
         passes_on = step.name in _KEEP_LOW_BITS_APART and whole.isdisjoint(step.results)
         if not (truncates or passes_on):
             whole.update(_used_by(step))
