@@ -85,6 +85,7 @@ FOLDS = {
     ],
     "absorb_operand": [
         (mul(i8, 0), full(0, i32)),
+        (ops.intdiv(0, i32), full(0, i32)),
         (ops.bitwise_or(-1, i8), full(-1, i8)),
         (ops.logical_or(flag, True), full(True, flag)),
     ],

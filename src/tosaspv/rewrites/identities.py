@@ -20,6 +20,7 @@ _COMMUTATIVE = (
 _NEUTRAL_UNLESS_ZERO: dict[Op, int] = {ops.intdiv: 1, ops.bitwise_and: -1, ops.logical_and: True}
 _ABSORBING: dict[Op, int] = {
     ops.mul: 0,
+    ops.intdiv: 0,
     ops.bitwise_and: 0,
     ops.bitwise_or: -1,
     ops.logical_and: False,
@@ -79,12 +80,13 @@ def _is_neutral(element: float, node: Node) -> bool:
 
 @rule(*_ABSORBING)
 def absorb_operand(node: Node) -> Replacement:
-    """Make integer `x * 0`, `x & 0`, `x or true` and the like constants.
+    """Make integer `x * 0`, `0 / x`, `x & 0`, `x or true` and the like constants.
 
     No integer changes the result. A float would: NaN, an infinity or a negative number.
     """
     element = _ABSORBING[node.op]
-    if node.output.dtype.is_float or element not in map(uniform, node.inputs[:2]):
+    operands = node.inputs[: 1 if node.op in _ONE_SIDED else 2]
+    if node.output.dtype.is_float or element not in map(uniform, operands):
         return None
     return filled(node.output.type, element)
 
