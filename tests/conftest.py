@@ -49,6 +49,23 @@ def _private_kernel_cache(tmp_path_factory, _validation_log):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _dirty_memory(_validation_log):
+    """lavapipe's new memory is often zero, and a GPU's is not. Here mapped memory starts as NaN."""
+    from tosaspv.runtime.vulkan.memory import Memory
+
+    allocate = Memory.__init__
+
+    def allocate_dirty(memory, scope, needs, placement, *others):
+        allocate(memory, scope, needs, placement, *others)
+        if placement.is_mapped:
+            memory.view(0, (memory.size,), "u1").fill(0xFF)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Memory, "__init__", allocate_dirty)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def validation_messages(_validation_log):
     """What the validation layer has said. Any message that a test leaves here fails it."""
