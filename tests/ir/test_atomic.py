@@ -87,3 +87,8 @@ def test_a_pipe_is_written_to_and_not_replaced(folder):
     write_files({folder / "pipe": b"through"})
     assert os.read(reader, 100) == b"through"
     os.close(reader)
+
+
+def test_a_nul_in_a_path_is_refused(tmp_path):
+    with pytest.raises(FileError, match="NUL"):
+        write_files({tmp_path / "a\0b": b""})

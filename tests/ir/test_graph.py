@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tosaspv import ops
-from tosaspv.ir import Constant, Fault, Graph, GraphError, Location, Node
+from tosaspv.ir import UNKNOWN, Constant, Fault, Graph, GraphError, Location, Node, Origin
 
 X = ops.input("x", (2,), "f32")
 
@@ -66,3 +66,18 @@ def test_a_refusal_keeps_its_faults_between_processes():
     error = pickle.loads(pickle.dumps(GraphError(fault, fault)))
     assert error.faults == (fault, fault)
     assert str(error) == "m.mlir:3:7: ARGMAX: too great [axis] (and 1 more)"
+
+
+def test_other_outputs_do_not_inherit_the_way_back_to_the_source():
+    x = ops.input("x", (1,), "f32")
+    origin = Origin(notes=("kept",), input_patterns=((UNKNOWN,),), reload=lambda shapes: None)
+    graph = Graph(x, ops.exp(x), origin=origin)
+    assert graph.with_outputs([ops.log(x)]).origin == Origin(notes=("kept",))
+
+
+@pytest.mark.parametrize(
+    "build", [lambda x: Graph(x, {1: x}), lambda x: Graph(x, x, 5), lambda x: Graph(x, None)]
+)
+def test_an_interface_of_the_wrong_python_types_is_refused(build):
+    with pytest.raises(GraphError, match="interface"):
+        build(ops.input("x", (1,), "f32"))

@@ -94,6 +94,8 @@ def _quietly(action: Callable[[], object]) -> None:
 
 @contextlib.contextmanager
 def _writing(path: Path) -> Iterator[None]:
+    if "\0" in str(path):
+        raise FileError(f"cannot write {str(path)!r}: a path cannot hold a NUL character")
     try:
         yield
     except OSError as error:

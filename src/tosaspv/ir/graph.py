@@ -1,7 +1,7 @@
 """Values, nodes and graphs. None of them changes once made: a rewrite builds new ones."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -167,6 +167,8 @@ class Graph:
     ) -> None:
         if isinstance(outputs, Value):
             outputs = [outputs]
+        if not (isinstance(inputs, Value | Iterable) and isinstance(outputs, Iterable)):
+            raise _bad_interface("a graph's inputs and outputs must be tensors, or lists of them")
         if not isinstance(outputs, Mapping):
             outputs = {f"output_{index}": value for index, value in enumerate(outputs)}
         self.inputs = (inputs,) if isinstance(inputs, Value) else tuple(inputs)
@@ -186,9 +188,13 @@ class Graph:
         return tuple(dict.fromkeys(v for v in self._used() if isinstance(v, Constant)))
 
     def with_outputs(self, values: Iterable[Value]) -> "Graph":
-        """A graph with this one's interface, whose outputs are computed as `values`."""
+        """A graph with this one's interface, whose outputs are computed as `values`.
+
+        Its shapes are fixed, since reading the source again would give the old outputs.
+        """
         outputs = dict(zip(self.outputs, values, strict=True))
-        return Graph(self.inputs, outputs, self.name, self.origin)
+        origin = replace(self.origin, input_patterns=(), reload=None)
+        return Graph(self.inputs, outputs, self.name, origin)
 
     def _used(self) -> Iterable[Value]:
         for node in self.nodes:
@@ -203,6 +209,9 @@ class Graph:
             if value.name in names:
                 raise _bad_interface(f"two inputs are named {value.name!r}")
             names.add(value.name)
+        for label in (self.name, *names, *self.outputs):
+            if not isinstance(label, str):
+                raise _bad_interface(f"a name must be a string, not {label!r}")
         if not self.outputs:
             raise _bad_interface("a graph needs at least one output")
         for name, value in self.outputs.items():
