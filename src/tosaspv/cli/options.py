@@ -95,8 +95,6 @@ def target(arguments: argparse.Namespace) -> Target | None:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if given == {"level": Target().level}:
         return None
-    if keyword(given.get("extensions", "")) == "none":
-        given["extensions"] = ()
     try:
         return Target(**given)
     except InputError as error:

@@ -78,6 +78,9 @@ class Operator(Op):
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
 
+    def __deepcopy__(self, memo: object) -> "Operator":
+        return self  # Operators are told apart by identity.
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
         location = _location.get() or Location(caller.f_code.co_filename, caller.f_lineno)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import NamedTuple
 
 from tosaspv.ir import InputError
@@ -45,7 +46,7 @@ class Target:
     """The subset of TOSA that a device supports. By default, all of it at level 8K.
 
     Names may be in any letter case, with or without `PRO-` and `EXT-`, as a list or one string
-    with commas.
+    with commas. `extensions="none"` is the empty list.
     """
 
     profiles: tuple[str, ...]
@@ -62,6 +63,8 @@ class Target:
     ) -> None:
         level = _spelled(level, "level", LEVELS)
         highest = LEVELS[level].max_rank
+        if not isinstance(max_rank, Integral | None):
+            raise InputError(f"the highest rank must be an integer, not {max_rank!r}")
         if max_rank is not None and max_rank < 1:
             raise InputError(f"the highest rank must be at least 1, not {max_rank}")
         profiles = _chosen(profiles, "profile", PROFILES)
@@ -101,7 +104,9 @@ class Requirements(NamedTuple):
 
 def _chosen(names: Iterable[str], what: str, known: tuple[str, ...]) -> tuple[str, ...]:
     if isinstance(names, str):
-        names = names.replace(",", " ").split()
+        names = [] if names.strip().lower() == "none" else names.replace(",", " ").split()
+    if not isinstance(names, Iterable):
+        raise InputError(f"{what}s must be a list of names, not {names!r}")
     spelled = {_spelled(name, what, known) for name in names}
     return tuple(name for name in known if name in spelled)
 

@@ -27,6 +27,7 @@ CONST_ROWS = Rows("output", CONST_TYPES)
 def input(name: str, shape: Sequence[int], dtype: DType | DTypeLike) -> Value:
     """A graph input. `dtype` is a `DType`, a numpy type, or a name such as "i8"."""
     try:
+        require(isinstance(name, str), "value", "the name must be a string", name=name)
         type = TensorType(DType.of(dtype), integers(shape, "shape"))
         require_legal_type(type, f"input {name!r}")
     except Violation as broken:

@@ -41,6 +41,11 @@ def fold(
     `exact` switches off the rules that change rounding. `single_round` converts every DOUBLE_ROUND,
     which may change results. `rules` are your own, and are tried first. `log` is told what fired.
     """
+    if not isinstance(graph, Graph):
+        found = type(graph).__name__
+        raise InputError(f"fold needs a Graph, not a {found}; tosaspv.load reads a file")
+    if not isinstance(target, Target | None):
+        raise InputError(f"the target must be a Target, not {target!r}")
     if not all(isinstance(each, Rule) for each in rules):
         raise InputError("each of the rules must be a function under @rule(...)")
     chosen = [*rules, *RULES, *([arithmetic.force_single_round] if single_round else [])]
