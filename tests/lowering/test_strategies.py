@@ -139,6 +139,11 @@ def test_windows(draft, any_device, dtype, shape, kernel, copies):
     draft.check(results, any_device)
 
 
+def test_many_tiny_matrices_are_multiplied_where_they_lie(draft, any_device):
+    product = ops.matmul(draft.input((500, 3, 4), "i8"), draft.input((500, 4, 2), "i8"), 5, -6)
+    assert draft.check(product, any_device).dispatches[-1].name.startswith("rows")
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((5, 200), 1), ((3, 67, 2), 1), ((6, 90), 0)])
 def test_reductions(draft, any_device, shape, axis):
     data = draft.data(shape, "f32")

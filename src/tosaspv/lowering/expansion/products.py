@@ -19,6 +19,8 @@ from tosaspv.lowering.expansion.sums import (
 )
 from tosaspv.ops.windows import Axis, sliding_axes
 
+_TINY_MATRIX = 4
+
 
 @expansion(ops.conv2d, ops.conv3d)
 def _dense(
@@ -65,9 +67,9 @@ def _matmul(
     build: Builder, a: Value, b: Value, a_zp: Value, b_zp: Value, output: TensorType
 ) -> Value:
     batches, depth, columns = b.shape
-    # Packing a `b` that changes with each run costs more than the one row that uses it.
-    is_used_once = batches > 1 and b.known is None and a.shape[1] == 1
-    if is_used_once and output.dtype is not DType.INT48:
+    # Packing a `b` that changes with each run costs more than one row, or a tiny matrix, gains.
+    is_little_used = a.shape[1] == 1 or max(*a.shape[1:], columns) <= _TINY_MATRIX
+    if batches > 1 and b.known is None and is_little_used and output.dtype is not DType.INT48:
         return _as_reduction(build, a, b, number(a_zp), number(b_zp), output)
     filters = build.packing.reshape(
         build.packing.transpose(b, (0, 2, 1)), (batches, columns, 1, depth)
