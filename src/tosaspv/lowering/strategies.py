@@ -63,7 +63,9 @@ def choose_tiling(problem: Problem, device: DeviceProfile) -> Tiling:
         tiling = _across_columns(problem, device)
     elif device.is_cpu:
         large = problem.multiply_adds > _SMALL_PRODUCT and not problem.is_wide
-        tiling = _across_rows(problem, device, *((64, 8) if large else (32, 4)))
+        # A step of 8 words is hardly faster than one of 4, and takes far longer to compile.
+        depth = 8 if large and problem.weight_bytes < 4 else 4
+        tiling = _across_rows(problem, device, 64 if large else 32, depth)
     elif min(problem.rows, problem.columns) >= 32 and problem.depth >= 64:
         tiling = _in_shared_memory(problem, device)
     else:

@@ -54,6 +54,8 @@ class Kernel:
         return self.shader.once((value, at), lambda: self._element(value, at))
 
     def read_offset(self, value: Value, offset: Index) -> Element:
+        if value in self._slots:
+            return self._tensor(value).load(offset)
         return self.read(value, unravel(offset, value.shape))
 
     def write(self, offset: Index, elements: Sequence[Element]) -> None:

@@ -8,7 +8,7 @@ from tosaspv.lowering.kernels.kernel import Kernel, Stage
 from tosaspv.lowering.kernels.pointwise import with_packing
 from tosaspv.lowering.kernels.taps import read_tap
 from tosaspv.lowering.plan import DeviceProfile
-from tosaspv.lowering.shader import Float, Index, Int, Scalar, Variables, select, unravel
+from tosaspv.lowering.shader import Float, Index, Int, Scalar, Variables, ravel, select, unravel
 from tosaspv.lowering.storage import Element, elements_per_word, kind_of
 from tosaspv.lowering.strategies import Tiling
 
@@ -123,8 +123,9 @@ class _Product:
     def _right(self, column: Index, lane: Index, step: Index) -> list[Element]:
         """One step's weights of a column."""
         run = (self.batch, self.column_block, self.split * self.steps + step, column, lane)
-        terms = (Index(self.shader, term) for term in range(self.tiling.depth))
-        return [self.kernel.read(self.panels, (*run, term)) for term in terms]
+        first = ravel(self.shader, run, self.panels.shape[:-1]) * self.tiling.depth
+        terms = range(self.tiling.depth)
+        return [self.kernel.read_offset(self.panels, first + term) for term in terms]
 
     def _accumulate(
         self, sums: list[Element], column: int, left: Sequence[list[Element]], right: list[Element]

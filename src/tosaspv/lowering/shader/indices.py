@@ -28,7 +28,7 @@ class _Term(NamedTuple):
 
 
 class Index:
-    __slots__ = ("_hash", "code", "constant", "high", "low", "terms")
+    __slots__ = ("code", "constant", "high", "low", "terms")
 
     def __init__(self, code: Emitter, constant: int, terms: Mapping[_Term, int] = {}) -> None:
         self.code = code
@@ -37,7 +37,6 @@ class Index:
         for term, factor in self.terms.items():
             self.low += factor * (term.low if factor > 0 else term.high)
             self.high += factor * (term.high if factor > 0 else term.low)
-        self._hash = hash((constant, frozenset(self.terms.items())))
 
     @staticmethod
     def of(value: Int, low: int, high: int) -> "Index":
@@ -47,7 +46,7 @@ class Index:
         return Index(value.code, 0, {_Term(value.id, low, high, value.id): 1})
 
     def __hash__(self) -> int:
-        return self._hash
+        return hash((self.constant, frozenset(self.terms.items())))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Index):
@@ -106,9 +105,9 @@ class Index:
         """`whole` and `rest`, which is never negative, with self = whole * divisor + rest."""
         exact = {term: f // divisor for term, f in self.terms.items() if f % divisor == 0}
         others = {term: f for term, f in self.terms.items() if f % divisor}
-        carried = Index(self.code, self.constant, others).low // divisor
-        rest = Index(self.code, self.constant - carried * divisor, others)
-        return Index(self.code, carried, exact), rest
+        rest = Index(self.code, self.constant, others)
+        carried = rest.low // divisor
+        return Index(self.code, carried, exact), rest + -carried * divisor
 
     def _division(self, divisor: int) -> tuple[_Term, _Term]:
         order = max(term.order for term in self.terms)
