@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test benchmark
 
 # pip compiles no bytecode for an editable install, and start-up is slow without it.
 demo: .venv/core.stamp
@@ -16,6 +16,11 @@ test: .venv/dev.stamp
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
+
+benchmark: | $(BIN)/pip
+	$(BIN)/pip install --editable '.[benchmark]'
+	$(BIN)/tosaspv setup
+	$(BIN)/python benchmarks/run.py
 
 .venv/core.stamp: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable .

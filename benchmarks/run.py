@@ -32,6 +32,7 @@ def main():
     # An installed package has its bytecode, and an editable one may not.
     compileall.compile_dir(Path(tosaspv.__file__).parent, quiet=1)
 
+    arguments.out.mkdir(parents=True, exist_ok=True)
     cases = workloads.prepared(arguments.out / "cases", arguments.shared, arguments.only)
     results = {"machine": measures.machine(), "workloads": {}}
     for case in tqdm([*cases, *arguments.case], disable=None):
@@ -39,7 +40,9 @@ def main():
             results["workloads"][case.name] = measures.of_case(case.resolve(), Path(scratch))
     (arguments.out / "results.json").write_text(json.dumps(results, indent=1))
     report.draw_chart(results, arguments.out / "performance.svg")
-    print(report.as_markdown(results))
+    tables = report.as_markdown(results)
+    (arguments.out / "results.md").write_text(tables + "\n", encoding="utf-8")
+    print(tables)
 
 
 if __name__ == "__main__":
