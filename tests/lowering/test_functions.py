@@ -70,6 +70,12 @@ def test_every_small_float_and_every_tie_converts_exactly(draft, device, name):
     draft.check([ops.cast(wide, dtype), ops.cast(draft.given(every), "f32")], device)
 
 
+@pytest.mark.parametrize("infinity", [-np.inf, np.inf])
+def test_an_infinite_constant_before_a_function(draft, device, infinity):
+    x = draft.given(np.float32([-2, -1, 0, 1, 2]))
+    draft.check([ops.tanh(combine(x, infinity)) for combine in (ops.add, ops.mul)], device)
+
+
 @pytest.mark.parametrize("exponent", [2, 3, 5])
 def test_a_whole_power_has_the_sign_that_it_should(draft, device, exponent):
     x = np.float32([-2, -0.0, 0, 1.5])

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from tosaspv.ir import Array, DType, Value
 from tosaspv.ops.rules import without_repeats
 
@@ -17,6 +19,9 @@ def immediate(value: Value) -> Array | None:
     if distinct.nbytes > _TABLE_BYTES:
         return None
     first = distinct.ravel()[:1]
+    # lavapipe 26.2 gets TANH wrong once it can see that the operand is infinite.
+    if value.dtype.is_float and np.isinf(first[0]):
+        return None
     return first if distinct.tobytes() == first.tobytes() * distinct.size else None
 
 
