@@ -1,7 +1,7 @@
 """Whole networks, from the model file through a module on disk to their expected outputs."""
 
-import numpy as np
 import pytest
+from support.model_files import assert_expected, inputs_of
 
 import tosaspv
 
@@ -23,16 +23,10 @@ NETWORKS = [
 def check_through_a_module(model, scratch):
     tosaspv.save(tosaspv.load(model), scratch / "model.spv", validate=True)
     graph = tosaspv.load(scratch / "model.spv")
-    inputs = [np.load(path) for path in sorted(model.parent.glob("input_*.npy"))]
     for backend in "numpy", "compute":
+        print(backend)
         with tosaspv.Session(graph, backend) as session:
-            outputs = session.run(inputs).values()
-        for found, path in zip(outputs, sorted(model.parent.glob("expected_*.npy")), strict=True):
-            expected = np.load(path)
-            is_float = expected.dtype.kind == "f"
-            bound = 1e-4 * np.abs(expected[np.isfinite(expected)]).max() if is_float else 0
-            np.testing.assert_allclose(found, expected, rtol=0, atol=bound, err_msg=backend)
-            assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+            assert_expected(session.run(inputs_of(model.parent)).values(), model.parent)
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -51,7 +51,14 @@ def content_of(graph):
 
 def assert_gives_expected(graph, case):
     """`case` is a folder of `input_N.npy` and `expected_N.npy`."""
-    results = evaluate(graph, [np.load(path) for path in sorted(case.glob("input_*.npy"))])
+    assert_expected(evaluate(graph, inputs_of(case)), case)
+
+
+def inputs_of(case):
+    return [np.load(path) for path in sorted(case.glob("input_*.npy"))]
+
+
+def assert_expected(results, case):
     for result, path in zip(results, sorted(case.glob("expected_*.npy")), strict=True):
         expected = np.load(path)
         is_float = expected.dtype.kind == "f"

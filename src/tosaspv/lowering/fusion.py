@@ -9,7 +9,7 @@ one set of rows, as softmax and layer norm do.
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from tosaspv import ops
 from tosaspv.ir import Graph, Node, Value
@@ -29,18 +29,20 @@ _TINY = 1024
 """Elements below which a dispatch costs more than computing some of them again."""
 
 
-class _Spread(NamedTuple):
+@dataclass(frozen=True)
+class _Spread:
     """An operand with one element for each row is read by every element of the row."""
 
     rows: Rows
 
 
-class _Reduced(NamedTuple):
+@dataclass(frozen=True)
+class _Reduced:
     rows: Rows
-    is_reduced: bool = True  # Tells it from a `_Spread` of the same rows.
 
 
-class _Moved(NamedTuple):
+@dataclass(frozen=True)
+class _Moved:
     by: Node
     operand: int
     repeats: bool
@@ -163,7 +165,9 @@ def _joins(node: Node, group: Group, path: Path, leader: Node | None) -> bool:
         return True
     if node.op in REDUCERS:
         return False
-    repeats = any(step.repeats for step in movers) or any(type(step) is _Spread for step in path)
+    repeats = any(step.repeats for step in movers) or any(
+        isinstance(step, _Spread) for step in path
+    )
     return (
         not repeats or node.op in _VIEWS or (node.op in POINTWISE and group.root.type.size <= _TINY)
     )

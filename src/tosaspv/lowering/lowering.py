@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
 
 from tosaspv.ir import Graph, Input, Node, Value
 from tosaspv.lowering.cache import Cache
 from tosaspv.lowering.expansion import expand
+from tosaspv.lowering.expansion.builder import Chooser
 from tosaspv.lowering.fusion import fuse
 from tosaspv.lowering.plan import DeviceProfile, Plan
 from tosaspv.lowering.schedule import Schedule, require_indexable
 from tosaspv.lowering.shader.memory import MAX_ADDRESSES
 from tosaspv.lowering.strategies import Problem, Tiling, candidate_tilings, choose_tiling
-
-Chooser: TypeAlias = Callable[[Node, Problem], Tiling]
 
 
 def lower(
@@ -45,7 +43,7 @@ def lower_with(
     """A plan in which `choose` tiles each sum of products."""
     store = store or Cache(None, profile)
     require_indexable(graph)
-    expanded, origins = expand(graph, profile, choose)
+    expanded, origins = expand(graph, choose)
     schedule = Schedule(expanded, origins, profile)
     for group in fuse(expanded, min(profile.max_bindings, MAX_ADDRESSES)):
         if group.is_alias:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosaspv.ir import Array, Graph, InputError, Node, UnsupportedError, Value
+from tosaspv.ir import Array, Graph, Node, UnsupportedError, Value
 from tosaspv.lowering import memory
 from tosaspv.lowering.fusion import Group
 from tosaspv.lowering.kernels.kernel import LOOSE, RESULT, TABLES, Stage, table_layout
 from tosaspv.lowering.plan import Argument, DeviceProfile, Dispatch, Plan, Port, Region
 from tosaspv.lowering.steps import depthwise_sum, product
 from tosaspv.lowering.storage import padded
+from tosaspv.ops.reference import constant_data
 
 _MOST_ELEMENTS = 2**31 - 1
 """Kernels index with 32-bit integers."""
@@ -95,9 +96,7 @@ class Schedule:
 
     def _block_of(self, value: Value) -> _Block:
         if value not in self._blocks:
-            if value.known is None:
-                raise InputError(f"the data of constant {value.name or value.type} is missing")
-            self._blocks[value] = self._uploaded(value.known)
+            self._blocks[value] = self._uploaded(constant_data(value))
         return self._blocks[value]
 
     def _tables(self, group: Group) -> _Block:

@@ -28,7 +28,11 @@ def steps(graph: Graph, live: dict[Value, Array]) -> Iterator[Node]:
 
 
 def data_of(value: Value, live: dict[Value, Array]) -> Array:
-    data = live.get(value, value.known)
-    if data is None:
+    return live[value] if value in live else constant_data(value)
+
+
+def constant_data(value: Value) -> Array:
+    """A module that was read without its constants can be checked, but not run."""
+    if value.known is None:
         raise InputError(f"the data of constant {value.name or value.type} is missing")
-    return data
+    return value.known

@@ -50,6 +50,11 @@ def sliding_axes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: I
     return [Axis(size, taps, by, step, -before) for size, taps, by, step, before in per_axis]
 
 
+def transposed_axes(sizes: Ints, kernel: Ints, out_pad: Ints, stride: Ints) -> list[Axis]:
+    per_axis = zip(sizes, kernel, out_pad[::2], stride, strict=True)
+    return [Axis(size, taps, 1, -1, -before, gap) for size, taps, before, gap in per_axis]
+
+
 def windows(image: Array, axes: Sequence[Axis], shape: Ints) -> Iterator[Array]:
     """The windows of the output pixels of `shape`, in blocks of [pixels, taps, channels]."""
     channels = image.shape[-1]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from tosaspv import rewrites
-from tosaspv.ir import Array, Graph, InputError, TosaError, UnsupportedError
+from tosaspv.ir import Array, Graph, TosaError, UnsupportedError
 from tosaspv.ir.limits import MAX_TENSOR_BYTES
 from tosaspv.ops import reference
 from tosaspv.ops.checker import require_valid
@@ -156,8 +156,7 @@ def _graph_program(graph: Graph, options: Options, support: "GraphSupport") -> P
 
 def _runnable(graph: Graph, options: Options, folding_target: Target) -> Graph:
     for constant in graph.constants:
-        if constant.data is None:
-            raise InputError(f"the data of constant {constant.name or constant.type} is missing")
+        reference.constant_data(constant)
     if options.fold:
         graph = rewrites.fold(graph, target=folding_target)
     if options.target != Target(level=options.target.level):  # Folding may have met the target.

@@ -7,7 +7,6 @@ from tosaspv.lowering.elements.registry import pointwise
 from tosaspv.lowering.shader import Bool, Float, Int, Position, Wide, functions, select
 from tosaspv.lowering.storage import Element
 
-pointwise(ops.identity)(lambda input1: input1)
 pointwise(ops.add)(lambda input1, input2: input1 + input2)
 pointwise(ops.sub)(lambda input1, input2: input1 - input2)
 pointwise(ops.abs)(lambda input1: abs(input1))

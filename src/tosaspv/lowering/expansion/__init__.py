@@ -1,20 +1,14 @@
 """Rewrites TOSA as the steps that have kernels, and packs weights as those kernels read them."""
 
-from collections.abc import Callable
-
 from tosaspv.ir import Graph, Node, Value
 from tosaspv.lowering.expansion import others, products, reductions
-from tosaspv.lowering.expansion.builder import EXPANSIONS, Builder
-from tosaspv.lowering.plan import DeviceProfile
-from tosaspv.lowering.strategies import Problem, Tiling
+from tosaspv.lowering.expansion.builder import EXPANSIONS, Builder, Chooser
 from tosaspv.ops.declaration import arguments_of
 
 __all__ = ["expand", "others", "products", "reductions"]
 
 
-def expand(
-    graph: Graph, device: DeviceProfile, choose: Callable[[Node, Problem], Tiling]
-) -> tuple[Graph, dict[Node, Node]]:
+def expand(graph: Graph, choose: Chooser) -> tuple[Graph, dict[Node, Node]]:
     """The graph of steps, and the TOSA node that each of its nodes stands for."""
     origins: dict[Node, Node] = {}
     replaced: dict[Value, Value] = {}
@@ -23,7 +17,7 @@ def expand(
         results: tuple[Value, ...] = node.outputs
         origins[node] = original
         if node.op in EXPANSIONS:
-            builder = Builder(original, origins, device, choose)
+            builder = Builder(original, origins, choose)
             made = EXPANSIONS[node.op](
                 arguments_of(node) | {"build": builder, "node": node, "output": node.output.type}
             )

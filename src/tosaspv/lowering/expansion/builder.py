@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv import ops
 from tosaspv.ir import Array, Constant, DType, Ints, Node, Op, TensorType, Value
-from tosaspv.lowering.plan import DeviceProfile
 from tosaspv.lowering.strategies import Problem, Tiling
 from tosaspv.ops.declaration import Operator
 from tosaspv.ops.parameters import ByName
 
 F = TypeVar("F", bound=Callable[..., Any])
+Chooser: TypeAlias = Callable[[Node, Problem], Tiling]
 
 EXPANSIONS: dict[Op, ByName[Value | tuple[Value, ...]]] = {}
 
@@ -44,8 +44,7 @@ def number(operand: Value) -> Any:
 class Builder:
     origin: Node
     origins: dict[Node, Node]
-    device: DeviceProfile
-    choose: Callable[[Node, Problem], Tiling]
+    choose: Chooser
     evaluates_constants: bool = False
 
     @property

@@ -17,7 +17,7 @@ from tosaspv.lowering.expansion.sums import (
     sum_type,
     zero_point_excess,
 )
-from tosaspv.ops.windows import Axis, sliding_axes
+from tosaspv.ops.windows import Axis, sliding_axes, transposed_axes
 
 _TINY_MATRIX = 4
 
@@ -57,8 +57,7 @@ def _transposed(
     if may_add_taps and max(stride) > 1 and all(np.greater_equal(kernel, stride)):
         sums = _by_phases(build, input, weight, input_zp, weight_zp, stride, sum_type(output))
         return finished(build, _framed(build, sums, out_pad[::2], output), bias, None, output)
-    per_axis = zip(input.shape[1:3], kernel, out_pad[::2], stride, strict=True)
-    axes = [Axis(size, taps, 1, -1, -before, gap) for size, taps, before, gap in per_axis]
+    axes = transposed_axes(input.shape[1:3], kernel, out_pad, stride)
     return _convolution(build, input, weight, bias, input_zp, weight_zp, axes, output)
 
 

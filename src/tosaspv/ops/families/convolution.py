@@ -17,7 +17,7 @@ from tosaspv.ops.rules import (
     require_rank,
     stop_unless,
 )
-from tosaspv.ops.windows import Axis, output_sizes, sliding_axes, windows
+from tosaspv.ops.windows import Axis, output_sizes, sliding_axes, transposed_axes, windows
 
 _ROWS = Rows(
     "input input_zp | weight weight_zp | output bias | acc_type",
@@ -259,8 +259,7 @@ def _transposed(
     stride: Ints,
     output: TensorType,
 ) -> Array:
-    per_axis = zip(input.shape[1:3], weight.shape[1:3], out_pad[::2], stride, strict=True)
-    axes = [Axis(size, taps, 1, -1, -before, gap) for size, taps, before, gap in per_axis]
+    axes = transposed_axes(input.shape[1:3], weight.shape[1:3], out_pad, stride)
     sums = _convolve(_centred(input, input_zp), _centred(weight, weight_zp), axes, output.shape)
     return _biased(sums, bias, output)
 
