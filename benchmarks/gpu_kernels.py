@@ -20,8 +20,8 @@ from processes import run
 
 import tosaspv
 from tosaspv import ops
-from tosaspv.lowering import lower
-from tosaspv.lowering.devices import typical_device
+from tosaspv.codegen import lower
+from tosaspv.program.device_profile import typical_device
 
 _SHARES = {"mali": 0.75, "adreno": 0.75, "radeon": 0.72, "nvidia": 0.65, "apple": None}
 """The target for each family. Apple's compiler gives no machine code to count."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tosaspv.lowering.plan import Argument, Dispatch, Plan, Region
-from tosaspv.lowering.shader import Float, Shader, Variables
+from tosaspv.codegen.shader import Float, Shader, Variables
+from tosaspv.program.plan import Argument, Dispatch, Plan, Region
 from tosaspv.runtime.vulkan.compute import steady_run
 
 _CHAINS = 12

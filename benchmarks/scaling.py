@@ -11,7 +11,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.ir import Graph
-from tosaspv.rewrites import fold
+from tosaspv.passes.folding import fold
 from tosaspv.serializer import serialize
 
 WEIGHTS = np.eye(4, dtype=np.float32).reshape(4, 1, 1, 4)

@@ -13,20 +13,19 @@ LAYERS = [
     "version",
     "support",
     "ir",
-    "dynamic",
     "ops",
     "decompose",
-    "rewrites",
-    "quantization",
+    "passes",
     "spirv",
     "serializer",
     "importers",
-    "lowering",
-    "export",
+    "program",
+    "codegen",
+    "native",
     "toolchain",
     "runtime",
     "api",
-    "analysis",
+    "inspect",
     "conformance",
     "cli",
 ]
@@ -82,7 +81,7 @@ def test_only_the_runtime_imports_vulkan():
     assert users == {"runtime"}
 
 
-HEAVY = {"vulkan", "cffi", "tqdm", "rattler", "vgfpy", "filelock", "tosaspv.lowering"}
+HEAVY = {"vulkan", "cffi", "tqdm", "rattler", "vgfpy", "filelock", "tosaspv.codegen"}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tosaspv.ops.declaration import OPERATORS, Operator
 from tosaspv.ops.parameters import ByName, Kind, Parameter
-from tosaspv.ops.rows import EITHER, Rows
+from tosaspv.ops.type_rows import EITHER, Rows
 from tosaspv.ops.values import CONST_ROWS
 
 PAGE = Path(__file__).parent.parent / "docs/operators.md"

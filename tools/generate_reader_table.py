@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tosaspv.importers import tflite
 from tosaspv.importers.mlir import wide
-from tosaspv.importers.onnx import registry
-from tosaspv.importers.shapes import SHAPE_OPERATORS
-from tosaspv.ops.later import LATER_OPERATORS
+from tosaspv.importers.onnx import translators
+from tosaspv.importers.shape_operands import SHAPE_OPERATORS
+from tosaspv.ops.tosa_1_1 import LATER_OPERATORS
 
 PAGE = Path(__file__).parents[1] / "docs" / "models.md"
 MARK = "<!-- The rest is written by tools/generate_reader_table.py. -->\n"
@@ -20,7 +20,7 @@ def paragraph(title, names):
 
 
 def onnx_operators(domain):
-    return [name for own, name in registry.TRANSLATORS if own == domain]
+    return [name for own, name in translators.TRANSLATORS if own == domain]
 
 
 def page():
@@ -38,9 +38,9 @@ def page():
         "ONNX": [
             "Besides these, the model's functions and any operator that ONNX defines by a function "
             "body\nare [inlined](onnx.md).",
-            paragraph("Standard operators", onnx_operators(registry.STANDARD)),
-            paragraph(f"Of `{registry.MICROSOFT}`", onnx_operators(registry.MICROSOFT)),
-            paragraph("With an integer form in a QDQ model", registry.INTEGER_FORMS),
+            paragraph("Standard operators", onnx_operators(translators.STANDARD)),
+            paragraph(f"Of `{translators.MICROSOFT}`", onnx_operators(translators.MICROSOFT)),
+            paragraph("With an integer form in a QDQ model", translators.INTEGER_FORMS),
         ],
     }
     blocks = [block for title, parts in sections.items() for block in (f"### {title}", *parts)]

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from tosaspv.rewrites import arithmetic, folding, wide
-from tosaspv.rewrites.legalizing.legalizer import LEGALIZATIONS
+from tosaspv.passes import folding, linalg
+from tosaspv.passes.fold import cheaper_forms
+from tosaspv.passes.legalize.legalizer import LEGALIZATIONS
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- The rest is written by tools/generate_rule_table.py. -->\n"
@@ -23,11 +24,11 @@ def page(path, tables):
 
 
 def pages():
-    outside = [*wide.RULES, *wide.TRANSLATIONS]
+    outside = [*linalg.RULES, *linalg.TRANSLATIONS]
     rules = {
         "Exact rules": [rule for rule in folding.RULES if not rule.changes_rounding],
         "Rules that change rounding": [r for r in (*folding.RULES, *outside) if r.changes_rounding],
-        "Only on request": [arithmetic.force_single_round],
+        "Only on request": [cheaper_forms.force_single_round],
         "Rules for operations outside TOSA": [r for r in outside if not r.changes_rounding],
     }
     legalizations = {

@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from tosaspv.api.pytorch import from_torch
     from tosaspv.api.quantizing import quantize
     from tosaspv.api.saving import save
-    from tosaspv.api.validating import validate
+    from tosaspv.api.validator import validate
     from tosaspv.ir import (
         Constant,
         DeviceError,
@@ -70,7 +70,8 @@ if TYPE_CHECKING:
         Value,
     )
     from tosaspv.ops.target import Target
-    from tosaspv.rewrites import Context, FoldLog, fold, rule
+    from tosaspv.passes import Context, FoldLog, rule
+    from tosaspv.passes.folding import fold
     from tosaspv.runtime.session import Session
 else:
     # The names that are not listed here are those of `tosaspv.ir`.
@@ -79,10 +80,11 @@ else:
         "load": "api.loading",
         "quantize": "api.quantizing",
         "save": "api.saving",
-        "validate": "api.validating",
+        "validate": "api.validator",
         "Target": "ops.target",
         "Session": "runtime.session",
-        **dict.fromkeys(["Context", "FoldLog", "fold", "rule"], "rewrites"),
+        **dict.fromkeys(["Context", "FoldLog", "rule"], "passes"),
+        "fold": "passes.folding",
     }
 
     def __getattr__(name: str) -> object:

@@ -8,7 +8,7 @@ import pytest
 from support.commands import command, succeeding
 
 import tosaspv
-from tosaspv.analysis import timing
+from tosaspv.inspect import timing
 from tosaspv.runtime.session import KernelTime
 from tosaspv.toolchain import cache
 

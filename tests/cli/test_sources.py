@@ -9,7 +9,7 @@ from support import onnx_models, tflite_models
 from support.commands import command, succeeding
 
 from tosaspv import ops
-from tosaspv.analysis.sources import comparison
+from tosaspv.inspect.sources import comparison
 
 pytestmark = pytest.mark.usefixtures("samples")
 

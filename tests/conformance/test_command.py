@@ -9,7 +9,7 @@ from support.cases import sample, sample_root
 
 from tosaspv.api.loading import load
 from tosaspv.cli import main
-from tosaspv.conformance import running
+from tosaspv.conformance import case_runner
 
 
 def conformance(*words):
@@ -112,9 +112,9 @@ def test_an_interrupted_run_resumes_and_a_finished_one_does_not(tmp_path, monkey
             ran.append(case.name)
             if len(ran) == 3:
                 raise KeyboardInterrupt
-            yield running.run_case(case, settings)
+            yield case_runner.run_case(case, settings)
 
-    monkeypatch.setattr(running, "run_cases", run_cases)
+    monkeypatch.setattr(case_runner, "run_cases", run_cases)
     assert conformance(tmp_path) == 130
     printed = capsys.readouterr().out
     assert "2 passed and 0 failed" in printed and "1 case did not run" in printed

@@ -10,8 +10,8 @@ import pytest
 from support.cases import sample
 
 from tosaspv.conformance.arm_tools import data_library, tools_folder
+from tosaspv.conformance.case_runner import Settings, Status, run_case
 from tosaspv.conformance.cases import find_cases, read_case
-from tosaspv.conformance.running import Settings, Status, run_case
 
 
 @pytest.fixture

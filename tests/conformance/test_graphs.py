@@ -5,9 +5,9 @@ import pytest
 
 from tosaspv import Graph, Target, load, ops
 from tosaspv.cli import main
+from tosaspv.conformance.graphs.as_cases import write_sample
 from tosaspv.conformance.graphs.intervals import exactly
-from tosaspv.conformance.graphs.samples import Sample
-from tosaspv.conformance.graphs.writing import write_sample
+from tosaspv.conformance.graphs.random_samples import Sample
 from tosaspv.ops.checker import check
 from tosaspv.ops.reference import evaluate
 

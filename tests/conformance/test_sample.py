@@ -6,10 +6,10 @@ import tarfile
 
 from support.cases import sample
 
+from tosaspv.conformance.case_runner import Settings, Status, run_case, run_cases
 from tosaspv.conformance.cases import find_cases, read_case
+from tosaspv.conformance.expected_refusals import rules_for
 from tosaspv.conformance.generating import GENERATED_OPERATORS
-from tosaspv.conformance.refusals import rules_for
-from tosaspv.conformance.running import Settings, Status, run_case, run_cases
 
 SMALL_FLOATS = {"EXT-BF16", "EXT-FP8E4M3", "EXT-FP8E5M2"}
 

@@ -9,7 +9,8 @@ import pytest
 from support.decomposing import SPECIALS, assert_same, folded_names, graph_of, normal, run
 
 import tosaspv
-from tosaspv.decompose import activations, arithmetic, casts, elementary, logic, narrowed
+from tosaspv.decompose.math import arithmetic, casts, elementary, logic, narrowed
+from tosaspv.decompose.nn import activations
 from tosaspv.ir import DType, GraphError
 from tosaspv.ops.reference import evaluate
 

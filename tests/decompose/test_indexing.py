@@ -5,7 +5,8 @@ import pytest
 from support.decomposing import assert_close, assert_same, normal, run
 
 from tosaspv import ops
-from tosaspv.decompose import indexing, scans, scattering, sorting
+from tosaspv.decompose.layout import indexing, scattering
+from tosaspv.decompose.math import scans, sorting
 from tosaspv.ir import GraphError
 
 

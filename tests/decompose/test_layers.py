@@ -10,8 +10,9 @@ from support.decomposing import assert_close, assert_same, folded_names, normal,
 from support.onnx_models import Model, runtime_results
 
 from tosaspv import ops
-from tosaspv.decompose import attention, normalization, recurrent, resizing, sampling, shapes
-from tosaspv.decompose.einsum import einsum
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math.einsum import einsum
+from tosaspv.decompose.nn import attention, normalization, recurrent, resizing, sampling
 from tosaspv.ir import GraphError
 
 

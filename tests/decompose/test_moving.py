@@ -5,7 +5,7 @@ import pytest
 from support.decomposing import assert_same, normal, run
 
 from tosaspv import ops
-from tosaspv.decompose import blocks, padding, shapes
+from tosaspv.decompose.layout import blocks, padding, shapes
 from tosaspv.ir import GraphError
 
 

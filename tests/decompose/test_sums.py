@@ -5,8 +5,10 @@ import pytest
 from support.decomposing import assert_close, assert_same, folded_names, normal, run
 
 from tosaspv import ops
-from tosaspv.decompose import convolution, pooling, products, reductions, shapes
-from tosaspv.decompose.windows import Window
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import products, reductions
+from tosaspv.decompose.nn import convolution, pooling
+from tosaspv.decompose.nn.windows import Window
 
 REDUCTIONS = {
     reductions.total: np.sum,

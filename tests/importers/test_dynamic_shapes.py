@@ -5,8 +5,8 @@ import pytest
 from support.model_files import load_text
 
 from tosaspv.api.loading import load
-from tosaspv.dynamic.resizable import ResizableGraph
 from tosaspv.ir import GraphError, InputError
+from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.reference import evaluate
 
 BATCHED = """

@@ -7,9 +7,9 @@ import pytest
 from support.interfaces import with_callers_types
 
 from tosaspv import ops
-from tosaspv.dynamic.resizable import ResizableGraph
 from tosaspv.ir import UNKNOWN, Constant, Fault, Graph, GraphError, Location, Node
 from tosaspv.ir.mapping import copied, map_graph
+from tosaspv.ir.resizable import ResizableGraph
 
 X = ops.input("x", (2,), "f32")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tosaspv import GraphError, ops
-from tosaspv.conformance.graphs.samples import random_case
+from tosaspv.conformance.graphs.random_samples import random_case
 from tosaspv.importers.flatbuffer.schema import OPERATOR_NAMES
 from tosaspv.ir import Node
 from tosaspv.ops import families, reference

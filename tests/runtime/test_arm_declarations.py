@@ -6,7 +6,7 @@ import cffi
 import pytest
 
 from tosaspv.runtime.vulkan import arm
-from tosaspv.serializer.formats import FORMATS, UNSIGNED_FORMATS
+from tosaspv.serializer.vulkan_formats import FORMATS, UNSIGNED_FORMATS
 from tosaspv.toolchain.cache import HEADERS
 
 STRUCTURES = re.findall(r"^} (Vk\w+);", arm.DECLARATIONS, re.MULTILINE)

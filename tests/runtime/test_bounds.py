@@ -18,8 +18,8 @@ def strays(count):
     from support.kernels import DEVICES
 
     from tosaspv import Graph, fold, ops
-    from tosaspv.conformance.graphs.samples import random_case
-    from tosaspv.lowering import lower
+    from tosaspv.codegen import lower
+    from tosaspv.conformance.graphs.random_samples import random_case
     from tosaspv.runtime.vulkan import instance
     from tosaspv.runtime.vulkan.compute import ComputeExecutor
     from tosaspv.runtime.vulkan.devices import choose_device

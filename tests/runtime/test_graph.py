@@ -15,9 +15,9 @@ from tosaspv import DeviceError, DType, Graph, Session, Target, ToolError, ops
 from tosaspv.cli import options
 from tosaspv.runtime.backends import device_target
 from tosaspv.runtime.vulkan import graph_devices, graph_queries, instance
+from tosaspv.runtime.vulkan.arm_tensors import LINEAR, OPTIMAL
 from tosaspv.runtime.vulkan.devices import choose_device
 from tosaspv.runtime.vulkan.graph_queries import target_from
-from tosaspv.runtime.vulkan.tensors import LINEAR, OPTIMAL
 
 RANDOM = np.random.default_rng(5)
 IMAGE = RANDOM.integers(-128, 128, (1, 6, 6, 3), np.int8)

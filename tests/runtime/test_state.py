@@ -9,10 +9,10 @@ import tosaspv
 from tosaspv import DeviceError, Graph, InputError, Session, ops
 from tosaspv.ir.interface import Quantization
 from tosaspv.runtime.vulkan import graph_queries, slots
+from tosaspv.runtime.vulkan.arm_tensors import LINEAR, OPTIMAL
 from tosaspv.runtime.vulkan.commands import Runner
 from tosaspv.runtime.vulkan.devices import choose_device
 from tosaspv.runtime.vulkan.memory import Memory
-from tosaspv.runtime.vulkan.tensors import LINEAR, OPTIMAL
 
 STAGED = {"shares_memory": False, "trusts_coherence": False}
 PLACES = ["numpy", "compute", "compute staged", "graph", "graph staged"]

@@ -9,7 +9,7 @@ import pytest
 import tosaspv
 from tosaspv import FileError, FormatError, Graph, ops
 from tosaspv.serializer.constants_file import read_constants
-from tosaspv.support.mapping import release_pages
+from tosaspv.support.mapped_files import release_pages
 
 WEIGHTS = np.arange(24, dtype=np.float32).reshape(4, 6)
 

@@ -14,7 +14,7 @@ import tosaspv
 from tosaspv import FormatError, GraphError, UnsupportedError
 from tosaspv.cli import main
 from tosaspv.importers import custom as importer
-from tosaspv.serializer.formats import ANY_FORMAT
+from tosaspv.serializer.vulkan_formats import ANY_FORMAT
 from tosaspv.toolchain.cache import HEADERS
 
 T = "tensor<1x2x2x4xf32>"

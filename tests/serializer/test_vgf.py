@@ -16,7 +16,7 @@ import tosaspv
 from tosaspv import FormatError, Graph, ToolError, ops
 from tosaspv.ops.reference import evaluate
 from tosaspv.serializer import serialize
-from tosaspv.serializer.elements import raw_bytes
+from tosaspv.serializer.constant_bits import raw_bytes
 from tosaspv.serializer.vgf.segments import segments_of
 from tosaspv.serializer.vgf.writing import encoder_for
 

@@ -7,7 +7,7 @@ from support.interfaces import with_callers_types
 from support.model_files import content_of
 
 from tosaspv import load, ops
-from tosaspv.conformance.graphs.samples import random_case
+from tosaspv.conformance.graphs.random_samples import random_case
 from tosaspv.ir import DType, Graph, GraphError, Input, Node, TensorType, UnsupportedError
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.reference import evaluate

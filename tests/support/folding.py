@@ -6,7 +6,8 @@ from tosaspv import ops
 from tosaspv.ir import Graph, Input, Value
 from tosaspv.ir.nodes import nodes_behind
 from tosaspv.ops.reference import evaluate
-from tosaspv.rewrites import FoldLog, fold
+from tosaspv.passes import FoldLog
+from tosaspv.passes.folding import fold
 
 SPECIALS = [np.nan, np.inf, -np.inf, -0.0, 0.0]
 

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 
 from tosaspv import Graph, ops
+from tosaspv.codegen import lower
 from tosaspv.ir import DType
-from tosaspv.lowering import lower
 from tosaspv.ops.reference import evaluate
 from tosaspv.runtime.vulkan.compute import ComputeExecutor
 from tosaspv.toolchain.tools import spirv_val

@@ -6,8 +6,8 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import tosaspv
-from tosaspv.analysis.sources.onnx_runtime import literal_options
 from tosaspv.importers.onnx import read_onnx
+from tosaspv.inspect.sources.onnx_runtime import literal_options
 
 MICROSOFT = "com.microsoft"
 

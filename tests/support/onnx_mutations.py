@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import AttributeProto, ModelProto, helper, numpy_helper
 
-from tosaspv.importers.onnx.registry import TRANSLATORS
+from tosaspv.importers.onnx.translators import TRANSLATORS
 
 _NUMBERS = (
     0,

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 
 from tosaspv.ir import DType, TensorType
-from tosaspv.lowering.plan import Argument, Dispatch, Plan, Port, Region
+from tosaspv.program.plan import Argument, Dispatch, Plan, Port, Region
 from tosaspv.toolchain.tools import tool_path
 
 COUNT = 64

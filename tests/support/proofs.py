@@ -14,7 +14,7 @@ from support.float_terms import SORTS, FloatElements
 from tosaspv.ir import DType, Graph
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.traits import Trait
-from tosaspv.ops.wide.windows import extents_of
+from tosaspv.ops.wide.window_reduction import extents_of
 
 BITS = 64
 SECONDS = 600

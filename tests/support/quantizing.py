@@ -8,7 +8,7 @@ import pytest
 import tosaspv
 from tosaspv import ops
 from tosaspv.ops.reference import steps
-from tosaspv.quantization.integer.fixed import BOUND, Fixed
+from tosaspv.passes.quantize.integer.fixed import BOUND, Fixed
 
 PLAIN = tosaspv.Target("PRO-INT", "none", max_rank=4)
 WITH_I16 = tosaspv.Target("PRO-INT", "INT16")
@@ -73,10 +73,10 @@ def tracked_bounds():
 
     The references report an overflow, but not a product or a CAST that wraps.
     """
-    from tosaspv.quantization import quantizing
+    from tosaspv.passes.quantize import quantizer
 
     claims, graphs = {}, []
-    create, convert = Fixed.__init__, quantizing.integer_graph
+    create, convert = Fixed.__init__, quantizer.integer_graph
 
     def recorded(fixed, *arguments, **keywords):
         create(fixed, *arguments, **keywords)
@@ -95,7 +95,7 @@ def tracked_bounds():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Fixed, "__init__", recorded)
         patch.setattr(
-            quantizing, "integer_graph", lambda *given: graphs.append(convert(*given)) or graphs[0]
+            quantizer, "integer_graph", lambda *given: graphs.append(convert(*given)) or graphs[0]
         )
         yield check
 

@@ -11,7 +11,7 @@ from tosaspv.ops import wide
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.reference import evaluate
 from tosaspv.ops.target import Target
-from tosaspv.rewrites import fold
+from tosaspv.passes.folding import fold
 
 INTEGERS = [DType.BOOL, DType.INT8, DType.INT16, DType.INT32]
 FLOATS = [DType.FP8E4M3, DType.FP8E5M2, DType.FP16, DType.BF16, DType.FP32]

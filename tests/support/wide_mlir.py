@@ -10,7 +10,7 @@ from tosaspv.importers.mlir.wide.named import NAMED
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.reference import evaluate
 from tosaspv.ops.target import Target
-from tosaspv.rewrites import fold
+from tosaspv.passes.folding import fold
 
 SIZES = dict(zip("ncfgmbkijldhw", [2, 3, 4, 2, 5, 2, 6, 2, 3, 4, 2, 3, 4], strict=True))
 TAPS, STRIDES, DILATIONS = (

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tosaspv.api.saving import verdict_on
-from tosaspv.export.compute_route import compute_route
-from tosaspv.export.graph_route import graph_route, module_of
-from tosaspv.export.library import SETTINGS_FILE, Library, checked_name
-from tosaspv.export.ports import Ports
+from tosaspv.codegen import lower
 from tosaspv.ir import FileError, Graph
-from tosaspv.lowering import lower
-from tosaspv.lowering.devices import typical_device
+from tosaspv.native.compute_route import compute_route
+from tosaspv.native.graph_route import graph_route, module_of
+from tosaspv.native.library import SETTINGS_FILE, Library, checked_name
+from tosaspv.native.ports import Ports
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
+from tosaspv.program.device_profile import typical_device
 from tosaspv.runtime.state import state_pairs
 from tosaspv.support.atomic import write_files
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tosaspv.api.arrays import StoredArray, arrays_in
-from tosaspv.dynamic.input_shapes import NameOrPosition
 from tosaspv.ir import Array, Graph, InputError
+from tosaspv.ir.input_shapes import NameOrPosition
 from tosaspv.runtime.arguments import position_of
 
 Key: TypeAlias = str | int | NameOrPosition

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tosaspv.api.formats import Format, format_of
+from tosaspv.api.format_detection import Format, format_of
 from tosaspv.ir import Graph
 from tosaspv.serializer.vgf.container import read_codes
 from tosaspv.serializer.vgf.segments import segments_of
 from tosaspv.serializer.vgf.shaders import SPIRV, Shader
 from tosaspv.serializer.writing import serialize
 from tosaspv.spirv import little_endian
-from tosaspv.support.mapping import contents_of
+from tosaspv.support.mapped_files import contents_of
 from tosaspv.toolchain.tools import spirv_dis
 
 

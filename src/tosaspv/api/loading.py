@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from tosaspv.api.formats import Format, format_of
-from tosaspv.dynamic.input_shapes import InputShapes
+from tosaspv.api.format_detection import Format, format_of
 from tosaspv.ir import Graph, GraphError, InputError, ToolError
+from tosaspv.ir.input_shapes import InputShapes
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Target
-from tosaspv.support.mapping import contents_of
+from tosaspv.support.mapped_files import contents_of
 
 _log = logging.getLogger("tosaspv")
 
@@ -65,13 +65,13 @@ def checked(graph: Graph, path: Path, level: str, legalize: bool = False) -> Gra
 
         require_data(graph, path)
     if legalize:
-        from tosaspv.rewrites.legalizing.sources import legalized_source
+        from tosaspv.passes.legalize.sources import legalized_source
 
         graph = legalized_source(graph, level)
     try:
         require_valid(graph, Target(level=level))
     except GraphError as error:
-        from tosaspv.rewrites.legalizing.sources import refusal
+        from tosaspv.passes.legalize.sources import refusal
 
         raise refusal(graph, error, level) from None
     for note in graph.origin.notes:

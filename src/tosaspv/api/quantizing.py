@@ -7,12 +7,12 @@ from numbers import Real
 from typing import Any
 
 from tosaspv.api.samples import checked_samples, one_by_one
-from tosaspv.dynamic.resizable import ResizableGraph
 from tosaspv.ir import Graph, InputError
+from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import Target
-from tosaspv.quantization.quantizing import to_halves, to_integers
-from tosaspv.quantization.report import QuantizedGraph
-from tosaspv.quantization.samples import Samples
+from tosaspv.passes.quantize.quantizer import to_halves, to_integers
+from tosaspv.passes.quantize.report import QuantizedGraph
+from tosaspv.passes.quantize.sample_split import Samples
 from tosaspv.runtime.arguments import Inputs, require_target
 from tosaspv.runtime.state import state_pairs
 from tosaspv.support.progress import progress

@@ -56,12 +56,12 @@ def save(
     path = _destination(graph, path, scenario)
     require_target(target)
     if fold:
-        from tosaspv import rewrites
+        from tosaspv.passes import folding
 
         require_valid(graph, Target(level="none"))
-        graph = rewrites.fold(graph, target=target)
+        graph = folding.fold(graph, target=target)
     elif any(node.op is ops.pow for node in graph.nodes):
-        from tosaspv.rewrites import with_defined_powers
+        from tosaspv.passes.fold.powers import with_defined_powers
 
         require_valid(graph, target)
         graph = with_defined_powers(graph)

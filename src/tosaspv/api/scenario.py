@@ -3,10 +3,10 @@
 import json
 
 from tosaspv.ir import UnsupportedError
-from tosaspv.serializer.encoding import encoded_type
-from tosaspv.serializer.formats import ANY_FORMAT
+from tosaspv.serializer.spelling import encoded_type
 from tosaspv.serializer.vgf.segments import Segments, Stored
 from tosaspv.serializer.vgf.shaders import BUFFER_DESCRIPTORS, TENSOR_DESCRIPTOR
+from tosaspv.serializer.vulkan_formats import ANY_FORMAT
 
 _ROLES = (("input", "src", "readonly"), ("output", "dst", "writeonly"))
 _FORMAT_NAMES = {format.number: format.name for format in ANY_FORMAT}

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tosaspv.analysis import timing
-from tosaspv.cli import options, running, terminal
+from tosaspv.cli import options, run_options, terminal
 from tosaspv.cli.terminal import duration
+from tosaspv.inspect import timing
 from tosaspv.ir import UnsupportedError
 from tosaspv.ir.printing import quote
 from tosaspv.runtime.session import KernelTime, Session
@@ -21,9 +21,9 @@ _WIDEST_CELL = 64
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    running.add_inputs(parser)
+    run_options.add_inputs(parser)
     options.add_backend(parser)
-    running.add_gpu(parser)
+    run_options.add_gpu(parser)
     parser.add_argument(
         "--runs", type=options.positive, metavar="N", help="steady runs (default: 2 seconds' worth)"
     )
@@ -43,10 +43,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     start = time.perf_counter()
-    source, inputs = running.model_and_inputs(arguments)
+    source, inputs = run_options.model_and_inputs(arguments)
     graph = options.folded(source, arguments)
     loading = time.perf_counter() - start
-    with running.opened(graph, arguments, tune=arguments.tune) as session:
+    with run_options.opened(graph, arguments, tune=arguments.tune) as session:
         preparing = time.perf_counter() - start - loading
         if session.plan is None and (arguments.trace or arguments.tune):
             raise UnsupportedError(
@@ -58,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> int:
             steady = timing.steady_runs(session, inputs, arguments.runs)
             kernels = timing.kernel_times(session, inputs) if session.plan else []
         rows = [
-            ("backend", running.describe(session)),
+            ("backend", run_options.describe(session)),
             ("load and fold", duration(loading)),
             ("prepare", duration(preparing)),
             ("first run", duration(first)),
@@ -66,7 +66,7 @@ def execute(arguments: argparse.Namespace) -> int:
             ("memory", _memory(session)),
         ]
     if arguments.trace:
-        write_files({arguments.trace: timing.to_trace(kernels, running.describe(session))})
+        write_files({arguments.trace: timing.to_trace(kernels, run_options.describe(session))})
         rows.append(("trace", f"{arguments.trace}, for ui.perfetto.dev"))
     print(terminal.table(rows))
     if kernels:

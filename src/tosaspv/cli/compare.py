@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from tosaspv.analysis.divergence import Arrays, Comparison, Trial
-from tosaspv.analysis.sources.comparison import SourceComparison, giving_only
-from tosaspv.analysis.sources.opening import open_source
-from tosaspv.api.cases import save_case
+from tosaspv.api.case_folder import save_case
 from tosaspv.api.loading import Cut
-from tosaspv.cli import options, running, terminal
+from tosaspv.cli import options, run_options, terminal
 from tosaspv.cli.frame import UsageError
+from tosaspv.inspect.divergence import Arrays, Comparison, Trial
+from tosaspv.inspect.sources.comparison import SourceComparison, giving_only
+from tosaspv.inspect.sources.opening import open_source
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
 from tosaspv.ops.declaration import operator_of
@@ -21,9 +21,9 @@ _UNFOLDED, _SOURCE = "unfolded", "source"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    running.add_inputs(parser)
+    run_options.add_inputs(parser)
     options.add_backend(parser)
-    running.add_gpu(parser)
+    run_options.add_gpu(parser)
     parser.add_argument(
         "--against",
         type=options.keyword,
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="another backend (default numpy), the unfolded graph on the same backend, or the "
         "source: an ONNX model on ONNX Runtime, or a TFLite model on LiteRT",
     )
-    running.add_tolerance(parser)
+    run_options.add_tolerance(parser)
     parser.add_argument(
         "--save",
         type=Path,
@@ -51,9 +51,9 @@ class _Side:
 
     def __call__(self, graph: Graph, inputs: Arrays) -> Arrays:
         graph = options.folded(graph, self._arguments) if self._fold else graph
-        with running.opened(graph, self._arguments, self._backend) as session:
+        with run_options.opened(graph, self._arguments, self._backend) as session:
             # The parts of a graph must run where the whole did, even if "auto" would choose anew.
-            self._backend, self._where = session.backend, running.describe(session)
+            self._backend, self._where = session.backend, run_options.describe(session)
             with terminal.working("running"):
                 return session.run(inputs)
 
@@ -65,7 +65,7 @@ def execute(arguments: argparse.Namespace) -> int:
     is_of_folding = arguments.against == _UNFOLDED
     if arguments.against == arguments.backend or (is_of_folding and arguments.no_fold):
         raise UsageError("both sides are the same; change --backend or --against")
-    graph, inputs = running.model_and_inputs(arguments)
+    graph, inputs = run_options.model_and_inputs(arguments)
     if arguments.against == _SOURCE:
         return _against_source(graph, inputs, arguments)
     if not is_of_folding:

@@ -15,12 +15,12 @@ from pathlib import Path
 from tosaspv.api.loading import load
 from tosaspv.cli import options, terminal
 from tosaspv.cli.frame import UsageError
-from tosaspv.cli.running import add_gpu
-from tosaspv.conformance import exporting, generating, reports, running
+from tosaspv.cli.run_options import add_gpu
+from tosaspv.conformance import case_runner, generating, reports, standalone_cases
+from tosaspv.conformance.case_runner import Outcome, Settings, Status
 from tosaspv.conformance.cases import GRAPH, Case, Selection, find_cases
 from tosaspv.conformance.graphs.shrinking import shrunk
 from tosaspv.conformance.resuming import Journal
-from tosaspv.conformance.running import Outcome, Settings, Status
 from tosaspv.ir import InputError, TosaError
 from tosaspv.ops.target import Target
 from tosaspv.support.atomic import write_files
@@ -69,7 +69,8 @@ def _add_other_devices(parser: argparse.ArgumentParser) -> None:
         "--modules",
         type=Path,
         metavar="DIR",
-        help=f"write each valid case here with its module, and a {exporting.SCRIPT} to run them",
+        help="write each valid case here with its module, "
+        f"and a {standalone_cases.SCRIPT} to run them",
     )
     group.add_argument(
         "--judge",
@@ -130,7 +131,7 @@ def execute(arguments: argparse.Namespace) -> int:
     settings, workers = _settings(arguments), arguments.jobs or _cores()
     if arguments.generate:
         _generate(arguments, workers, settings.target)
-    cases, outcomes = running.read_cases(find_cases(settings.root, arguments.failures))
+    cases, outcomes = case_runner.read_cases(find_cases(settings.root, arguments.failures))
     is_valid = _KINDS.get(arguments.only)
     selection = Selection(frozenset(arguments.operators), arguments.match, is_valid)
     chosen = [case for case in cases if selection.admits(case)]
@@ -138,7 +139,7 @@ def execute(arguments: argparse.Namespace) -> int:
         if not outcomes:
             raise InputError(f"the filters leave none of the cases in {settings.root}")
         return _report(outcomes, arguments.backend, arguments)
-    backend = running.describe_backend(chosen, settings, arguments.timeout)
+    backend = case_runner.describe_backend(chosen, settings, arguments.timeout)
     if settings.modules:
         _write_script(settings.modules)
     journal = Journal(chosen, settings, backend)
@@ -149,7 +150,9 @@ def execute(arguments: argparse.Namespace) -> int:
         terminal.note(f"resuming after {counted(len(passed), 'case')} that passed; see --restart")
     outcomes += passed
     random.Random(0).shuffle(waiting)  # So that any part of a long run is a fair sample of it.
-    arriving = journal.recording(running.run_cases(waiting, settings, workers, arguments.timeout))
+    arriving = journal.recording(
+        case_runner.run_cases(waiting, settings, workers, arguments.timeout)
+    )
     left = len(waiting)
     try:
         for outcome in progress(arriving, "cases", total=left):
@@ -185,8 +188,8 @@ def _settings(arguments: argparse.Namespace) -> Settings:
 
 
 def _write_script(folder: Path) -> None:
-    if exporting.can_write_scenarios():
-        exporting.write_script(folder)
+    if standalone_cases.can_write_scenarios():
+        standalone_cases.write_script(folder)
     else:
         terminal.note("the cases get no VGF or scenario without the `vgf` extra")
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import tosaspv
-from tosaspv.analysis.doctor import examine
-from tosaspv.cli import options, running, terminal
+from tosaspv.cli import options, run_options, terminal
 from tosaspv.cli.frame import UsageError
+from tosaspv.inspect.health import examine
 from tosaspv.support.atomic import write_files
 from tosaspv.support.progress import progress
 from tosaspv.toolchain.diagnosis import Finding
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="check each kind of kernel on a device against numpy, in about a minute",
     )
     options.add_device(parser)
-    running.add_gpu(parser)
+    run_options.add_gpu(parser)
     parser.add_argument(
         "--report", type=Path, metavar="FILE", help=f"where --test writes (default {_REPORT})"
     )
@@ -67,7 +67,7 @@ def _verdict(finding: Finding) -> str:
 
 
 def _passes_test(arguments: argparse.Namespace, findings: Sequence[Finding]) -> bool:
-    from tosaspv.conformance.selftest.running import PROBES, run_probes
+    from tosaspv.conformance.selftest.probe_runner import PROBES, run_probes
     from tosaspv.runtime.vulkan.devices import choose_device
 
     device = choose_device(arguments.device).as_family(arguments.gpu)

@@ -7,11 +7,11 @@ from pathlib import Path
 import tosaspv
 from tosaspv.api.exporting import export
 from tosaspv.cli import options, terminal
-from tosaspv.export.channels_last import transposed_at_the_boundary, with_channels_last
-from tosaspv.export.library import name_after
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
-from tosaspv.lowering.devices import FAMILIES
+from tosaspv.native.channels_last import transposed_at_the_boundary, with_channels_last
+from tosaspv.native.library import name_after
+from tosaspv.program.device_profile import FAMILIES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tosaspv.analysis.difference import Difference, differences
-from tosaspv.analysis.summary import output_types
 from tosaspv.api.arrays import numbered_files
 from tosaspv.api.inputs import case_folder, read_expected
-from tosaspv.cli import options, running, terminal
+from tosaspv.cli import options, run_options, terminal
+from tosaspv.inspect.difference import Difference, differences
+from tosaspv.inspect.summary import output_types
 from tosaspv.ir import Array, Graph
 from tosaspv.ir.printing import quote
 from tosaspv.support.atomic import write_files
@@ -19,7 +19,7 @@ _MOST_ELEMENTS_SHOWN = 12
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    running.add_inputs(parser)
+    run_options.add_inputs(parser)
     parser.add_argument(
         "--random", action="store_true", help="use random data for the inputs that -i does not give"
     )
@@ -29,15 +29,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="compare the outputs with numpy's, and with any expected_N.npy beside the inputs",
     )
-    running.add_tolerance(parser)
+    run_options.add_tolerance(parser)
     options.add_backend(parser)
-    running.add_gpu(parser)
+    run_options.add_gpu(parser)
     options.add_folding(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     is_random = arguments.random or arguments.seed is not None
-    source, inputs = running.model_and_inputs(arguments, random=is_random)
+    source, inputs = run_options.model_and_inputs(arguments, random=is_random)
     graph = options.folded(source, arguments)
     if not arguments.check and arguments.tolerance is None:
         _run(graph, inputs, arguments)
@@ -46,13 +46,13 @@ def execute(arguments: argparse.Namespace) -> int:
     stored = read_expected(folder, source) if folder else {}
     # This comes first, as only numpy refuses data that breaks a rule.
     reference = source if _is_a_reference(source, arguments) else graph
-    with running.opened(reference, arguments, "numpy") as session, terminal.working("checking"):
+    with run_options.opened(reference, arguments, "numpy") as session, terminal.working("checking"):
         expected = session.run(inputs)
     outputs = _run(graph, inputs, arguments)
     agrees = _report("numpy", differences(source, outputs, expected, arguments.tolerance))
     remedy = "" if agrees else "`tosaspv compare` finds the operator"
     if folder and stored:
-        real = running.as_asked(graph, outputs, arguments)
+        real = run_options.as_asked(graph, outputs, arguments)
         found = {n: (real if a.dtype.kind == "f" else outputs)[n] for n, a in stored.items()}
         if not _report(
             folder / "expected_N.npy", differences(source, found, stored, arguments.tolerance)
@@ -67,15 +67,15 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _run(graph: Graph, inputs: dict[str, Array], arguments: argparse.Namespace) -> dict[str, Array]:
     """The outputs in the model's own types, once they are printed and written as asked."""
-    with running.opened(graph, arguments) as session, terminal.working("running"):
+    with run_options.opened(graph, arguments) as session, terminal.working("running"):
         outputs = session.run(inputs)
-    asked = running.as_asked(graph, outputs, arguments)
+    asked = run_options.as_asked(graph, outputs, arguments)
     files = (
         numbered_files(arguments.output, "output", [*asked.values()]) if arguments.output else {}
     )
     write_files(files)
 
-    print(f"ran with {running.describe(session)}")
+    print(f"ran with {run_options.describe(session)}")
     reals = {name: f"f32{list(x.shape)}" for name, x in asked.items() if x is not outputs[name]}
     types = output_types(graph) | reals
     rows = [(quote(name), types[name], _glance(array)) for name, array in asked.items()]

@@ -4,16 +4,16 @@ import argparse
 from collections.abc import Callable
 
 import tosaspv
-from tosaspv.analysis.dot import to_dot
-from tosaspv.analysis.summary import input_types, output_types, summarize
-from tosaspv.api.formats import Format, format_of
+from tosaspv.api.format_detection import Format, format_of
 from tosaspv.api.loading import checked, read
 from tosaspv.cli import options, show_kernels, terminal
 from tosaspv.cli.frame import UsageError
+from tosaspv.inspect.dot import to_dot
+from tosaspv.inspect.summary import input_types, output_types, summarize
 from tosaspv.ir import Graph, InterfaceTensor
 from tosaspv.ir.printing import quote
 from tosaspv.ops.checker import require_valid
-from tosaspv.support.mapping import contents_of
+from tosaspv.support.mapped_files import contents_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

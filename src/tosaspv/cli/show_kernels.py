@@ -12,7 +12,7 @@ from tosaspv.support.atomic import write_files
 from tosaspv.support.wording import counted
 
 if TYPE_CHECKING:
-    from tosaspv.lowering.plan import Plan
+    from tosaspv.program.plan import Plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,8 +46,8 @@ def show(arguments: argparse.Namespace) -> None:
 
 
 def _planned(graph: Graph, arguments: argparse.Namespace) -> "tuple[Plan, str]":
-    from tosaspv.lowering import lower
-    from tosaspv.lowering.devices import typical_device
+    from tosaspv.codegen import lower
+    from tosaspv.program.device_profile import typical_device
 
     if arguments.gpu is not None and arguments.device is None:
         profile = typical_device(arguments.gpu)

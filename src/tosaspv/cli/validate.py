@@ -5,7 +5,7 @@ import json
 
 import tosaspv
 from tosaspv.api.spirv_verdict import SpirvVal
-from tosaspv.api.validation import Validation
+from tosaspv.api.validation_report import Validation
 from tosaspv.cli import options, terminal
 from tosaspv.ir import Fault, TosaError
 

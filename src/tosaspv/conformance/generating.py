@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from tosaspv.api.loading import load
 from tosaspv.conformance import arm_tools
 from tosaspv.conformance.cases import read_case
-from tosaspv.conformance.graphs.writing import Draw, write_graph
+from tosaspv.conformance.graphs.as_cases import Draw, write_graph
 from tosaspv.conformance.workers import Lost, run_isolated
 from tosaspv.ir import DType, FileError, ToolError, TosaError
 from tosaspv.ops.checker import check

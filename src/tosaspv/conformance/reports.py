@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from xml.etree import ElementTree
 
-from tosaspv.conformance.running import Outcome, Status
+from tosaspv.conformance.case_runner import Outcome, Status
 
 _CHECKER = "tosaspv's checker"
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

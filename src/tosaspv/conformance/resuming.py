@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from tosaspv.conformance.case_runner import Outcome, Settings, Status
 from tosaspv.conformance.cases import Case
-from tosaspv.conformance.running import Outcome, Settings, Status
 from tosaspv.toolchain.cache import cache_root
 from tosaspv.version import __version__
 

@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tosaspv.dynamic.input_shapes import Declared, FixedInputs, InputShapes, unique
 from tosaspv.importers.narrowing import Narrowing, narrow, within_reach
-from tosaspv.importers.shapes import SHAPE_OPERATORS, evaluate_shapes, without_placeholders
+from tosaspv.importers.shape_operands import SHAPE_OPERATORS, evaluate_shapes, without_placeholders
 from tosaspv.ir import (
     UNKNOWN,
     DType,
@@ -21,10 +20,11 @@ from tosaspv.ir import (
     UnsupportedError,
     Value,
 )
+from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes, unique
 from tosaspv.ops.conditions import Violation, require
 from tosaspv.ops.declaration import OPERATORS, Operator, located_at
-from tosaspv.ops.later import LATER_OPERATORS
 from tosaspv.ops.parameters import Kind, Parameter
+from tosaspv.ops.tosa_1_1 import LATER_OPERATORS
 from tosaspv.support.wording import counted
 
 _READABLE = OPERATORS | LATER_OPERATORS

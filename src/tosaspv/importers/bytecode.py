@@ -1,9 +1,9 @@
 """MLIR bytecode, which Arm's `tosa-opt` prints as text."""
 
-from tosaspv.dynamic.input_shapes import InputShapes
 from tosaspv.importers.converters import converted, require_extra
 from tosaspv.importers.mlir.reader import read_mlir
 from tosaspv.ir import Graph
+from tosaspv.ir.input_shapes import InputShapes
 
 _PRINTING = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 

@@ -5,13 +5,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.importers.narrowing import narrow
 from tosaspv.ir import FormatError, Ints, Location, TensorType, UnsupportedError, Value
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.interface import Binding
 from tosaspv.ops.opaque import custom
-from tosaspv.serializer.encoding import encoded_type
-from tosaspv.serializer.formats import ANY_FORMAT
+from tosaspv.serializer.spelling import encoded_type
 from tosaspv.serializer.vgf.shaders import (
     LANGUAGES,
     SPIRV,
@@ -20,6 +19,7 @@ from tosaspv.serializer.vgf.shaders import (
     ShaderPort,
     View,
 )
+from tosaspv.serializer.vulkan_formats import ANY_FORMAT
 
 T = TypeVar("T")
 

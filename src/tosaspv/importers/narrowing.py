@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import narrowed
+from tosaspv.decompose.math import narrowed
 from tosaspv.decompose.operands import single
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import Constant, DType, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.conditions import require, without_repeats
 
 _SHIFTS = {

@@ -17,9 +17,9 @@ from tosaspv.ir import (
 )
 from tosaspv.ops.conditions import Noting, Violation, expect, require
 from tosaspv.ops.declaration import Limit, operator_of
-from tosaspv.ops.rows import Needs
 from tosaspv.ops.shortfalls import Shortfall, TargetError
 from tosaspv.ops.target import EXTENSIONS, LEVELS, PROFILES, Requirements, Target
+from tosaspv.ops.type_rows import Needs
 from tosaspv.ops.values import CONST_ROWS, require_legal_value
 from tosaspv.support.limits import MAX_CHECKED_ELEMENTS, MAX_RANK
 from tosaspv.support.wording import counted

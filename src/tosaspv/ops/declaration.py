@@ -27,12 +27,12 @@ from tosaspv.ir import (
     TensorType,
     Value,
 )
-from tosaspv.ops.arguments import complete_arguments
+from tosaspv.ops.builder_arguments import complete_arguments
 from tosaspv.ops.conditions import Undecided, Violation, expect, require
 from tosaspv.ops.parameters import ByName, DataCondition, Kind, parameters_of
-from tosaspv.ops.rows import Needs, Rows
 from tosaspv.ops.signature import Signature, Version
 from tosaspv.ops.traits import Trait
+from tosaspv.ops.type_rows import Needs, Rows
 from tosaspv.ops.values import require_legal_type, require_legal_value
 
 Declaration: TypeAlias = Callable[..., TensorType | tuple[TensorType, TensorType]]

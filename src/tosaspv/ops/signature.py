@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 from tosaspv.ir import DType, Op, Value
 from tosaspv.ops.conditions import expect
 from tosaspv.ops.parameters import OPERAND_KINDS, ByName, Kind, Parameter
-from tosaspv.ops.rows import Row, Rows
 from tosaspv.ops.traits import Trait
+from tosaspv.ops.type_rows import Row, Rows
 
 Version: TypeAlias = tuple[int, int]
 

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import NamedTuple
 
 from tosaspv.ir import InputError
-from tosaspv.ops.rows import Needs
+from tosaspv.ops.type_rows import Needs
 
 PROFILES = ("PRO-INT", "PRO-FP")
 EXTENSIONS = (

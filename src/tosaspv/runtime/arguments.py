@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.dynamic.resizable import input_patterns
 from tosaspv.ir import (
     UNKNOWN,
     Array,
@@ -20,6 +19,7 @@ from tosaspv.ir import (
     Ints,
     TensorType,
 )
+from tosaspv.ir.resizable import input_patterns
 from tosaspv.ops.target import Target
 from tosaspv.runtime.conversion import Conversion
 from tosaspv.runtime.device_tensor import DeviceTensor

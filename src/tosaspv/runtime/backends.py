@@ -5,21 +5,22 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
-from tosaspv import rewrites
 from tosaspv.ir import Array, Graph, InputError, TosaError, UnsupportedError
 from tosaspv.ops import reference
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.opaque import is_opaque
 from tosaspv.ops.target import Target
+from tosaspv.passes.fold.powers import with_defined_powers
+from tosaspv.passes.folding import fold
 from tosaspv.runtime.arguments import Inputs, arrays_for
 from tosaspv.runtime.executor import Executor, NumpyExecutor
-from tosaspv.runtime.indices import IndexChecks
+from tosaspv.runtime.index_checks import IndexChecks
 from tosaspv.support.limits import MAX_TENSOR_BYTES
 from tosaspv.toolchain.cache import kernel_folder
 
 if TYPE_CHECKING:
-    from tosaspv.lowering.plan import Plan
+    from tosaspv.program.plan import Plan
     from tosaspv.runtime.vulkan.devices import Device
     from tosaspv.runtime.vulkan.graph_support import GraphSupport
     from tosaspv.serializer import Module
@@ -125,7 +126,7 @@ def _on_the_best(graph: Graph, options: Options) -> Program:
 
 
 def _on_compute(graph: Graph, options: Options, reason: str) -> Program:
-    from tosaspv.lowering import lower
+    from tosaspv.codegen import lower
     from tosaspv.runtime.vulkan.compute import ComputeExecutor, stopwatch
     from tosaspv.runtime.vulkan.devices import choose_device
 
@@ -176,7 +177,7 @@ def _on_graph(graph: Graph, options: Options, support: "GraphSupport") -> Progra
     from tosaspv.runtime.vulkan.graph import GraphExecutor
 
     graph = _runnable(graph, options, _common_target(options.target, support.target))
-    module = support.module_for(graph if options.fold else rewrites.with_defined_powers(graph))
+    module = support.module_for(graph if options.fold else with_defined_powers(graph))
     device = support.device
     reason = "the device supports the graph through its own VK_ARM_data_graph"
     if support.is_emulated:
@@ -196,7 +197,7 @@ def _runnable(graph: Graph, options: Options, folding_target: Target) -> Graph:
     for constant in graph.constants:
         reference.constant_data(constant)
     if options.fold:
-        graph = rewrites.fold(graph, target=folding_target)
+        graph = fold(graph, target=folding_target)
     if options.target != Target(level=options.target.level):  # Folding may have met the target.
         require_valid(graph, options.target)
     if options.backend != "numpy":

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.dynamic.resizable import ResizableGraph
 from tosaspv.ir import Array, DeviceError, Graph, InputError, Ints, UnsupportedError
+from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import Target
 from tosaspv.runtime.arguments import (
     Inputs,
@@ -25,7 +25,7 @@ from tosaspv.runtime.executor import Data, on_host
 from tosaspv.runtime.state import state_pairs
 
 if TYPE_CHECKING:
-    from tosaspv.lowering.plan import Plan
+    from tosaspv.program.plan import Plan
     from tosaspv.runtime.vulkan.devices import Device
 
 _MOST_PROGRAMS = 4

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tosaspv.dynamic.input_shapes import FixedInputs, InputShapes, unique
 from tosaspv.ir import Graph, Input, Interface, InterfaceTensor, Node, Origin, TensorType, Value
+from tosaspv.ir.input_shapes import FixedInputs, InputShapes, unique
 from tosaspv.ir.interface import Binding
 from tosaspv.ops.checker import faults_of
 from tosaspv.ops.opaque import is_opaque
@@ -13,7 +13,7 @@ from tosaspv.ops.target import Target
 Reread = Callable[[InputShapes], Graph]
 
 
-class Tensor(NamedTuple):
+class ModuleTensor(NamedTuple):
     """An input or an output, as its file gives it."""
 
     record: InterfaceTensor
@@ -22,8 +22,8 @@ class Tensor(NamedTuple):
 
 class Parts(NamedTuple):
     name: str
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
+    inputs: Sequence[ModuleTensor]
+    outputs: Sequence[ModuleTensor]
     nodes: Sequence[Node]
     """With those that no output needs."""
     origin: Origin
@@ -43,7 +43,7 @@ def assemble(parts: Parts, fixed: FixedInputs, reread: Reread | None) -> Graph:
     used, anything = set(graph.nodes), Target(level="none")
     if illegal := [node for node in parts.nodes if node not in used and faults_of(node, anything)]:
         kept = [
-            Tensor(InterfaceTensor(f"unused_{position}"), node.output)
+            ModuleTensor(InterfaceTensor(f"unused_{position}"), node.output)
             for position, node in enumerate(illegal)
         ]
         graph = _graph(parts._replace(outputs=[*parts.outputs, *kept]))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import (
     Constant,
     InterfaceTensor,
@@ -14,15 +13,16 @@ from tosaspv.ir import (
     UnsupportedError,
     Value,
 )
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops import reshape
 from tosaspv.ops.checker import faults_of
 from tosaspv.ops.declaration import Operator, located_at
 from tosaspv.ops.opaque import custom
 from tosaspv.serializer.constant_reading import extract
 from tosaspv.serializer.declarations import ArrayType, GraphType, Item, StructType, Type, describe
-from tosaspv.serializer.encoding import INSTRUCTION_SET, OPERATORS_BY_NUMBER
 from tosaspv.serializer.instructions import read_node
 from tosaspv.serializer.parsing import EntryPoint, ParsedModule
+from tosaspv.serializer.spelling import INSTRUCTION_SET, OPERATORS_BY_NUMBER
 from tosaspv.spirv import Op
 
 _NO_MEANING = {Op.Line, Op.NoLine, Op.Nop}

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import UNKNOWN, Array, Constant, DType, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.conditions import without_repeats
 from tosaspv.serializer.declarations import ArrayType, Item, Scalar, ScalarType, Type, describe
-from tosaspv.serializer.encoding import encoded_type
 from tosaspv.serializer.scope import Scope
 from tosaspv.serializer.specialization import evaluate
+from tosaspv.serializer.spelling import encoded_type
 from tosaspv.spirv import Op
 from tosaspv.support.limits import MAX_TENSOR_BYTES
 

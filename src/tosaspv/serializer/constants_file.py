@@ -17,9 +17,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tosaspv.ir import Array, FileError, FormatError
-from tosaspv.serializer.elements import as_bits, raw_bytes
+from tosaspv.serializer.constant_bits import as_bits, raw_bytes
 from tosaspv.support.allowance import Allowance
-from tosaspv.support.mapping import release_pages
+from tosaspv.support.mapped_files import release_pages
 from tosaspv.support.npy import read_header
 
 _npy: Any = np.lib.format  # Only some releases of numpy give it types.

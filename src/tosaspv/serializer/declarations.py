@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import Array, Constant, DType, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
 
 
 @dataclass(frozen=True)

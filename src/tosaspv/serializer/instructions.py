@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import UNKNOWN, Constant, DType, GraphError, Location, Node, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.conditions import Undecided, Violation, require, shape_values
 from tosaspv.ops.declaration import Operator
 from tosaspv.ops.parameters import OPERAND_KINDS, Kind, Parameter
 from tosaspv.ops.signature import TOSA_VERSION
 from tosaspv.serializer.declarations import Item, Scalar, describe
-from tosaspv.serializer.encoding import ENUMERATIONS, encoded_parameters, encoded_type
+from tosaspv.serializer.spelling import ENUMERATIONS, encoded_parameters, encoded_type
 from tosaspv.support.limits import MAX_RANK
 
 _MOST_LISTED = 2 * MAX_RANK

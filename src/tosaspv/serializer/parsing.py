@@ -4,15 +4,15 @@ import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import Array, FormatError, Location, Origin, TensorType, UnsupportedError
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.interface import Binding
+from tosaspv.serializer.constant_bits import as_bits, checksum
 from tosaspv.serializer.constant_reading import CONSTANT_READERS, constant_type, tensor_constant
 from tosaspv.serializer.debug_names import DebugNames
 from tosaspv.serializer.declarations import GraphConstant, Item, Scalar
-from tosaspv.serializer.elements import as_bits, checksum
-from tosaspv.serializer.encoding import MARK, checksum_mark, encoded_type
 from tosaspv.serializer.scope import Scope
+from tosaspv.serializer.spelling import MARK, checksum_mark, encoded_type
 from tosaspv.serializer.stamp import Stamp
 from tosaspv.serializer.type_reading import TYPE_READERS
 from tosaspv.spirv import Decoration, Instruction, Op, read_instructions, split_string

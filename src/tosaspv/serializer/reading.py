@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import FixedInputs, InputShapes
 from tosaspv.ir import Array, FileError, Graph, Value
+from tosaspv.ir.input_shapes import FixedInputs, InputShapes
 from tosaspv.ops.reference import constant_data
-from tosaspv.serializer.assembling import Parts, Reread, Tensor, assemble, inputs_for
+from tosaspv.serializer.assembling import ModuleTensor, Parts, Reread, assemble, inputs_for
 from tosaspv.serializer.bodies import Body, Port
 from tosaspv.serializer.constants_file import constants_path, read_constants
 from tosaspv.serializer.parsing import ParsedModule
 from tosaspv.serializer.writing import Module
 from tosaspv.spirv import little_endian
 from tosaspv.support.allowance import Allowance
-from tosaspv.support.mapping import contents_of
+from tosaspv.support.mapped_files import contents_of
 
 
 class Unread(NamedTuple):
@@ -99,5 +99,5 @@ def graph_of(body: Body, shapes: InputShapes | None, reread: Reread | None = Non
     return assemble(parts, fixed, reread)
 
 
-def _tensors(ports: Sequence[Port], values: Sequence[Value]) -> list[Tensor]:
-    return [Tensor(port.record, value) for port, value in zip(ports, values, strict=True)]
+def _tensors(ports: Sequence[Port], values: Sequence[Value]) -> list[ModuleTensor]:
+    return [ModuleTensor(port.record, value) for port, value in zip(ports, values, strict=True)]

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import DType, Interface, InterfaceTensor, TensorType, UnsupportedError
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.interface import Quantization
-from tosaspv.serializer.encoding import MARK, encoded_type
-from tosaspv.serializer.formats import UNSIGNED_FORMATS
+from tosaspv.serializer.spelling import MARK, encoded_type
+from tosaspv.serializer.vulkan_formats import UNSIGNED_FORMATS
 from tosaspv.support.limits import MAX_RANK
 
 FORMAT_VERSION = 1

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import UNKNOWN, DType, TensorType
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.serializer.declarations import ArrayType, GraphType, ScalarType, StructType, Type
-from tosaspv.serializer.encoding import ELEMENT_TYPES, marked_type
 from tosaspv.serializer.scope import Scope
+from tosaspv.serializer.spelling import ELEMENT_TYPES, marked_type
 from tosaspv.spirv import Op
 from tosaspv.support.limits import MAX_RANK
 

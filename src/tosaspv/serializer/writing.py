@@ -25,9 +25,9 @@ from tosaspv.ops.parameters import OPERAND_KINDS, Kind
 from tosaspv.ops.values import const_shape
 from tosaspv.serializer.debug_names import write_debug_names
 from tosaspv.serializer.declarations import GraphConstant
-from tosaspv.serializer.encoding import ENUMERATIONS, INSTRUCTION_SET, encoded_parameters
+from tosaspv.serializer.spelling import ENUMERATIONS, INSTRUCTION_SET, encoded_parameters
 from tosaspv.serializer.stamp import stamp_strings
-from tosaspv.serializer.tensors import TensorWriter
+from tosaspv.serializer.tensor_writing import TensorWriter
 from tosaspv.spirv import (
     Capability,
     Decoration,

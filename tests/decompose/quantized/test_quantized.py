@@ -5,7 +5,7 @@ import pytest
 
 import tosaspv
 from tosaspv import ops
-from tosaspv.decompose.quantized import arithmetic, floats, scaling, tables
+from tosaspv.decompose.quantized import combining, lookups, real_values, scaling
 from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element, round_away
 from tosaspv.ir import DType
 
@@ -57,7 +57,7 @@ def test_quantize_equals_a_division_at_every_half(dtype, rounded):
     halves = ((every_element(dtype)[:, None] - zero_point + 0.5) * scale).astype(np.float32)
     far = np.float32([[np.inf], [-np.inf], [1e30]]).repeat(3, 1)
     x = np.concatenate([halves, np.nextafter(halves, far[0]), np.nextafter(halves, far[1]), far])
-    found = evaluated(lambda x: floats.quantize(x, scale, zero_point, dtype, rounded), x)
+    found = evaluated(lambda x: real_values.quantize(x, scale, zero_point, dtype, rounded), x)
     np.testing.assert_array_equal(found, np.clip(rounded(x / scale) + zero_point, *dtype.range))
 
 
@@ -67,7 +67,7 @@ def test_quantize_equals_a_division_at_every_half(dtype, rounded):
 def test_a_table_follows_its_function(source, result, function):
     x = every_element(source).astype(source.numpy)
     scale, encoding = 2.0 ** (2 - source.bits), Encoding(result, 2.0 ** (1 - result.bits), 5)
-    found = evaluated(lambda x: tables.tabulated(Quantized(x, scale, 3), function, encoding), x)
+    found = evaluated(lambda x: lookups.tabulated(Quantized(x, scale, 3), function, encoding), x)
     exact = np.clip(function((x - 3.0) * scale) / encoding.scale + 5, *result.range)
     assert np.abs(found - exact).max() <= (3 if source is result is I16 else 0.5)
 
@@ -81,9 +81,7 @@ def test_arithmetic_is_the_real_result_rounded(dtype, zero_point, name):
     result = Encoding(dtype, 0.05, 7)
 
     def build(a, b):
-        return getattr(arithmetic, name)(
-            Quantized(a, 0.03, zero_point), Quantized(b, 0.002), result
-        )
+        return getattr(combining, name)(Quantized(a, 0.03, zero_point), Quantized(b, 0.002), result)
 
     real = getattr(np, name)((a.astype(float) - zero_point) * 0.03, b * 0.002)
     assert np.abs(evaluated(build, a, b) - np.clip(real / 0.05 + 7, *dtype.range)).max() <= 0.501

@@ -5,7 +5,7 @@ from support.model_files import MIXED, arm_tool, content_of, load_text
 
 from tosaspv.api.loading import load
 from tosaspv.importers.mlir.affine import AffineMap, Linear
-from tosaspv.importers.mlir.attributes import AttributeParser
+from tosaspv.importers.mlir.attribute_parsing import AttributeParser
 from tosaspv.ir import FormatError, GraphError, UnsupportedError
 
 TEXT = MIXED.read_text()

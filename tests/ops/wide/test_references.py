@@ -9,7 +9,7 @@ from tosaspv import ops
 from tosaspv.ir import UNKNOWN, DType, GraphError
 from tosaspv.ops import wide
 from tosaspv.ops.reference import evaluate
-from tosaspv.ops.wide.indexing import Indexing
+from tosaspv.ops.wide.indexing_maps import Indexing
 
 NAN = float("nan")
 CASTS = [

@@ -13,12 +13,12 @@ import ml_dtypes
 import numpy as np
 
 from tosaspv.api.loading import load
+from tosaspv.conformance.case_runner import Outcome, Settings, Status, run_cases
 from tosaspv.conformance.cases import Case, read_case
+from tosaspv.conformance.graphs.as_cases import write_sample
 from tosaspv.conformance.graphs.intervals import Interval, Unjudgeable, exactly, propagate
-from tosaspv.conformance.graphs.samples import Sample
-from tosaspv.conformance.graphs.writing import write_sample
+from tosaspv.conformance.graphs.random_samples import Sample
 from tosaspv.conformance.modules import CaseModule
-from tosaspv.conformance.running import Outcome, Settings, Status, run_cases
 from tosaspv.ir import Array, Graph, GraphError, Input, Value
 from tosaspv.ir.mapping import map_nodes
 from tosaspv.ir.nodes import nodes_behind

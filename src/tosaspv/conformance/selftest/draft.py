@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.analysis.difference import default_tolerances
 from tosaspv.conformance.graphs.intervals import Interval, exactly, propagate
-from tosaspv.conformance.graphs.samples import Sample
+from tosaspv.conformance.graphs.random_samples import Sample
+from tosaspv.inspect.difference import default_tolerances
 from tosaspv.ir import Array, DType, Graph, Ints, Value
 from tosaspv.ops.reference import constant_data, evaluate
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tosaspv.importers.building import stored_attributes
-from tosaspv.importers.elements import Storage
 from tosaspv.importers.flatbuffer.schema import CHOICES, OPERATOR_NAMES, OperatorField
+from tosaspv.importers.stored_bytes import Storage
 from tosaspv.ir import DType, Location
 from tosaspv.ops.parameters import Kind, Parameter
 from tosaspv.support.flatbuffer_tables import Damage, Table

@@ -5,7 +5,6 @@ import graphlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tosaspv.dynamic.input_shapes import Declared, InputShapes
 from tosaspv.importers.building import GraphBuilder, refusing, require_supported
 from tosaspv.importers.custom import custom_results
 from tosaspv.importers.flatbuffer.attributes import attributes_of, custom_attributes
@@ -17,10 +16,11 @@ from tosaspv.importers.flatbuffer.schema import (
     RegionField,
     VersionField,
 )
-from tosaspv.importers.flatbuffer.tensors import Tensor, tensors_of
+from tosaspv.importers.flatbuffer.tensors import DeclaredTensor, tensors_of
 from tosaspv.ir import DType, FormatError, Graph, Location, UnsupportedError, Value
+from tosaspv.ir.input_shapes import Declared, InputShapes
 from tosaspv.ops.conditions import require
-from tosaspv.ops.later import unsigned_cast
+from tosaspv.ops.tosa_1_1 import unsigned_cast
 from tosaspv.support.flatbuffer_tables import Buffer, Damage, Table
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
@@ -110,7 +110,7 @@ class _BlockReader:
             if name not in self._tensors:
                 require(False, rule, f"each {role} must be a declared tensor", name=repr(name))
 
-    def _tensor(self, name: str) -> Tensor:
+    def _tensor(self, name: str) -> DeclaredTensor:
         if name not in self._tensors:
             raise Damage(f"the graph's interface names {name!r}, which is not a tensor")
         return self._tensors[name]

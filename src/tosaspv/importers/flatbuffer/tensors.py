@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from tosaspv.dynamic.input_shapes import Declared
-from tosaspv.importers.elements import Storage
 from tosaspv.importers.flatbuffer.schema import (
     DTYPES,
     LATER_DTYPES,
@@ -11,12 +9,14 @@ from tosaspv.importers.flatbuffer.schema import (
     ShapeField,
     TensorField,
 )
+from tosaspv.importers.stored_bytes import Storage
 from tosaspv.ir import UNKNOWN, Constant, DType, TensorType, UnsupportedError
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.support.flatbuffer_tables import Damage, Table
 from tosaspv.support.limits import MAX_RANK
 
 
-class Tensor(NamedTuple):
+class DeclaredTensor(NamedTuple):
     name: str
     type: Declared
     data: memoryview
@@ -35,8 +35,8 @@ class Tensor(NamedTuple):
         return Constant(type, storage.unpack(self.data), self.name)
 
 
-def tensors_of(block: Table, file: str) -> dict[str, Tensor]:
-    tensors: dict[str, Tensor] = {}
+def tensors_of(block: Table, file: str) -> dict[str, DeclaredTensor]:
+    tensors: dict[str, DeclaredTensor] = {}
     declared = [_tensor(table, file) for table in block.tables(BlockField.TENSORS)]
     declared += [_shape(table) for table in block.tables(BlockField.SHAPES)]
     for tensor in declared:
@@ -45,7 +45,7 @@ def tensors_of(block: Table, file: str) -> dict[str, Tensor]:
     return tensors
 
 
-def _tensor(table: Table, file: str) -> Tensor:
+def _tensor(table: Table, file: str) -> DeclaredTensor:
     name = table.string(TensorField.NAME)
     if table.byte(TensorField.VARIABLE):
         reason = "TOSA.001000.1 has no instruction for variables"
@@ -63,7 +63,7 @@ def _tensor(table: Table, file: str) -> Tensor:
     # Writers mark an unknown dimension with different negative numbers.
     shape = tuple(max(size, UNKNOWN) for size in shape)
     type = Declared(DTYPES[code], None if table.byte(TensorField.IS_UNRANKED) else shape)
-    return Tensor(name, type, _data(table))
+    return DeclaredTensor(name, type, _data(table))
 
 
 def _data(table: Table) -> memoryview:
@@ -73,6 +73,6 @@ def _data(table: Table) -> memoryview:
     return table.bytes(TensorField.DATA)
 
 
-def _shape(table: Table) -> Tensor:
+def _shape(table: Table) -> DeclaredTensor:
     type = Declared(DType.SHAPE, (max(table.int32(ShapeField.RANK), UNKNOWN),))
-    return Tensor(table.string(ShapeField.NAME), type, table.bytes(ShapeField.DATA))
+    return DeclaredTensor(table.string(ShapeField.NAME), type, table.bytes(ShapeField.DATA))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tosaspv.importers.elements import Storage
+from tosaspv.importers.stored_bytes import Storage
 from tosaspv.ir import Array, Ints
 
 _COMMENT = re.compile(rb"//[^\r\n]*")

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tosaspv.importers.mlir.attributes import AttributeParser
+from tosaspv.importers.mlir.attribute_parsing import AttributeParser
 from tosaspv.importers.mlir.locations import Layers
 from tosaspv.importers.mlir.syntax import Operation, Region, Ssa, Type
 from tosaspv.ir import Location

@@ -4,15 +4,15 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from tosaspv.dynamic.input_shapes import InputShapes
-from tosaspv.dynamic.resizable import resizable_like
 from tosaspv.importers.building import GraphBuilder
 from tosaspv.importers.custom import SHADER_DOMAIN
-from tosaspv.importers.mlir import calls, functions, tosa
-from tosaspv.importers.mlir.context import Build, Context, Uses
+from tosaspv.importers.mlir import functions, inlining, tosa
+from tosaspv.importers.mlir.function_scope import Build, Context, Uses
 from tosaspv.importers.mlir.parser import Parser, Syntax
 from tosaspv.importers.mlir.syntax import Operation, Ssa
 from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
+from tosaspv.ir.input_shapes import InputShapes
+from tosaspv.ir.resizable import resizable_like
 
 T = TypeVar("T")
 
@@ -29,14 +29,14 @@ def read_mlir(text: memoryview, file: str, input_shapes: InputShapes | None = No
     found = list(functions.functions_in(Parser(text, file, _syntax_of).top_level()))
     if not found:
         raise FormatError(f"{file}: there is no function in this MLIR file")
-    roots = calls.uncalled(found) or found
+    roots = inlining.uncalled(found) or found
     public = [each for each in roots if each.attributes.get("sym_visibility") != "private"] or roots
     entry = min(public, key=lambda function: functions.name_of(function) != "main")
     functions.require_signature(entry)
     notes = []
     if len(public) > 1:
         notes.append(f"of its {len(public)} functions, {functions.name_of(entry)!r} is taken")
-    return _graph_of(entry, calls.inlined_body(entry, found), notes, input_shapes)
+    return _graph_of(entry, inlining.inlined_body(entry, found), notes, input_shapes)
 
 
 def _graph_of(
@@ -93,8 +93,8 @@ def _uses_in(body: Sequence[Operation], returned: Sequence[Ssa]) -> Uses:
 def _syntax_of(name: str, location: Location) -> Syntax:
     if name in functions.SYNTAX:
         return functions.SYNTAX[name]
-    if name == calls.CALL:
-        return calls.syntax
+    if name == inlining.CALL:
+        return inlining.syntax
     if name.startswith("tosa."):
         tosa.supported_name(name, location)
         return tosa.syntax
@@ -108,7 +108,7 @@ def _syntax_of(name: str, location: Location) -> Syntax:
 def _build_of(name: str, location: Location) -> Build:
     if name.startswith("tosa."):
         return tosa.build
-    if name == calls.CALL:  # Inlining has left it only to rename.
+    if name == inlining.CALL:  # Inlining has left it only to rename.
         return lambda operation, context: context.operands(operation)
     from tosaspv.importers.mlir import wide
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import Declared
-from tosaspv.importers.elements import Storage
+from tosaspv.importers.stored_bytes import Storage
 from tosaspv.ir import NOWHERE, UNKNOWN, DType, FormatError, Ints, Location, UnsupportedError
+from tosaspv.ir.input_shapes import Declared
 
 _INTEGERS = {dtype.label: dtype for dtype in DType if dtype.is_integer}
 DTYPES = {

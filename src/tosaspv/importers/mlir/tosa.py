@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.importers.building import require_supported, stored_attributes
 from tosaspv.importers.custom import custom_results
-from tosaspv.importers.mlir.context import Context
-from tosaspv.importers.mlir.dense import Dense
+from tosaspv.importers.mlir.dense_constants import Dense
+from tosaspv.importers.mlir.function_scope import Context
 from tosaspv.importers.mlir.parser import Parser
 from tosaspv.importers.mlir.syntax import DTYPES, Operation, Type
 from tosaspv.importers.mlir.unsigned import with_signless_operands
-from tosaspv.importers.shapes import LONGEST_SHAPE
+from tosaspv.importers.shape_operands import LONGEST_SHAPE
 from tosaspv.ir import Constant, DType, Location, NanMode, TensorType, Value
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.parameters import ENUMS, Kind, Parameter
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tosaspv.decompose.casts import from_unsigned
+from tosaspv.decompose.math.casts import from_unsigned
 from tosaspv.importers.mlir.syntax import Operation
 from tosaspv.ir import DType, Value
 from tosaspv.ops.declaration import OPERATORS, located_at

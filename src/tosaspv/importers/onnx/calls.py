@@ -7,10 +7,24 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tosaspv.decompose.narrowed import standing_for_i64
-from tosaspv.importers.onnx.elements import BOOL, INT64, is_float, is_integer
-from tosaspv.importers.onnx.forms import dequantized, tabulated_operands, with_integers_moved
-from tosaspv.importers.onnx.registry import (
+from tosaspv.decompose.math.narrowed import standing_for_i64
+from tosaspv.importers.onnx.integer_forms import (
+    dequantized,
+    tabulated_operands,
+    with_integers_moved,
+)
+from tosaspv.importers.onnx.onnx_types import BOOL, INT64, is_float, is_integer
+from tosaspv.importers.onnx.schemas import NEWEST_OPSET, schema_of
+from tosaspv.importers.onnx.tensors import (
+    MOST_EVALUATED_ELEMENTS,
+    DependsOnDataError,
+    OnnxTensor,
+    Scaled,
+    Tabulated,
+    Tensors,
+    are_evaluated,
+)
+from tosaspv.importers.onnx.translators import (
     CONSTANT_KINDS,
     INTEGER_FORMS,
     STANDARD,
@@ -21,21 +35,11 @@ from tosaspv.importers.onnx.registry import (
     Translator,
     translator_for,
 )
-from tosaspv.importers.onnx.schemas import NEWEST_OPSET, schema_of
-from tosaspv.importers.onnx.tensors import (
-    MOST_EVALUATED_ELEMENTS,
-    DependsOnDataError,
-    Scaled,
-    Tabulated,
-    Tensor,
-    Tensors,
-    are_evaluated,
-)
 from tosaspv.ir import Array, DType, Graph, Ints, Value
 from tosaspv.ops.conditions import require
 from tosaspv.ops.reference import evaluate
 
-Operand: TypeAlias = Tensor | Tensors | None
+Operand: TypeAlias = OnnxTensor | Tensors | None
 
 
 class Call(NamedTuple):
@@ -48,20 +52,20 @@ class Call(NamedTuple):
     def results(self) -> list[Any]:
         """Tensors or sequences. Whatever is small and comes from constants is evaluated."""
         first = self.operands[0] if self.operands else None
-        with standing_for_i64(isinstance(first, Tensor) and first.element == INT64):
+        with standing_for_i64(isinstance(first, OnnxTensor) and first.element == INT64):
             results = self._on_integers() or self._translated()
-        if self.translator.nature is Nature.MOVES and isinstance(first, Tensor):
+        if self.translator.nature is Nature.MOVES and isinstance(first, OnnxTensor):
             results[0].quantizations = first.quantizations
         if self.translator.nature is Nature.ELEMENTWISE and results[0].form is None:
             results[0].form = self._tabulated(results[0])
         if self._has_small_constant_operands():
-            return [_evaluated(each) if isinstance(each, Tensor) else each for each in results]
+            return [_evaluated(each) if isinstance(each, OnnxTensor) else each for each in results]
         return results
 
     def _has_small_constant_operands(self) -> bool:
         return self.translator.nature is not Nature.RUNS_SUBGRAPHS and all(
             operand is None
-            or (isinstance(operand, Tensor) and are_evaluated(operand.shape, operand))
+            or (isinstance(operand, OnnxTensor) and are_evaluated(operand.shape, operand))
             for operand in self.operands
         )
 
@@ -70,18 +74,18 @@ class Call(NamedTuple):
         results = list(returned) if isinstance(returned, tuple) else [returned]
         return [self._as_tensor(each) if isinstance(each, Value) else each for each in results]
 
-    def _as_tensor(self, value: Value) -> Tensor:
+    def _as_tensor(self, value: Value) -> OnnxTensor:
         first = self.operands[0]
-        assert isinstance(first, Tensor)
-        return Tensor.holding(value, BOOL if value.dtype is DType.BOOL else first.element)
+        assert isinstance(first, OnnxTensor)
+        return OnnxTensor.holding(value, BOOL if value.dtype is DType.BOOL else first.element)
 
-    def _on_integers(self) -> list[Tensor] | None:
+    def _on_integers(self) -> list[OnnxTensor] | None:
         """The results, if the operands are dequantized and the work can stay with integers."""
-        forms = [operand.form for operand in self.operands if isinstance(operand, Tensor)]
+        forms = [operand.form for operand in self.operands if isinstance(operand, OnnxTensor)]
         if not any(isinstance(form, Scaled) for form in forms):
             return None
         first, *others = self.operands
-        assert isinstance(first, Tensor)
+        assert isinstance(first, OnnxTensor)
         function = INTEGER_FORMS.get(self.operator)
         if function and self._has_forms_for(function) and (scaled := self._called(function)):
             return [dequantized(scaled, first.element)]
@@ -93,12 +97,12 @@ class Call(NamedTuple):
 
     def _has_forms_for(self, function: Function) -> bool:
         return all(
-            isinstance(operand, Tensor) and isinstance(operand.form, Scaled)
+            isinstance(operand, OnnxTensor) and isinstance(operand.form, Scaled)
             for position, operand in enumerate(self.operands)
             if (parameter := function.parameter_at(position)) and parameter.kind is Scaled
         )
 
-    def _tabulated(self, result: Tensor) -> Tabulated | None:
+    def _tabulated(self, result: OnnxTensor) -> Tabulated | None:
         found = tabulated_operands(self.operands) if is_float(result.element) else None
         if found is None or found[0].shape != result.shape:
             return None
@@ -124,7 +128,7 @@ class Call(NamedTuple):
         return function.call(*arguments, **keywords)
 
 
-def applied(operator: str, *operands: Operand, **attributes: Any) -> Tensor:
+def applied(operator: str, *operands: Operand, **attributes: Any) -> OnnxTensor:
     """The first result of a standard operator, for translators that are written with others."""
     translator = translator_for(STANDARD, operator, NEWEST_OPSET)
     schema = schema_of(STANDARD, operator, NEWEST_OPSET)
@@ -133,7 +137,7 @@ def applied(operator: str, *operands: Operand, **attributes: Any) -> Tensor:
         name: tuple(each) if isinstance(each, list) else each for name, each in attributes.items()
     }
     attributes = (schema.defaults if schema else {}) | given
-    result: Tensor = Call(operator, translator, operands, attributes).results()[0]
+    result: OnnxTensor = Call(operator, translator, operands, attributes).results()[0]
     return result
 
 
@@ -146,10 +150,10 @@ def _argument(parameter: Parameter, given: Any) -> Any:
         statement = f"{name} must be a {'sequence' if kind == Tensors else 'tensor'}"
         require(isinstance(given, list) and kind in (Tensors, object), "type", statement)
         return given
-    if kind in (Tensor, Value, Scaled, *CONSTANT_KINDS) and not isinstance(given, Tensor):
+    if kind in (OnnxTensor, Value, Scaled, *CONSTANT_KINDS) and not isinstance(given, OnnxTensor):
         is_numeric = np.asarray(given).dtype.kind in "biuf"
         require(is_numeric, "argument", f"{name} must be made of numbers")
-        given = Tensor.of(given)
+        given = OnnxTensor.of(given)
     require(kind is not str or isinstance(given, str), "argument", f"{name} must be a string")
     if kind is Value:
         return given.value
@@ -158,7 +162,7 @@ def _argument(parameter: Parameter, given: Any) -> Any:
     return _constant(name, kind, given) if kind in CONSTANT_KINDS else given
 
 
-def _constant(name: str, kind: Any, tensor: Tensor) -> Any:
+def _constant(name: str, kind: Any, tensor: OnnxTensor) -> Any:
     data = tensor.data
     if data is None:
         raise DependsOnDataError.about(name, tensor)
@@ -175,7 +179,7 @@ def _constant(name: str, kind: Any, tensor: Tensor) -> Any:
     return kind(number)
 
 
-def _evaluated(tensor: Tensor) -> Tensor:
+def _evaluated(tensor: OnnxTensor) -> OnnxTensor:
     if tensor.data is not None or tensor.size > MOST_EVALUATED_ELEMENTS:
         return tensor
     graph = Graph([], [tensor.stored])

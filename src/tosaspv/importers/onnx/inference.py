@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from onnx import GraphProto, ModelProto, TypeProto
 
 from tosaspv.importers.converters import converted
-from tosaspv.importers.onnx.parsing import text
-from tosaspv.importers.onnx.steps import names_of
+from tosaspv.importers.onnx.node_records import names_of
+from tosaspv.importers.onnx.protobuf_parsing import text
 
 # One thread, as numpy's buffers for each core would count against the limit on memory.
 _INFERENCE = """

@@ -10,17 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import ModelProto, TensorProto, helper
 
-from tosaspv.dynamic.input_shapes import Declared, FixedInputs, InputShapes
-from tosaspv.importers.onnx import interface
-from tosaspv.importers.onnx.elements import DOUBLE, INT64, Element, is_packed
-from tosaspv.importers.onnx.functions import Functions, opsets_of
+from tosaspv.importers.onnx import boundary
 from tosaspv.importers.onnx.inference import types_of
-from tosaspv.importers.onnx.parsing import parse_model
+from tosaspv.importers.onnx.local_functions import Functions, opsets_of
+from tosaspv.importers.onnx.node_records import names_of, producers_of, steps_behind, steps_of
+from tosaspv.importers.onnx.onnx_types import DOUBLE, INT64, Element, is_packed
+from tosaspv.importers.onnx.protobuf_parsing import parse_model
 from tosaspv.importers.onnx.refusals import refusal_of
-from tosaspv.importers.onnx.registry import STANDARD
 from tosaspv.importers.onnx.schemas import NEWEST_OPSET
-from tosaspv.importers.onnx.steps import names_of, producers_of, steps_behind, steps_of
-from tosaspv.importers.onnx.tensors import Tensor, Unknown
+from tosaspv.importers.onnx.tensors import OnnxTensor, Unknown
+from tosaspv.importers.onnx.translators import STANDARD
 from tosaspv.importers.onnx.walk import Scope, Walk, initializers_of
 from tosaspv.importers.onnx.weights import Weights
 from tosaspv.ir import (
@@ -35,6 +34,7 @@ from tosaspv.ir import (
     UnsupportedError,
     Value,
 )
+from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes
 from tosaspv.ops.conditions import Violation
 from tosaspv.ops.declaration import located_at
 from tosaspv.ops.target import Target
@@ -113,11 +113,11 @@ class _Part:
             supplied = self._choose(inputs, outputs, constants)
         self._declarations = self._declared(supplied)
         self._constants = {
-            name: interface.constant_tensor(name, value, *self._declarations.pop(name))
+            name: boundary.constant_tensor(name, value, *self._declarations.pop(name))
             for name, value in constants.items()
         }
         with _in_file(file):
-            self._unused = interface.other_inputs(model.graph, self._declarations)
+            self._unused = boundary.other_inputs(model.graph, self._declarations)
 
     def _choose(self, inputs: Names, outputs: Names, constants: Iterable[str]) -> list[str]:
         """Finds the steps and the outputs. Gives the tensors that the caller supplies."""
@@ -126,11 +126,11 @@ class _Part:
         # An input with an initializer has a default, and is taken as that constant.
         own = [name for name in names_of(graph.input) if name not in initializers]
         known = {*own, *producers, *initializers}
-        named = [] if inputs is None else interface.cut_names(inputs, "inputs", known)
-        fixed = interface.cut_names(constants, "constants", known)
+        named = [] if inputs is None else boundary.cut_names(inputs, "inputs", known)
+        fixed = boundary.cut_names(constants, "constants", known)
         self._outputs = names_of(graph.output)
         if outputs is not None:
-            self._outputs = interface.cut_names(outputs, "outputs", known)
+            self._outputs = boundary.cut_names(outputs, "outputs", known)
         self._steps = steps_behind(self._outputs, producers, {*own, *named, *fixed})
         if inputs is not None or outputs is not None:
             read = {*self._outputs, *(name for step in self._steps for name in step.reads)}
@@ -145,7 +145,7 @@ class _Part:
                 types[name] = helper.make_tensor_type_proto(TensorProto.FLOAT, None)
                 self._notes.append(f"the model gives {name!r} no type, so it is taken as float")
         with _in_file(self._file):
-            return {name: interface.declaration(name, types[name]) for name in names}
+            return {name: boundary.declaration(name, types[name]) for name in names}
 
     def graph(self, input_shapes: InputShapes | None) -> Graph:
         fixed = self._fixed(input_shapes)
@@ -158,7 +158,7 @@ class _Part:
             notes += _empty_noted("output", results)
             results = {name: result for name, result in results.items() if not _is_empty(result)}
         graph = self._assembled(inputs, tensors, results, notes)
-        if any(len(shape) > interface.HIGHEST_RANK for shape in fixed.shapes.values()):
+        if any(len(shape) > boundary.HIGHEST_RANK for shape in fixed.shapes.values()):
             return graph
         return fixed.resizable(graph, self.graph)
 
@@ -194,10 +194,10 @@ class _Part:
         notes: Sequence[str] = (),
     ) -> Graph:
         with _in_file(self._file):
-            outputs = {name: interface.output_value(name, each) for name, each in results.items()}
+            outputs = {name: boundary.output_value(name, each) for name, each in results.items()}
             records = Interface(
-                tuple(interface.record_of(given.name, tensors[given.name]) for given in inputs),
-                tuple(map(interface.record_of, results, results.values())),
+                tuple(boundary.record_of(given.name, tensors[given.name]) for given in inputs),
+                tuple(map(boundary.record_of, results, results.values())),
             )
             graph = Graph(inputs, outputs, origin=Origin(tuple(notes)), interface=records)
         return _within_rank(graph)
@@ -208,19 +208,19 @@ class _Part:
         with _in_file(self._file):
             for name, (element, _) in self._declarations.items():
                 if 0 in shapes[name]:
-                    tensors[name] = Tensor.of(np.empty(shapes[name], element))
+                    tensors[name] = OnnxTensor.of(np.empty(shapes[name], element))
                 else:
-                    given, tensors[name] = interface.input_tensor(name, element, shapes[name])
+                    given, tensors[name] = boundary.input_tensor(name, element, shapes[name])
                     inputs.append(given)
         return inputs, tensors
 
 
 def _is_computed(tensor: object) -> bool:
-    return isinstance(tensor, Tensor) and tensor.data is None and not is_packed(tensor.element)
+    return isinstance(tensor, OnnxTensor) and tensor.data is None and not is_packed(tensor.element)
 
 
 def _is_empty(tensor: object) -> bool:
-    return isinstance(tensor, Tensor) and not tensor.size
+    return isinstance(tensor, OnnxTensor) and not tensor.size
 
 
 def _empty_noted(side: str, tensors: Mapping[str, object]) -> list[str]:
@@ -232,9 +232,9 @@ def _empty_noted(side: str, tensors: Mapping[str, object]) -> list[str]:
 
 
 def _within_rank(graph: Graph) -> Graph:
-    if all(value.rank <= interface.HIGHEST_RANK for node in graph.nodes for value in node.inputs):
+    if all(value.rank <= boundary.HIGHEST_RANK for node in graph.nodes for value in node.inputs):
         return graph
-    from tosaspv.rewrites.legalizing.legalizer import Legalizer
+    from tosaspv.passes.legalize.legalizer import Legalizer
 
     return Legalizer(Target(), exact=True).run(graph)
 

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tosaspv.importers.onnx.registry import CONSTANT_KINDS, Nature, Translator
-from tosaspv.importers.onnx.steps import Step, producers_of, steps_behind
-from tosaspv.importers.onnx.tensors import DependsOnDataError, Tensor, Unknown
+from tosaspv.importers.onnx.node_records import Step, producers_of, steps_behind
+from tosaspv.importers.onnx.tensors import DependsOnDataError, OnnxTensor, Unknown
+from tosaspv.importers.onnx.translators import CONSTANT_KINDS, Nature, Translator
 from tosaspv.ir import Input, Location, UnsupportedError
 from tosaspv.ir.nodes import nodes_behind
 from tosaspv.support.wording import counted
@@ -54,7 +54,7 @@ def waiting_for(translator: Translator | None, operands: Sequence[Any]) -> Unkno
 def _depends_on_data(operand: object) -> bool:
     if isinstance(operand, Unknown):
         return operand.depends_on_data
-    return isinstance(operand, Tensor) and operand.data is None
+    return isinstance(operand, OnnxTensor) and operand.data is None
 
 
 def refusal_of(
@@ -117,7 +117,9 @@ def _cut_before(
         name
         for step in steps_behind(wanted, producers, known)
         for name in step.reads
-        if name in producers and isinstance(tensors[name], Tensor) and tensors[name].data is None
+        if name in producers
+        and isinstance(tensors[name], OnnxTensor)
+        and tensors[name].data is None
     ]
     return list(dict.fromkeys(names))
 

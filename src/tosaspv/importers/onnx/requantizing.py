@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, logic, shapes
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic, logic
+from tosaspv.decompose.quantized.lookups import looked_up
 from tosaspv.decompose.quantized.scaling import centred, limited, rescale
-from tosaspv.decompose.quantized.tables import looked_up
-from tosaspv.importers.onnx.elements import Element, storage_of
-from tosaspv.importers.onnx.forms import tabulated
-from tosaspv.importers.onnx.tensors import Scaled, Tensor
+from tosaspv.importers.onnx.integer_forms import tabulated
+from tosaspv.importers.onnx.onnx_types import Element, storage_of
+from tosaspv.importers.onnx.tensors import OnnxTensor, Scaled
 from tosaspv.ir import Array, DType, Value
 
 _GREATEST_RATIO = 2.0**20
@@ -19,7 +20,11 @@ _NEGLIGIBLE_STEPS = 0.125
 
 
 def requantized(
-    x: Tensor, scale: float, zero_point: int, element: Element, of_reals: Callable[[Array], Array]
+    x: OnnxTensor,
+    scale: float,
+    zero_point: int,
+    element: Element,
+    of_reals: Callable[[Array], Array],
 ) -> Value | None:
     """The stored integers, or None if it takes floats. `of_reals` quantizes in numpy."""
     dtype, offset = storage_of(element)

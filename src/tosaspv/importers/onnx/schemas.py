@@ -8,10 +8,10 @@ from onnx import AttributeProto, FunctionProto, defs, helper
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
-from tosaspv.importers.onnx.elements import code_of, name_of
-from tosaspv.importers.onnx.parsing import text
-from tosaspv.importers.onnx.steps import Step
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.node_records import Step
+from tosaspv.importers.onnx.onnx_types import code_of, name_of
+from tosaspv.importers.onnx.protobuf_parsing import text
+from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.ir import UnsupportedError
 from tosaspv.ops.conditions import Violation, require
 
@@ -65,12 +65,12 @@ class Schema:
         self._check_types(operands)
 
     def _check_types(self, operands: Sequence[object]) -> None:
-        first_with: dict[str, tuple[str, Tensor]] = {}
+        first_with: dict[str, tuple[str, OnnxTensor]] = {}
         for position, operand in enumerate(operands):
             name, variable, option = self.inputs[min(position, len(self.inputs) - 1)]
             is_given = operand is not None or option == _Option.Optional
             require(is_given, "operand-count", f"input {name} must be given")
-            if not isinstance(operand, Tensor):
+            if not isinstance(operand, OnnxTensor):
                 continue
             if f"tensor({name_of(operand.element)})" not in self._types.get(variable, [variable]):
                 require(False, "type", f"ONNX does not allow {name} to be {operand}")
@@ -94,7 +94,7 @@ class Schema:
             node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
         types = [
             helper.make_tensor_type_proto(code_of(each.element), each.shape).SerializeToString()
-            if isinstance(each, Tensor)
+            if isinstance(each, OnnxTensor)
             else b""
             for each in operands
         ]

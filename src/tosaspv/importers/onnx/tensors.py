@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, casts, shapes
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic, casts
 from tosaspv.importers.narrowing import as_int32
-from tosaspv.importers.onnx.elements import Element, is_packed, name_of, storage_of
+from tosaspv.importers.onnx.onnx_types import Element, is_packed, name_of, storage_of
 from tosaspv.ir import Array, Constant, DType, Ints, TensorType, UnsupportedError, Value
 from tosaspv.ir.interface import Quantization
 from tosaspv.ops.conditions import without_repeats
-from tosaspv.support.mapping import release_pages
+from tosaspv.support.mapped_files import release_pages
 
 MOST_EVALUATED_ELEMENTS = 2**16
 """Shape arithmetic is far smaller. Work on larger constants is left for folding to judge."""
@@ -48,7 +49,7 @@ class Tabulated(NamedTuple):
     reals: Array
 
 
-class Tensor:
+class OnnxTensor:
     """`data` has the elements in ONNX's own type, if they are known. An empty tensor's are."""
 
     def __init__(
@@ -65,23 +66,23 @@ class Tensor:
         """What the model takes these integers to stand for. Rearranged tensors share the set."""
 
     @staticmethod
-    def of(elements: ArrayLike, element: Element | None = None) -> "Tensor":
+    def of(elements: ArrayLike, element: Element | None = None) -> "OnnxTensor":
         data = np.asarray(elements)
         data = data if element is None else converted(data, element)
-        return Tensor(data.dtype, data.shape, data, None)
+        return OnnxTensor(data.dtype, data.shape, data, None)
 
     @staticmethod
-    def stored_as(stored: Value, element: Element) -> "Tensor":
+    def stored_as(stored: Value, element: Element) -> "OnnxTensor":
         assert stored.dtype is storage_of(element).dtype
-        return Tensor(element, stored.shape, None, stored)
+        return OnnxTensor(element, stored.shape, None, stored)
 
     @staticmethod
-    def holding(value: Value, element: Element) -> "Tensor":
+    def holding(value: Value, element: Element) -> "OnnxTensor":
         """The numbers in `value`, converted to `element`. Integers wrap."""
         dtype, offset = storage_of(element)
         if offset:
             value = arithmetic.subtract(casts.cast(value, DType.INT32), offset)
-        return Tensor.stored_as(casts.cast(value, dtype), element)
+        return OnnxTensor.stored_as(casts.cast(value, dtype), element)
 
     @property
     def rank(self) -> int:
@@ -116,18 +117,18 @@ class Tensor:
         in_graph: Callable[[Value], Value],
         *,
         is_view: bool = False,
-    ) -> "Tensor":
+    ) -> "OnnxTensor":
         """Some of these elements, in `shape`. `is_view` says that numpy would copy nothing."""
         if 0 in shape:
-            return Tensor.of(np.empty(shape, self.element))
+            return OnnxTensor.of(np.empty(shape, self.element))
         if self.data is not None and (is_view or are_evaluated(shape, self)):
-            return Tensor.of(in_numpy(self.data))
-        return Tensor.stored_as(in_graph(self.stored), self.element)
+            return OnnxTensor.of(in_numpy(self.data))
+        return OnnxTensor.stored_as(in_graph(self.stored), self.element)
 
-    def reshaped(self, shape: Sequence[int]) -> "Tensor":
+    def reshaped(self, shape: Sequence[int]) -> "OnnxTensor":
         data = None if self.data is None else without_repeats(self.data)
         if data is not None and data.size == 1 and self.size == math.prod(shape):
-            return Tensor.of(np.broadcast_to(data.reshape(()), shape))
+            return OnnxTensor.of(np.broadcast_to(data.reshape(()), shape))
         return self.rearranged(
             shape,
             lambda data: data.reshape(shape),
@@ -135,10 +136,10 @@ class Tensor:
             is_view=self.data is not None and self.data.flags.c_contiguous,
         )
 
-    def with_stored_elements(self, stored: Array) -> "Tensor":
+    def with_stored_elements(self, stored: Array) -> "OnnxTensor":
         """This tensor, once its value in the graph has been evaluated."""
         offset = storage_of(self.element).offset
-        known = Tensor.of(stored.astype(np.int32) + offset if offset else stored, self.element)
+        known = OnnxTensor.of(stored.astype(np.int32) + offset if offset else stored, self.element)
         known.form, known.quantizations = self.form, self.quantizations
         return known
 
@@ -176,22 +177,24 @@ class DependsOnDataError(UnsupportedError):
         self.value = value
 
     @staticmethod
-    def about(name: str, operand: "Tensor | Unknown") -> "DependsOnDataError":
+    def about(name: str, operand: "OnnxTensor | Unknown") -> "DependsOnDataError":
         problem = f"its {name} must be known when compiling, but depends on data"
-        return DependsOnDataError(problem, operand.stored if isinstance(operand, Tensor) else None)
+        return DependsOnDataError(
+            problem, operand.stored if isinstance(operand, OnnxTensor) else None
+        )
 
 
-Tensors: TypeAlias = list[Tensor]
+Tensors: TypeAlias = list[OnnxTensor]
 """An ONNX sequence."""
 
 
-def are_evaluated(shape: Sequence[int], *operands: Tensor) -> bool:
+def are_evaluated(shape: Sequence[int], *operands: OnnxTensor) -> bool:
     """Whether a result of `shape` is computed at once, in numpy."""
     is_small = math.prod(shape) <= MOST_EVALUATED_ELEMENTS
     return is_small and all(operand.data is not None for operand in operands)
 
 
-def data_of(tensor: Tensor) -> Array:
+def data_of(tensor: OnnxTensor) -> Array:
     assert tensor.data is not None
     return tensor.data
 

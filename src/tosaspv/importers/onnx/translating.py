@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from onnx import FunctionProto
 
 from tosaspv.importers.onnx.calls import Call
+from tosaspv.importers.onnx.node_records import Step
 from tosaspv.importers.onnx.refusals import reason_for_lacking, waiting_for
-from tosaspv.importers.onnx.registry import Nature, Translator, translator_for
 from tosaspv.importers.onnx.schemas import Schema, schema_of
-from tosaspv.importers.onnx.steps import Step
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import Nature, Translator, translator_for
 from tosaspv.ir import UnsupportedError
 from tosaspv.ops.conditions import Violation, require
 
@@ -60,7 +60,7 @@ def translate(
 
 def _step_count(operands: Sequence[object], attributes: Mapping[str, Any]) -> int:
     x = operands[0] if operands else None
-    if not (isinstance(x, Tensor) and x.rank == 3):
+    if not (isinstance(x, OnnxTensor) and x.rank == 3):
         return 0  # Its translator refuses it.
     return x.shape[1 if attributes.get("layout") else 0]
 
@@ -89,7 +89,7 @@ def _results(call: Call, outputs: Sequence[str]) -> list[Any]:
         results = call.results()
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         # Numpy is the judge of what does not broadcast, reshape or index.
-        found = ", ".join(str(each) for each in call.operands if isinstance(each, Tensor))
+        found = ", ".join(str(each) for each in call.operands if isinstance(each, OnnxTensor))
         message = f"its inputs ({found}) and attributes do not fit together: {error}"
         raise Violation("operand-shape", message) from None
     for position, name in enumerate(outputs):

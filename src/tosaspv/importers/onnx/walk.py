@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto
 
-from tosaspv.importers.onnx.functions import Functions, opsets_of
-from tosaspv.importers.onnx.parsing import text
+from tosaspv.importers.onnx.local_functions import Functions, opsets_of
+from tosaspv.importers.onnx.node_records import Step, names_of, producers_of, steps_behind, steps_of
+from tosaspv.importers.onnx.protobuf_parsing import text
 from tosaspv.importers.onnx.refusals import Refusal
 from tosaspv.importers.onnx.schemas import plain_attribute
-from tosaspv.importers.onnx.steps import Step, names_of, producers_of, steps_behind, steps_of
 from tosaspv.importers.onnx.subgraphs import Subgraph
-from tosaspv.importers.onnx.tensors import Tensor, Unknown
+from tosaspv.importers.onnx.tensors import OnnxTensor, Unknown
 from tosaspv.importers.onnx.translating import Body, translate
 from tosaspv.importers.onnx.weights import Weights
 from tosaspv.ir import FormatError, GraphError, Location, Result, UnsupportedError
@@ -28,7 +28,7 @@ class Scope(NamedTuple):
     """What the nodes of one graph or function can name."""
 
     tensors: ChainMap[str, Any]
-    """Each a `Tensor`, a sequence, an `Unknown`, or an initializer that has not been read yet."""
+    """Each a tensor, a sequence, an `Unknown`, or an initializer that has not been read yet."""
     opsets: Mapping[str, int]
     attributes: Mapping[str, Any]
     """Those that a function was called with."""
@@ -60,7 +60,7 @@ class Walk:
             raise FormatError(f"{location}: tensor {name!r} is not defined")
         if isinstance(holder[name], TensorProto | SparseTensorProto):
             with _placed(Location(self._file, place=f"initializer {name!r}")):
-                holder[name] = Tensor.of(self._weights.initializer(holder[name]))
+                holder[name] = OnnxTensor.of(self._weights.initializer(holder[name]))
             holder[name].name = name
         return holder[name]
 
@@ -81,7 +81,7 @@ class Walk:
         for name, result in zip(step.outputs, results, strict=False):
             if name:
                 scope.tensors.maps[0].setdefault(name, result)  # A cut may have made it an input.
-            if isinstance(result, Tensor):
+            if isinstance(result, OnnxTensor):
                 self._record(result, name if scope.caller is None else "", location)
 
     def _results(self, step: Step, operands: list[Any], scope: Scope, location: Location) -> Any:
@@ -109,7 +109,7 @@ class Walk:
     def _value(self, attribute: AttributeProto, scope: Scope, location: Location) -> Any:
         value = plain_attribute(attribute)
         if isinstance(value, TensorProto | SparseTensorProto):
-            return Tensor.of(self._weights.array(value))
+            return OnnxTensor.of(self._weights.array(value))
         if isinstance(value, GraphProto):
             return self._subgraph(value, scope, location)
         return value
@@ -157,7 +157,7 @@ class Walk:
             limit = f"{MAX_INLINED_OPERATIONS:,} nodes"
             raise FormatError(f"{location}: the model's functions and loops expand to over {limit}")
 
-    def _record(self, tensor: Tensor, name: str, location: Location) -> None:
+    def _record(self, tensor: OnnxTensor, name: str, location: Location) -> None:
         if tensor.data is not None:
             if tensor.data.flags.owndata and not tensor.name:
                 with _placed(location):

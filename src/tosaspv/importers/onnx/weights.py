@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from tosaspv.importers.onnx.elements import element_of, is_packed
-from tosaspv.importers.onnx.parsing import OWN_FILE, text
+from tosaspv.importers.onnx.onnx_types import element_of, is_packed
+from tosaspv.importers.onnx.protobuf_parsing import OWN_FILE, text
 from tosaspv.ir import Array, FormatError, Ints
 from tosaspv.support.allowance import Allowance
 from tosaspv.support.limits import MAX_RANK, MAX_SHARING
-from tosaspv.support.mapping import contents_of
+from tosaspv.support.mapped_files import contents_of
 
 _NO_FILE = memoryview(b"")
 

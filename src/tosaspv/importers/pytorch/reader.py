@@ -11,10 +11,10 @@ import torch
 from onnx_ir.passes.common import NameFixPass
 from torch.utils import _pytree as pytree
 
-from tosaspv.dynamic.input_shapes import unique
 from tosaspv.importers.onnx import read_model
 from tosaspv.importers.pytorch.exporting import exported
 from tosaspv.ir import Array, Graph, InputError, UnsupportedError
+from tosaspv.ir.input_shapes import unique
 
 _MOST_INLINE_ELEMENTS = 1024
 """Larger weights go to the reader as arrays: a protobuf would copy them, and holds only 2 GB."""

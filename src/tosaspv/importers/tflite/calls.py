@@ -5,18 +5,19 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from tosaspv.decompose import arithmetic, casts, shapes
-from tosaspv.decompose.quantized import floats
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic, casts
+from tosaspv.decompose.quantized import real_values
 from tosaspv.decompose.quantized.encoding import Encoding, Quantized
 from tosaspv.importers.tflite import tensors
 from tosaspv.importers.tflite.model import ABSENT, Operator, Record, item
 from tosaspv.importers.tflite.options import Options, read_options
 from tosaspv.importers.tflite.state import State
-from tosaspv.importers.tflite.tensors import Tensor
+from tosaspv.importers.tflite.tensors import TfliteTensor
 from tosaspv.ir import UNKNOWN, Array, DType, Ints, UnsupportedError, Value
 from tosaspv.support.flatbuffer_tables import Damage
 
-Results: TypeAlias = Value | Sequence[Value | Tensor]
+Results: TypeAlias = Value | Sequence[Value | TfliteTensor]
 Translate: TypeAlias = Callable[["Call"], Results]
 F = TypeVar("F", bound=Translate)
 
@@ -45,7 +46,7 @@ class Scope(Protocol):
     records: list[Record]
     state: State
 
-    def tensor(self, index: int) -> Tensor: ...
+    def tensor(self, index: int) -> TfliteTensor: ...
 
     def recalled(self, index: int, batch: int) -> Value:
         """A variable tensor, which starts as zeros, as a matrix with `batch` rows."""
@@ -57,7 +58,7 @@ class Scope(Protocol):
 
     def note(self, text: str) -> None: ...
 
-    def run(self, subgraph: int, inputs: Sequence[Tensor]) -> list[Tensor]: ...
+    def run(self, subgraph: int, inputs: Sequence[TfliteTensor]) -> list[TfliteTensor]: ...
 
 
 class Call:
@@ -94,7 +95,7 @@ class Call:
     def record(self, position: int = 0) -> Record:
         return self.scope.records[self.index(position)]
 
-    def tensor(self, position: int = 0) -> Tensor:
+    def tensor(self, position: int = 0) -> TfliteTensor:
         return self.scope.tensor(self.index(position))
 
     def value(self, position: int = 0, rank: int | None = None) -> Value:
@@ -128,7 +129,7 @@ class Call:
         if record.blocks:
             value = self._dequantized_blocks(position)
         elif tensors.is_quantized(record):
-            value = floats.dequantize(value, *along_axis(record, value.shape))
+            value = real_values.dequantize(value, *along_axis(record, value.shape))
         return casts.cast(value, self.dtype)
 
     def weights(self, position: int, rank: int | None = None) -> Value:
@@ -137,7 +138,7 @@ class Call:
         if record.type.name != "uint8":
             return self.real(position, rank)
         signed = casts.flip_top_bit(self.value(position, rank))
-        return floats.dequantize(signed, along_axis(record, signed.shape)[0])
+        return real_values.dequantize(signed, along_axis(record, signed.shape)[0])
 
     def is_quantized(self, position: int = 0) -> bool:
         """Only QUANTIZE and DEQUANTIZE look at the scale of 32-bit integers."""

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tosaspv import ops
-from tosaspv.dynamic.input_shapes import Declared, FixedInputs, InputShapes, unique
 from tosaspv.importers.tflite.model import Model, Record, Signature, parse_model
 from tosaspv.importers.tflite.subgraphs import Frame, Reading, refusing_at
-from tosaspv.importers.tflite.tensors import Tensor, dtype_of, encoding_of, is_quantized
+from tosaspv.importers.tflite.tensors import TfliteTensor, dtype_of, encoding_of, is_quantized
 from tosaspv.ir import (
     Graph,
     InputError,
@@ -17,6 +16,7 @@ from tosaspv.ir import (
     Location,
     Origin,
 )
+from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes, unique
 from tosaspv.ir.interface import Quantization
 from tosaspv.ops.declaration import located_at
 
@@ -125,7 +125,7 @@ class _Source:
         with refusing_at(location), located_at(location):
             values = [ops.input(name, fixed.shapes[name], type.dtype) for name, type in declared]
             given = {
-                port.tensor: Tensor.from_caller(records[port.tensor], value)
+                port.tensor: TfliteTensor.from_caller(records[port.tensor], value)
                 for port, value in zip(inputs, values, strict=True)
             }
             frame = Frame(reading, self.signature.subgraph)

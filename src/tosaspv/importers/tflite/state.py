@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable
 
-from tosaspv.importers.tflite.tensors import Tensor
+from tosaspv.importers.tflite.tensors import TfliteTensor
 
 
 class State:
     """Resource variables go by numbers, which are what their handles hold."""
 
     def __init__(self) -> None:
-        self.variables: dict[int, Tensor] = {}
+        self.variables: dict[int, TfliteTensor] = {}
         self._handles: dict[tuple[str, str], int] = {}
         self._read_as: dict[Hashable, str] = {}
         self._written_from: dict[Hashable, str] = {}

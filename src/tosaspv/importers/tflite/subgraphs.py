@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import shapes
-from tosaspv.decompose.narrowed import standing_for_i64
-from tosaspv.decompose.quantized.tables import computed
-from tosaspv.decompose.recurrent import MAX_STEPS
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math.narrowed import standing_for_i64
+from tosaspv.decompose.nn.recurrent import MAX_STEPS
+from tosaspv.decompose.quantized.lookups import computed
 from tosaspv.importers.tflite import operators as _declared  # noqa: F401
 from tosaspv.importers.tflite.calls import TRANSLATIONS, Call
+from tosaspv.importers.tflite.constant_data import elements_of
 from tosaspv.importers.tflite.model import ABSENT, Model, Operator, Record, item
 from tosaspv.importers.tflite.state import State
-from tosaspv.importers.tflite.tensors import Tensor, dtype_of, zero_of
-from tosaspv.importers.tflite.weights import elements_of
+from tosaspv.importers.tflite.tensors import TfliteTensor, dtype_of, zero_of
 from tosaspv.ir import (
     NOWHERE,
     Constant,
@@ -51,12 +51,14 @@ class Reading:
         self.effectful = _MAY_ASSIGN if "ASSIGN_VARIABLE" in names else frozenset()
         """The operators that are needed even if their results are not."""
         self._allowance = Allowance(file_bytes)
-        self._constants: dict[Record, Tensor] = {}
+        self._constants: dict[Record, TfliteTensor] = {}
 
-    def constant(self, record: Record) -> Tensor:
+    def constant(self, record: Record) -> TfliteTensor:
         if record not in self._constants:
             dtype_of(record)
-            self._constants[record] = Tensor.constant(record, elements_of(record, self._allowance))
+            self._constants[record] = TfliteTensor.constant(
+                record, elements_of(record, self._allowance)
+            )
         return self._constants[record]
 
 
@@ -66,13 +68,15 @@ class Frame:
     def __init__(self, reading: Reading, number: int, depth: int = 0) -> None:
         self.subgraph = item(reading.model.subgraphs, number, "subgraph")
         self.records = self.subgraph.records
-        self.tensors: dict[int, Tensor] = {}
+        self.tensors: dict[int, TfliteTensor] = {}
         self.state = reading.state
         self._reading = reading
         self._prefix = f"subgraph {number}, " if number else ""
         self._depth = depth
 
-    def translate(self, inputs: Mapping[int, Tensor], outputs: Sequence[int]) -> list[Tensor]:
+    def translate(
+        self, inputs: Mapping[int, TfliteTensor], outputs: Sequence[int]
+    ) -> list[TfliteTensor]:
         self.tensors.update(inputs)
         needed = self._needed_for(outputs)
         self._refuse_unknown(needed)
@@ -83,7 +87,7 @@ class Frame:
                 self._translate(operator)
         return [self.tensor(index) for index in outputs]
 
-    def tensor(self, index: int) -> Tensor:
+    def tensor(self, index: int) -> TfliteTensor:
         if index in self.tensors:
             return self.tensors[index]
         record = self.records[index]
@@ -106,7 +110,7 @@ class Frame:
         if record.is_variable:
             self.state.was_written(record, record.name)
             shape = self.tensors[index].value.shape if index in self.tensors else value.shape
-            self.tensors[index] = Tensor(record, shapes.reshape(value, shape))
+            self.tensors[index] = TfliteTensor(record, shapes.reshape(value, shape))
 
     def count_steps(self, steps: int) -> None:
         self._reading.steps += steps
@@ -116,7 +120,7 @@ class Frame:
     def note(self, text: str) -> None:
         self._reading.notes[text] = None
 
-    def run(self, subgraph: int, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def run(self, subgraph: int, inputs: Sequence[TfliteTensor]) -> list[TfliteTensor]:
         inner = Frame(self._reading, subgraph, self._depth + 1)
         self._reading.inlined += 1 + len(inner.subgraph.operators) + len(inputs)
         if inner._depth > MAX_NESTING:
@@ -166,10 +170,10 @@ class Frame:
         for index, result, *imaginary in zip(operator.results, *listed, strict=True):
             if isinstance(result, Value):
                 value = _worked_out(result) if is_constant else result
-                result = Tensor(self.records[index], value, *imaginary)
+                result = TfliteTensor(self.records[index], value, *imaginary)
             self.tensors.setdefault(index, self._as(index, result))
 
-    def _as(self, index: int, tensor: Tensor) -> Tensor:
+    def _as(self, index: int, tensor: TfliteTensor) -> TfliteTensor:
         """The tensor in the role of another, which must have its type."""
         record = self.records[index]
         found, is_complex = tensor.narrowed.dtype, tensor.imaginary is not None

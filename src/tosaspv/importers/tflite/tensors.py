@@ -10,21 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import casts, shapes
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import casts
 from tosaspv.decompose.quantized.encoding import Encoding
 from tosaspv.importers.tflite.model import Record
 from tosaspv.ir import Array, Constant, DType, TensorType, UnsupportedError, Value
 from tosaspv.support.flatbuffer_tables import Damage
 
 
-class Tensor(NamedTuple):
+class TfliteTensor(NamedTuple):
     record: Record
     value: Value
     """A constant of int64 keeps that type until an operator computes with it."""
     imaginary: Value | None = None
 
     @staticmethod
-    def constant(record: Record, elements: Array) -> "Tensor":
+    def constant(record: Record, elements: Array) -> "TfliteTensor":
         def held(part: Array) -> Value:
             dtype = DType.INT64 if part.dtype == np.int64 else dtype_of(record)
             if record.type.is_unsigned:
@@ -33,15 +34,15 @@ class Tensor(NamedTuple):
             return Constant(TensorType(dtype, data.shape), data, record.name)
 
         if record.type.is_complex:
-            return Tensor(record, held(elements.real), held(elements.imag))
-        return Tensor(record, held(elements))
+            return TfliteTensor(record, held(elements.real), held(elements.imag))
+        return TfliteTensor(record, held(elements))
 
     @staticmethod
-    def from_caller(record: Record, value: Value) -> "Tensor":
+    def from_caller(record: Record, value: Value) -> "TfliteTensor":
         """A caller gives a complex tensor as floats, with a last axis of 2."""
         if record.type.is_complex:
-            return Tensor(record, *shapes.unstack(value, -1))
-        return Tensor(record, casts.flip_top_bit(value) if record.type.is_unsigned else value)
+            return TfliteTensor(record, *shapes.unstack(value, -1))
+        return TfliteTensor(record, casts.flip_top_bit(value) if record.type.is_unsigned else value)
 
     def for_caller(self) -> Value:
         if self.imaginary is not None:

@@ -14,8 +14,8 @@ from tosaspv.ops.conditions import (
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.numerics import checked, comparable, greater_of, is_whole, lesser_of, widened
 from tosaspv.ops.parameters import ZERO, ConstantOperand
-from tosaspv.ops.rows import BF16, EITHER, FLOATS, FP, INT, INTEGERS, Rows
 from tosaspv.ops.traits import BROADCASTING, Trait
+from tosaspv.ops.type_rows import BF16, EITHER, FLOATS, FP, INT, INTEGERS, Rows
 
 _SAME = "input1 input2 output"
 _COMMUTING = (*BROADCASTING, Trait.COMMUTES)

@@ -14,7 +14,8 @@ from tosaspv.ops.conditions import (
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.numerics import checked, is_float, to_float32_rounding_to_odd, widened
 from tosaspv.ops.parameters import ZERO, ConstantOperand, ResultType, derived
-from tosaspv.ops.rows import (
+from tosaspv.ops.traits import ELEMENTWISE, Trait
+from tosaspv.ops.type_rows import (
     BF16,
     BF16_E4M3,
     BF16_E5M2,
@@ -27,7 +28,6 @@ from tosaspv.ops.rows import (
     INT16,
     Rows,
 )
-from tosaspv.ops.traits import ELEMENTWISE, Trait
 
 LAST_SHIFT_ROUNDED_ONCE = 31
 """DOUBLE_ROUND differs from SINGLE_ROUND only for larger shifts."""

@@ -17,8 +17,8 @@ from tosaspv.ops.conditions import (
 from tosaspv.ops.declaration import Limit, operator
 from tosaspv.ops.numerics import checked
 from tosaspv.ops.parameters import FROM_ROW, ZERO, AccType, ConstantOperand, ResultType
-from tosaspv.ops.rows import BF16, E4M3, E5M2, FP, INT, INT4, INT16, Rows
 from tosaspv.ops.traits import Trait
+from tosaspv.ops.type_rows import BF16, E4M3, E5M2, FP, INT, INT4, INT16, Rows
 from tosaspv.ops.windows import Axis, output_sizes, sliding_axes, transposed_axes, windows
 
 _ROWS = Rows(

@@ -7,7 +7,7 @@ import numpy as np
 from tosaspv.ir import Array, TensorType, Value
 from tosaspv.ops.conditions import expect, require_rank
 from tosaspv.ops.declaration import Limit, operator
-from tosaspv.ops.rows import FFT, Rows
+from tosaspv.ops.type_rows import FFT, Rows
 
 
 def _limits(input_real: Value) -> Iterator[Limit]:

@@ -16,7 +16,7 @@ from tosaspv.ops.conditions import (
 )
 from tosaspv.ops.declaration import Limit, operator
 from tosaspv.ops.parameters import ShapeOperand
-from tosaspv.ops.rows import BF16, FP, INT, INT16, Rows
+from tosaspv.ops.type_rows import BF16, FP, INT, INT16, Rows
 
 _MAX_SIZE = 16383
 _MAX_NUMERATOR = 2048

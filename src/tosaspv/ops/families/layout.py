@@ -23,8 +23,8 @@ from tosaspv.ops.conditions import (
 )
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.parameters import ZERO, ConstantOperand, ShapeOperand
-from tosaspv.ops.rows import EITHER, FLOATS, FP8, INT, INT16, INTEGERS, Rows
 from tosaspv.ops.traits import MOVING, VIEW, Trait
+from tosaspv.ops.type_rows import EITHER, FLOATS, FP8, INT, INT16, INTEGERS, Rows
 from tosaspv.ops.values import CONST_TYPES
 
 _MOVABLE = {EITHER: "bool", **INTEGERS, **FLOATS, **FP8}

@@ -16,8 +16,8 @@ from tosaspv.ops.conditions import (
 from tosaspv.ops.declaration import Limit, operator
 from tosaspv.ops.numerics import checked, comparable, greater_of, is_float, reciprocal_scale
 from tosaspv.ops.parameters import FROM_ROW, ZERO, AccType, ConstantOperand
-from tosaspv.ops.rows import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16, Rows
 from tosaspv.ops.traits import Trait
+from tosaspv.ops.type_rows import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16, Rows
 from tosaspv.ops.windows import covered, output_sizes
 
 

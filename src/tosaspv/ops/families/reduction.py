@@ -6,8 +6,8 @@ from tosaspv.ir import Array, DType, NanMode, TensorType, Value
 from tosaspv.ops.conditions import require_axis
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.numerics import checked, comparable, greater_of, is_float, lesser_of
-from tosaspv.ops.rows import BF16, E4M3, E5M2, EITHER, FLOATS, FP, INT, INT16, INTEGERS, Rows
 from tosaspv.ops.traits import Trait
+from tosaspv.ops.type_rows import BF16, E4M3, E5M2, EITHER, FLOATS, FP, INT, INT16, INTEGERS, Rows
 
 _BOOL = Rows("input output", {EITHER: "bool"})
 _ORDERED = Rows("input output", {**INTEGERS, **FLOATS})

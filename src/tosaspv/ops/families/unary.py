@@ -11,8 +11,8 @@ from tosaspv.ops.conditions import expect, expect_zero_points, require_all, requ
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.numerics import checked, comparable, greater_of, lesser_of, widened
 from tosaspv.ops.parameters import ZERO, ConstantOperand, Scalar, derived
-from tosaspv.ops.rows import EITHER, FLOATS, INT, INT16, INTEGERS, Rows
 from tosaspv.ops.traits import ELEMENTWISE, Trait
+from tosaspv.ops.type_rows import EITHER, FLOATS, INT, INT16, INTEGERS, Rows
 
 _ACTIVATION = Rows("input output", FLOATS)
 _FLOAT = Rows("input1 output", FLOATS)

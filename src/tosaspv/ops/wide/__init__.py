@@ -4,7 +4,7 @@ They are named after their counterparts in MLIR, and mean the same. A scalar is 
 an index is an i32 scalar, and a plain number in place of a tensor is an i32 or f32 constant.
 """
 
-from tosaspv.ops.wide.arithmetic import (
+from tosaspv.ops.wide.body_math import (
     addf,
     addi,
     andi,
@@ -23,7 +23,7 @@ from tosaspv.ops.wide.arithmetic import (
     subi,
     xori,
 )
-from tosaspv.ops.wide.casts import (
+from tosaspv.ops.wide.signed_casts import (
     bitcast,
     extf,
     extsi,
@@ -37,8 +37,8 @@ from tosaspv.ops.wide.casts import (
     trunci,
     uitofp,
 )
-from tosaspv.ops.wide.tensors import extract, extract_slice, from_elements, shape_cast
-from tosaspv.ops.wide.windows import window_reduction
+from tosaspv.ops.wide.tensor_ops import extract, extract_slice, from_elements, shape_cast
+from tosaspv.ops.wide.window_reduction import window_reduction
 
 __all__ = [
     "addf",

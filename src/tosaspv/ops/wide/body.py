@@ -9,8 +9,8 @@ from tosaspv.ir.printing import format_constant
 from tosaspv.ops.conditions import require
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.reference import evaluate
-from tosaspv.ops.wide.arithmetic import ARITHMETIC
-from tosaspv.ops.wide.casts import CASTS
+from tosaspv.ops.wide.body_math import ARITHMETIC
+from tosaspv.ops.wide.signed_casts import CASTS
 
 
 class Body:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from tosaspv import ops
 from tosaspv.ir import DType, Value
 from tosaspv.ops.conditions import without_repeats
-from tosaspv.ops.wide.arithmetic import addi, muli, subi
-from tosaspv.ops.wide.casts import extsi, extui, index_cast, index_castui
-from tosaspv.ops.wide.windows import reduce_windows
+from tosaspv.ops.wide.body_math import addi, muli, subi
+from tosaspv.ops.wide.signed_casts import extsi, extui, index_cast, index_castui
+from tosaspv.ops.wide.window_reduction import reduce_windows
 
 MOST_INT32 = DType.INT32.range[1]
 

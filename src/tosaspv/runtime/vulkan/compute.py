@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from tosaspv.codegen.tuning import Measure
 from tosaspv.ir import Array, DeviceError
-from tosaspv.lowering.plan import PUSH_CONSTANT_BYTES, Plan, Port
-from tosaspv.lowering.tuning import Measure
+from tosaspv.program.plan import PUSH_CONSTANT_BYTES, Plan, Port
 from tosaspv.runtime.executor import Data
 from tosaspv.runtime.vulkan import staging
 from tosaspv.runtime.vulkan.api import Handle, ffi, vk
 from tosaspv.runtime.vulkan.commands import COPIES, HOST, SHADERS, barrier
 from tosaspv.runtime.vulkan.context import Context, shared_context
 from tosaspv.runtime.vulkan.devices import Device
-from tosaspv.runtime.vulkan.executor import Executor, Link, Submission, Turn
 from tosaspv.runtime.vulkan.memory import (
     FOR_READING,
     FOR_WRITING,
@@ -28,6 +27,7 @@ from tosaspv.runtime.vulkan.memory import (
 )
 from tosaspv.runtime.vulkan.pipelines import create_pipelines
 from tosaspv.runtime.vulkan.profile import enabling
+from tosaspv.runtime.vulkan.recorded_work import Executor, Link, Submission, Turn
 from tosaspv.runtime.vulkan.staging import BufferSlot
 
 _TIMED_RUNS = 5

@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from tosaspv.ir import DeviceError
-from tosaspv.lowering.devices import DeviceProfile
+from tosaspv.program.device_profile import DeviceProfile
 from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.instance import VULKAN_1_1, VULKAN_1_2, instance
 from tosaspv.runtime.vulkan.profile import profile_of, properties

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from tosaspv.ir import DeviceError, DType, Graph, TensorType
 from tosaspv.ir.interface import Binding
-from tosaspv.runtime.vulkan import arm, tensors
+from tosaspv.runtime.vulkan import arm, arm_tensors
 from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.arm import Structure, constants
+from tosaspv.runtime.vulkan.arm_tensors import IN_COPIES, IN_GRAPHS, LINEAR, ArmTensor
 from tosaspv.runtime.vulkan.commands import ANYTHING, HOST, barrier
 from tosaspv.runtime.vulkan.context import Scope, shared_context
-from tosaspv.runtime.vulkan.executor import Executor, Link, Submission, Turn
 from tosaspv.runtime.vulkan.graph_queries import open_for_graphs
 from tosaspv.runtime.vulkan.graph_support import GraphSupport, TensorFormat
 from tosaspv.runtime.vulkan.memory import FOR_READING, FOR_WRITING, ON_DEVICE, Memory, Placement
 from tosaspv.runtime.vulkan.pipelines import pipeline_cache
-from tosaspv.runtime.vulkan.tensors import IN_COPIES, IN_GRAPHS, LINEAR, Tensor
+from tosaspv.runtime.vulkan.recorded_work import Executor, Link, Submission, Turn
 from tosaspv.serializer import Module
 from tosaspv.spirv.words import storable
 
@@ -63,7 +63,7 @@ class GraphExecutor(Executor):
                 for name, value in graph.outputs.items()
             }
 
-            def bound() -> dict[Binding, Tensor]:
+            def bound() -> dict[Binding, ArmTensor]:
                 in_order = [*inputs.values(), *outputs.values()]
                 return dict(zip(graph.interface.bindings(), in_order, strict=True))
 
@@ -79,13 +79,13 @@ class GraphExecutor(Executor):
                 for output, input in state.items():
                     inputs[input], outputs[output] = outputs[output], inputs[input]
 
-    def _place(self, type: TensorType, links: list[Link], for_host: Placement) -> Tensor:
+    def _place(self, type: TensorType, links: list[Link], for_host: Placement) -> ArmTensor:
         """The graph's tensor for an input or an output, which joins `links`."""
         far = self._far_tensor(type, for_host)
         links.append(Link(far if far.memory.is_mapped else far.like(self._scope, for_host), far))
         return far
 
-    def _far_tensor(self, type: TensorType, for_host: Placement) -> Tensor:
+    def _far_tensor(self, type: TensorType, for_host: Placement) -> ArmTensor:
         """It is mapped where staging would be a waste, or cannot be done."""
         format = self._support.formats[type.dtype]
         if format.staged_tiling is None:
@@ -94,11 +94,11 @@ class GraphExecutor(Executor):
             tiling, usage, placement = LINEAR, IN_GRAPHS | IN_COPIES, for_host
         else:
             tiling, usage, placement = format.staged_tiling, IN_GRAPHS | IN_COPIES, ON_DEVICE
-        description = tensors.describe(type.shape, format.number, tiling, usage)
-        return Tensor(self._scope, type, description, placement)
+        description = arm_tensors.describe(type.shape, format.number, tiling, usage)
+        return ArmTensor(self._scope, type, description, placement)
 
     def _record(self, sets: list[Handle]) -> list[Submission]:
-        layout, functions = self._layout.of_pipeline, tensors.functions_of(self._scope)
+        layout, functions = self._layout.of_pipeline, arm_tensors.functions_of(self._scope)
         with self._graph_runner.recording() as dispatch:
             vk.vkCmdBindPipeline(dispatch, _BIND_POINT, self._pipeline)
             vk.vkCmdBindDescriptorSets(dispatch, _BIND_POINT, layout, 0, len(sets), sets, 0, None)
@@ -122,7 +122,7 @@ def _create_layout(scope: Scope, bindings: Sequence[Binding]) -> _Layout:
     return _Layout(of_sets, scope.create("PipelineLayout", info))
 
 
-def _bind(scope: Scope, layout: _Layout, bound: Mapping[Binding, Tensor]) -> list[Handle]:
+def _bind(scope: Scope, layout: _Layout, bound: Mapping[Binding, ArmTensor]) -> list[Handle]:
     """The descriptor sets from 0 on, with a view of each tensor."""
     device = scope.context.handle
     sizes = [vk.VkDescriptorPoolSize(_TENSOR, len(bound))]
@@ -132,7 +132,7 @@ def _bind(scope: Scope, layout: _Layout, bound: Mapping[Binding, Tensor]) -> lis
     sets = list(vk.vkAllocateDescriptorSets(device, request))
     for binding, tensor in bound.items():
         format = tensor.description.pointer.format
-        view = tensors.create(scope, "TensorView", tensor=tensor.handle, format=format)
+        view = arm_tensors.create(scope, "TensorView", tensor=tensor.handle, format=format)
         views = Structure("WriteDescriptorSetTensorARM", tensorViewCount=1, pTensorViews=[view])
         write = vk.VkWriteDescriptorSet(
             pNext=views.pointer,
@@ -151,7 +151,7 @@ def _source(
     given = [
         Structure(
             "DataGraphPipelineConstantARM",
-            pNext=tensors.describe(
+            pNext=arm_tensors.describe(
                 array.shape, formats[DType.of(array.dtype)].number, LINEAR, IN_GRAPHS
             ),
             id=id,
@@ -170,7 +170,11 @@ def _source(
 
 
 def _create_pipeline(
-    scope: Scope, source: Structure, layout: _Layout, bound: Mapping[Binding, Tensor], cache: Handle
+    scope: Scope,
+    source: Structure,
+    layout: _Layout,
+    bound: Mapping[Binding, ArmTensor],
+    cache: Handle,
 ) -> Handle:
     resources = [
         Structure(
@@ -190,15 +194,15 @@ def _create_pipeline(
     )
     result = arm.ffi.new("void**")
     with attempting(f"compile the graph for {scope.context.device}"):
-        tensors.functions_of(scope).vkCreateDataGraphPipelinesARM(
+        arm_tensors.functions_of(scope).vkCreateDataGraphPipelinesARM(
             scope.context.handle, ffi.NULL, cache, 1, info, ffi.NULL, result
         )
     return scope.own(result[0], vk.vkDestroyPipeline)
 
 
 def _create_session(scope: Scope, pipeline: Handle) -> Handle:
-    device, functions = scope.context.handle, tensors.functions_of(scope)
-    session = tensors.create(scope, "DataGraphPipelineSession", dataGraphPipeline=pipeline)
+    device, functions = scope.context.handle, arm_tensors.functions_of(scope)
+    session = arm_tensors.create(scope, "DataGraphPipelineSession", dataGraphPipeline=pipeline)
     points = arm.list_of(
         "DataGraphPipelineSessionBindPointRequirementARM",
         functions.vkGetDataGraphPipelineSessionBindPointRequirementsARM,

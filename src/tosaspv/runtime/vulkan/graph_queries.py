@@ -8,13 +8,13 @@ from tosaspv.ops.target import EXTENSIONS, PROFILES, Target
 from tosaspv.runtime.vulkan import arm
 from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.arm import Structure, constants
+from tosaspv.runtime.vulkan.arm_tensors import LINEAR, OPTIMAL
 from tosaspv.runtime.vulkan.context import Context
 from tosaspv.runtime.vulkan.devices import Device, text_of
 from tosaspv.runtime.vulkan.graph_support import GraphSupport, TensorFormat
 from tosaspv.runtime.vulkan.instance import VULKAN_1_3
 from tosaspv.runtime.vulkan.profile import features, properties
-from tosaspv.runtime.vulkan.tensors import LINEAR, OPTIMAL
-from tosaspv.serializer.formats import FORMATS, UNSIGNED_FORMATS, VkFormat
+from tosaspv.serializer.vulkan_formats import FORMATS, UNSIGNED_FORMATS, VkFormat
 
 _INSTRUCTION_SET = "TOSA.001000.1"
 _TOSA_EXTENSION = "VK_ARM_data_graph_instruction_set_tosa"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tosaspv.ir import FileError
-from tosaspv.lowering.plan import PUSH_CONSTANT_BYTES, Dispatch
+from tosaspv.program.plan import PUSH_CONSTANT_BYTES, Dispatch
 from tosaspv.runtime.vulkan.api import Handle, attempting, check, ffi, vk
 from tosaspv.runtime.vulkan.context import Scope
 from tosaspv.support.cache_entries import read_entry, write_entry

@@ -1,7 +1,7 @@
 """A physical device as lowering sees it, and the features to enable for its kernels."""
 
 from tosaspv.ir import DType
-from tosaspv.lowering.devices import FAMILY_OF_VENDOR, DeviceProfile, MatrixShape
+from tosaspv.program.device_profile import FAMILY_OF_VENDOR, DeviceProfile, MatrixShape
 from tosaspv.runtime.vulkan.api import Handle, check, ffi, vk
 from tosaspv.runtime.vulkan.instance import VULKAN_1_2, VULKAN_1_3
 

@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tosaspv.dynamic.input_shapes import Declared
 from tosaspv.ir import UNKNOWN, Array, FormatError, Ints, UnsupportedError
+from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.interface import Binding
-from tosaspv.serializer.formats import ANY_FORMAT, UNSIGNED_FORMATS
-from tosaspv.serializer.vgf import layout
+from tosaspv.serializer.vgf import file_header
 from tosaspv.serializer.vgf.shaders import LANGUAGES, SPIRV, View
+from tosaspv.serializer.vulkan_formats import ANY_FORMAT, UNSIGNED_FORMATS
 from tosaspv.spirv.words import WORD_MASK
 from tosaspv.support.allowance import Allowance
 from tosaspv.support.flatbuffer_tables import Buffer, Damage, Table
@@ -253,10 +253,10 @@ def _slot_key(slot: Table) -> tuple[int, int]:
 
 
 def _sections(data: memoryview, file: str) -> Iterator[memoryview]:
-    if len(data) < layout.HEADER.size:
+    if len(data) < file_header.HEADER.size:
         raise Damage(f"it is cut short: {len(data)} bytes are less than a header")
-    magic, major, minor, patch, *extents = layout.HEADER.unpack_from(data)
-    if magic not in layout.MAGICS:
+    magic, major, minor, patch, *extents = file_header.HEADER.unpack_from(data)
+    if magic not in file_header.MAGICS:
         raise Damage("the magic number is wrong")
     if (major, minor) > _NEWEST_VERSION:
         newest = ".".join(map(str, _NEWEST_VERSION))
@@ -273,16 +273,16 @@ def _constants(section: memoryview) -> Iterator[tuple[int, memoryview]]:
     """Each constant's resource and bytes."""
     if not section:
         return
-    if section[: len(layout.CONSTANTS_MAGIC)] != layout.CONSTANTS_MAGIC:
+    if section[: len(file_header.CONSTANTS_MAGIC)] != file_header.CONSTANTS_MAGIC:
         for table in Buffer(section).table(0).tables(_Field.ITEMS):
             yield table.int32(_Field.OLD_CONSTANT_RESOURCE), table.bytes(_Field.OLD_CONSTANT_BYTES)
         return
-    start = layout.CONSTANTS_HEADER.size
-    count = int.from_bytes(section[len(layout.CONSTANTS_MAGIC) : start], "little")
-    end = start + count * layout.CONSTANT_ENTRY.size
+    start = file_header.CONSTANTS_HEADER.size
+    count = int.from_bytes(section[len(file_header.CONSTANTS_MAGIC) : start], "little")
+    end = start + count * file_header.CONSTANT_ENTRY.size
     if end > len(section):
         raise Damage(f"the table of {count} constants does not fit its section")
-    for resource, _, size, offset in layout.CONSTANT_ENTRY.iter_unpack(section[start:end]):
+    for resource, _, size, offset in file_header.CONSTANT_ENTRY.iter_unpack(section[start:end]):
         yield resource, section[end + offset : end + offset + size]
 
 

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tosaspv.dynamic.input_shapes import Declared, FixedInputs, InputShapes
 from tosaspv.ir import (
     DType,
     Graph,
@@ -16,12 +15,12 @@ from tosaspv.ir import (
     UnsupportedError,
     Value,
 )
+from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes
 from tosaspv.ops.opaque import custom, is_opaque
-from tosaspv.serializer.assembling import Parts, Tensor, assemble, inputs_for
+from tosaspv.serializer.assembling import ModuleTensor, Parts, assemble, inputs_for
 from tosaspv.serializer.bodies import Body, Port, reshaped
-from tosaspv.serializer.encoding import encoded_type
-from tosaspv.serializer.formats import DTYPES
 from tosaspv.serializer.parsing import ParsedModule
+from tosaspv.serializer.spelling import encoded_type
 from tosaspv.serializer.vgf.container import (
     Container,
     Resource,
@@ -32,6 +31,7 @@ from tosaspv.serializer.vgf.container import (
     read_container,
 )
 from tosaspv.serializer.vgf.shaders import Shader, ShaderPort
+from tosaspv.serializer.vulkan_formats import DTYPES
 from tosaspv.support.allowance import Allowance
 
 
@@ -97,7 +97,7 @@ class Model:
 
     def _tensors(
         self, slots: Sequence[tuple[str, Slot]], values: Sequence[Value], role: str
-    ) -> list[Tensor]:
+    ) -> list[ModuleTensor]:
         """A tensor's record is that of a graph's port for it, if there is one."""
         ports = (
             pair
@@ -114,7 +114,7 @@ class Model:
                 and value.dtype is resource.type.dtype
             ):
                 record = record._replace(has_unsigned_format=True)
-            tensors.append(Tensor(record._replace(name=name, binding=binding), value))
+            tensors.append(ModuleTensor(record._replace(name=name, binding=binding), value))
         return tensors
 
 

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tosaspv.dynamic.input_shapes import unique
 from tosaspv.ir import Graph, Input, Interface, InterfaceTensor, Node, Value
+from tosaspv.ir.input_shapes import unique
 from tosaspv.ir.interface import Binding
 from tosaspv.ir.mapping import map_nodes
 from tosaspv.ops.opaque import is_opaque
-from tosaspv.serializer.encoding import encoded_type
-from tosaspv.serializer.formats import FORMATS, UNSIGNED_FORMATS
+from tosaspv.serializer.spelling import encoded_type
 from tosaspv.serializer.vgf.shaders import TENSOR_DESCRIPTOR, Shader, ShaderPort, View
+from tosaspv.serializer.vulkan_formats import FORMATS, UNSIGNED_FORMATS
 from tosaspv.serializer.writing import Module
 
 

@@ -9,14 +9,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tosaspv.ir import Array, DType, ToolError
-from tosaspv.serializer.elements import raw_bytes
-from tosaspv.serializer.formats import FORMATS
-from tosaspv.serializer.vgf import layout
+from tosaspv.serializer.constant_bits import raw_bytes
+from tosaspv.serializer.vgf import file_header
 from tosaspv.serializer.vgf.segments import Segments, Step, Stored, Use
 from tosaspv.serializer.vgf.shaders import GLSL, SPIRV, Shader, View
+from tosaspv.serializer.vulkan_formats import FORMATS
 from tosaspv.serializer.writing import Module
 from tosaspv.spirv.words import storable
-from tosaspv.support.mapping import release_pages
+from tosaspv.support.mapped_files import release_pages
 
 _VULKAN_HEADER_VERSION = 341
 """The patch version of the headers that the formats' numbers were taken from."""
@@ -150,16 +150,16 @@ def _words(code: bytes) -> Any:
 
 
 def _write(tables: bytes, constants: Sequence[Array], file: BinaryIO) -> None:
-    section = [layout.CONSTANTS_HEADER.pack(layout.CONSTANTS_MAGIC, len(constants))]
+    section = [file_header.CONSTANTS_HEADER.pack(file_header.CONSTANTS_MAGIC, len(constants))]
     offset = 0
     for resource, data in enumerate(constants):
-        section.append(layout.CONSTANT_ENTRY.pack(resource, _NOT_SPARSE, data.nbytes, offset))
+        section.append(file_header.CONSTANT_ENTRY.pack(resource, _NOT_SPARSE, data.nbytes, offset))
         offset += data.nbytes + _padding(data)
     entries = b"".join(section)
-    start, _ = layout.CONSTANTS_EXTENT.unpack_from(tables, layout.CONSTANTS_EXTENT_OFFSET)
+    start, _ = file_header.CONSTANTS_EXTENT.unpack_from(tables, file_header.CONSTANTS_EXTENT_OFFSET)
     ahead = bytearray(tables[:start])
     size = len(entries) + offset
-    layout.CONSTANTS_EXTENT.pack_into(ahead, layout.CONSTANTS_EXTENT_OFFSET, start, size)
+    file_header.CONSTANTS_EXTENT.pack_into(ahead, file_header.CONSTANTS_EXTENT_OFFSET, start, size)
     file.write(ahead + entries)
     for data in constants:
         file.write(raw_bytes(data))
@@ -168,4 +168,4 @@ def _write(tables: bytes, constants: Sequence[Array], file: BinaryIO) -> None:
 
 
 def _padding(data: Array) -> int:
-    return -data.nbytes % layout.CONSTANT_ALIGNMENT
+    return -data.nbytes % file_header.CONSTANT_ALIGNMENT

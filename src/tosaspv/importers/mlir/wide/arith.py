@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.importers.mlir.context import Build, Context
-from tosaspv.importers.mlir.dense import Dense
+from tosaspv.importers.mlir.dense_constants import Dense
+from tosaspv.importers.mlir.function_scope import Build, Context
 from tosaspv.importers.mlir.parser import Parser, Syntax
 from tosaspv.importers.mlir.syntax import Operation, Type
 from tosaspv.importers.mlir.wide.building import (
@@ -20,10 +20,10 @@ from tosaspv.ir import Constant, DType, TensorType, Value
 from tosaspv.ops import wide
 from tosaspv.ops.conditions import require, without_repeats
 from tosaspv.ops.declaration import Operator
-from tosaspv.ops.wide.arithmetic import ARITHMETIC
 from tosaspv.ops.wide.body import worked_out
+from tosaspv.ops.wide.body_math import ARITHMETIC
 from tosaspv.ops.wide.bounds import MOST_INT32, magnitude
-from tosaspv.ops.wide.casts import CASTS
+from tosaspv.ops.wide.signed_casts import CASTS
 
 GROWING = (wide.addi, wide.subi, wide.muli)
 """The arithmetic whose result can be larger than its operands."""

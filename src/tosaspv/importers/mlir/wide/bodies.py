@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tosaspv.importers.mlir.context import Context
+from tosaspv.importers.mlir.function_scope import Context
 from tosaspv.importers.mlir.syntax import Operation, Ssa
 from tosaspv.importers.mlir.wide import arith
 from tosaspv.importers.mlir.wide.building import dtype_of, require_signless

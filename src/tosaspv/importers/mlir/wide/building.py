@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tosaspv.importers.building import refusing
-from tosaspv.importers.mlir.context import Build, Context
+from tosaspv.importers.mlir.function_scope import Build, Context
 from tosaspv.importers.mlir.syntax import Operation, Type
 from tosaspv.ir import DType, Ints, Location, Value
 from tosaspv.ops import wide
 from tosaspv.ops.conditions import require
 from tosaspv.ops.declaration import located_at
-from tosaspv.ops.wide.arithmetic import merged_shape
+from tosaspv.ops.wide.body_math import merged_shape
 
 Make: TypeAlias = Callable[[Operation, list[Value], Context], Value]
 """Makes an operation's one result from its operands."""

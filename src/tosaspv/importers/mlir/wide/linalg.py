@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from tosaspv import ops
 from tosaspv.importers.mlir.affine import AffineMap
-from tosaspv.importers.mlir.context import Build, Context
-from tosaspv.importers.mlir.dense import Dense
+from tosaspv.importers.mlir.dense_constants import Dense
+from tosaspv.importers.mlir.function_scope import Build, Context
 from tosaspv.importers.mlir.syntax import Operation
 from tosaspv.importers.mlir.wide import arith
 from tosaspv.importers.mlir.wide.bodies import as_result_type, implied_body, written_body
@@ -15,11 +15,11 @@ from tosaspv.importers.mlir.wide.building import builder, integers, must_fit_int
 from tosaspv.importers.mlir.wide.named import NAMED
 from tosaspv.importers.mlir.wide.tensor import splat
 from tosaspv.ir import Value
-from tosaspv.ops.wide.arithmetic import merged_shape
 from tosaspv.ops.wide.body import Body
+from tosaspv.ops.wide.body_math import merged_shape
 from tosaspv.ops.wide.bounds import MOST_INT32, magnitude
-from tosaspv.ops.wide.indexing import Index, Indexing, Map
-from tosaspv.ops.wide.windows import reduce_windows
+from tosaspv.ops.wide.indexing_maps import Index, Indexing, Map
+from tosaspv.ops.wide.window_reduction import reduce_windows
 
 
 def _generic(operation: Operation, operands: list[Value], context: Context) -> Value:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tosaspv.ops.wide.indexing import Index, Indexing
+from tosaspv.ops.wide.indexing_maps import Index, Indexing
 
 _SPATIAL = "dhw"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.importers.mlir.context import Build, Context
+from tosaspv.importers.mlir.function_scope import Build, Context
 from tosaspv.importers.mlir.syntax import Operation
 from tosaspv.importers.mlir.wide import arith
 from tosaspv.importers.mlir.wide.building import (
@@ -21,8 +21,8 @@ from tosaspv.ir import UNKNOWN, Constant, Ints, TensorType, Value
 from tosaspv.ops import wide
 from tosaspv.ops.conditions import require, require_length
 from tosaspv.ops.values import require_legal_type
-from tosaspv.ops.wide.casts import CASTS
-from tosaspv.ops.wide.tensors import bounds_of, known_index, require_indices, slice_by, spans_of
+from tosaspv.ops.wide.signed_casts import CASTS
+from tosaspv.ops.wide.tensor_ops import bounds_of, known_index, require_indices, slice_by, spans_of
 from tosaspv.support.limits import MAX_TENSOR_BYTES
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from tosaspv import ops
 from tosaspv.importers.building import refusing
-from tosaspv.importers.mlir.context import Uses
+from tosaspv.importers.mlir.function_scope import Uses
 from tosaspv.importers.mlir.syntax import Operation, Ssa
 from tosaspv.ir import Ints
 from tosaspv.ops.declaration import having
 from tosaspv.ops.traits import Trait
-from tosaspv.ops.wide.arithmetic import merged_shape
+from tosaspv.ops.wide.body_math import merged_shape
 
 _UNARY = [op for op in having(Trait.ELEMENTWISE) if not op.has(Trait.BROADCASTS)]
 _KEEP_THE_SHAPE = frozenset(

@@ -5,13 +5,15 @@ import math
 from typing import Any
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, attention, indexing, logic, products, shapes
-from tosaspv.decompose.casts import cast
+from tosaspv.decompose.layout import indexing, shapes
+from tosaspv.decompose.layout.padding import pad_axis
+from tosaspv.decompose.math import arithmetic, logic, products
+from tosaspv.decompose.math.casts import cast
+from tosaspv.decompose.nn import attention
 from tosaspv.decompose.operands import filled, positions
-from tosaspv.decompose.padding import pad_axis
 from tosaspv.importers.onnx.contributed.fused import contributed
 from tosaspv.importers.onnx.contributed.quantized import matmul_to_float
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.ir import DType, Ints, UnsupportedError, Value
 from tosaspv.ops.conditions import require, require_rank
 
@@ -73,21 +75,23 @@ def _attention(
 
 @contributed("QAttention", passes=_OPTIONS)
 def _quantized_attention(
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor,
-    x_scale: Tensor,
-    weight_scale: Tensor,
+    x: OnnxTensor,
+    weights: OnnxTensor,
+    bias: OnnxTensor,
+    x_scale: OnnxTensor,
+    weight_scale: OnnxTensor,
     mask: Value | None = None,
-    x_zero_point: Tensor | None = None,
-    weight_zero_point: Tensor | None = None,
+    x_zero_point: OnnxTensor | None = None,
+    weight_zero_point: OnnxTensor | None = None,
     past: Value | None = None,
     **options: Any,
-) -> tuple[Tensor | None, ...]:
+) -> tuple[OnnxTensor | None, ...]:
     parameters = x_scale, weight_scale, x_zero_point, weight_zero_point
     projected = matmul_to_float(x, weights, *parameters, bias)
     results = _self_attended(projected.value, mask, past, None, **options)
-    return tuple(Tensor.stored_as(each, projected.element) if each else None for each in results)
+    return tuple(
+        OnnxTensor.stored_as(each, projected.element) if each else None for each in results
+    )
 
 
 def _self_attended(

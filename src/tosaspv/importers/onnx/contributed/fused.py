@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.elements import INT32
-from tosaspv.importers.onnx.operators.arguments import require_one_of
+from tosaspv.importers.onnx.onnx_types import INT32
+from tosaspv.importers.onnx.operators.argument_checks import require_one_of
 from tosaspv.importers.onnx.operators.constants import require_writable
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.products import times
 from tosaspv.importers.onnx.operators.windows import WINDOW
-from tosaspv.importers.onnx.registry import MICROSOFT, Floats, translates
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import MICROSOFT, Floats, translates
 
 contributed = functools.partial(translates, domain=MICROSOFT)
 
@@ -26,37 +26,37 @@ _ACTIVATION_PARAMETERS = {
 }
 
 
-def plus(x: Tensor, *terms: Tensor | None) -> Tensor:
+def plus(x: OnnxTensor, *terms: OnnxTensor | None) -> OnnxTensor:
     return functools.reduce(functools.partial(applied, "Add"), filter(None, terms), x)
 
 
 @contributed("Gelu", "BiasGelu")
-def _gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
+def _gelu(x: OnnxTensor, bias: OnnxTensor | None = None) -> OnnxTensor:
     return applied("Gelu", plus(x, bias))
 
 
 @contributed("FastGelu")
-def _fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
+def _fast_gelu(x: OnnxTensor, bias: OnnxTensor | None = None) -> OnnxTensor:
     return applied("Gelu", plus(x, bias), approximate="tanh")
 
 
 @contributed("QuickGelu")
-def _quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
+def _quick_gelu(x: OnnxTensor, *, alpha: float = 1.702) -> OnnxTensor:
     return applied("Mul", x, applied("Sigmoid", times(x, alpha)))
 
 
 @contributed("FusedMatMul")
 def _fused_matmul(
-    a: Tensor,
-    b: Tensor,
+    a: OnnxTensor,
+    b: OnnxTensor,
     *,
     alpha: float = 1.0,
     transA: bool = False,
     transB: bool = False,
     transBatchA: bool = False,
     transBatchB: bool = False,
-) -> Tensor:
-    def arranged(x: Tensor, is_transposed: bool, has_rows_first: bool) -> Tensor:
+) -> OnnxTensor:
+    def arranged(x: OnnxTensor, is_transposed: bool, has_rows_first: bool) -> OnnxTensor:
         order = [*range(1, x.rank - 1), 0, x.rank - 1] if has_rows_first else [*range(x.rank)]
         order[-2:] = order[-2:][:: -1 if is_transposed else 1]
         return applied("Transpose", x, perm=order)
@@ -67,35 +67,35 @@ def _fused_matmul(
 
 @contributed("FusedConv", passes=(*WINDOW, "group"))
 def _fused_conv(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    residual: Tensor | None = None,
+    x: OnnxTensor,
+    weight: OnnxTensor,
+    bias: OnnxTensor | None = None,
+    residual: OnnxTensor | None = None,
     *,
     activation: str = "",
     activation_params: Floats = (),
     **attributes: Any,
-) -> Tensor:
+) -> OnnxTensor:
     sums = plus(applied("Conv", x, weight, bias, **attributes), residual)
     return _activated(sums, activation, activation_params)
 
 
 @contributed("FusedGemm", passes=("alpha", "beta", "transA", "transB"))
 def _fused_gemm(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None = None,
+    a: OnnxTensor,
+    b: OnnxTensor,
+    c: OnnxTensor | None = None,
     *,
     activation: str = "",
     activation_alpha: Floats = (),
     activation_beta: Floats = (),
     **attributes: Any,
-) -> Tensor:
+) -> OnnxTensor:
     product = applied("Gemm", a, b, c, **attributes)
     return _activated(product, activation, activation_alpha + activation_beta)
 
 
-def _activated(x: Tensor, activation: str, parameters: Floats) -> Tensor:
+def _activated(x: OnnxTensor, activation: str, parameters: Floats) -> OnnxTensor:
     if not activation:
         return x
     require_one_of(_ACTIVATION_PARAMETERS, activation=activation)
@@ -105,22 +105,27 @@ def _activated(x: Tensor, activation: str, parameters: Floats) -> Tensor:
 
 @contributed("SkipLayerNormalization")
 def _skip_layer_norm(
-    x: Tensor,
-    skip: Tensor,
-    gamma: Tensor,
-    beta: Tensor | None = None,
-    bias: Tensor | None = None,
+    x: OnnxTensor,
+    skip: OnnxTensor,
+    gamma: OnnxTensor,
+    beta: OnnxTensor | None = None,
+    bias: OnnxTensor | None = None,
     *,
     epsilon: float = _EPSILON,
-) -> tuple[Tensor, None, None, Tensor]:
+) -> tuple[OnnxTensor, None, None, OnnxTensor]:
     total = plus(x, bias, skip)
     return applied("LayerNormalization", total, gamma, beta, epsilon=epsilon), None, None, total
 
 
 @contributed("SkipSimplifiedLayerNormalization")
 def _skip_rms_norm(
-    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = _EPSILON
-) -> tuple[Tensor, None, None, Tensor]:
+    x: OnnxTensor,
+    skip: OnnxTensor,
+    gamma: OnnxTensor,
+    bias: OnnxTensor | None = None,
+    *,
+    epsilon: float = _EPSILON,
+) -> tuple[OnnxTensor, None, None, OnnxTensor]:
     total = plus(x, bias, skip)
     normalized = applied("SimplifiedLayerNormalization", total, gamma, epsilon=epsilon)
     return normalized, None, None, total
@@ -128,26 +133,26 @@ def _skip_rms_norm(
 
 @contributed("EmbedLayerNormalization", ignores=["mask_index_type"])
 def _embed_layer_norm(
-    words: Tensor,
-    segments: Tensor | None,
-    word_table: Tensor,
-    position_table: Tensor,
-    segment_table: Tensor | None,
-    gamma: Tensor,
-    beta: Tensor,
-    mask: Tensor | None = None,
-    positions: Tensor | None = None,
+    words: OnnxTensor,
+    segments: OnnxTensor | None,
+    word_table: OnnxTensor,
+    position_table: OnnxTensor,
+    segment_table: OnnxTensor | None,
+    gamma: OnnxTensor,
+    beta: OnnxTensor,
+    mask: OnnxTensor | None = None,
+    positions: OnnxTensor | None = None,
     *,
     epsilon: float = _EPSILON,
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> tuple[OnnxTensor, OnnxTensor, OnnxTensor]:
     """The second result is the length of each sequence."""
     require_writable(words.size)
-    positions = positions or Tensor.of(np.arange(words.shape[1]))
+    positions = positions or OnnxTensor.of(np.arange(words.shape[1]))
     total = plus(
         applied("Gather", word_table, words),
         applied("Gather", position_table, positions),
         segments and applied("Gather", segment_table, segments),
     )
-    marks = cast(mask, INT32) if mask else Tensor.of(np.zeros(words.shape, INT32))
+    marks = cast(mask, INT32) if mask else OnnxTensor.of(np.zeros(words.shape, INT32))
     lengths = applied("ReduceSum", marks, axes=[1], keepdims=0)
     return applied("LayerNormalization", total, gamma, beta, epsilon=epsilon), lengths, total

@@ -4,8 +4,8 @@ from typing import Any
 
 from tosaspv.importers.onnx.calls import applied
 from tosaspv.importers.onnx.contributed.fused import contributed, plus
-from tosaspv.importers.onnx.elements import FLOAT
-from tosaspv.importers.onnx.operators.arguments import axis_in
+from tosaspv.importers.onnx.onnx_types import FLOAT
+from tosaspv.importers.onnx.operators.argument_checks import axis_in
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.quantization import (
     dequantize,
@@ -14,30 +14,32 @@ from tosaspv.importers.onnx.operators.quantization import (
     quantize_dynamically,
 )
 from tosaspv.importers.onnx.operators.windows import WINDOW
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.ops.conditions import require
 
 contributed("QuantizeLinear")(quantize)
 contributed("DequantizeLinear")(dequantize)
 
 
-def _like(x: Tensor, reals: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
+def _like(
+    x: OnnxTensor, reals: OnnxTensor, scale: OnnxTensor, zero_point: OnnxTensor | None
+) -> OnnxTensor:
     """Quantized to the element type of `x`."""
-    return quantize(reals, scale, zero_point or Tensor.of(0, x.element))
+    return quantize(reals, scale, zero_point or OnnxTensor.of(0, x.element))
 
 
 def _declare_unary(operator: str, *attribute_names: str) -> None:
     @contributed(f"QLinear{operator}", passes=attribute_names)
     def translate(
-        x: Tensor,
-        scale: Tensor,
-        zero_point: Tensor | None,
-        y_scale: Tensor,
-        y_zero_point: Tensor | None,
+        x: OnnxTensor,
+        scale: OnnxTensor,
+        zero_point: OnnxTensor | None,
+        y_scale: OnnxTensor,
+        y_zero_point: OnnxTensor | None,
         *,
         channels_last: bool = False,
         **attributes: Any,
-    ) -> Tensor:
+    ) -> OnnxTensor:
         reals = dequantize(x, scale, zero_point)
         if channels_last:
             reals = applied("Transpose", reals, perm=[0, x.rank - 1, *range(1, x.rank - 1)])
@@ -48,15 +50,15 @@ def _declare_unary(operator: str, *attribute_names: str) -> None:
 def _declare_binary(operator: str) -> None:
     @contributed(f"QLinear{operator}")
     def translate(
-        a: Tensor,
-        a_scale: Tensor,
-        a_zero_point: Tensor | None,
-        b: Tensor,
-        b_scale: Tensor,
-        b_zero_point: Tensor | None,
-        y_scale: Tensor,
-        y_zero_point: Tensor | None,
-    ) -> Tensor:
+        a: OnnxTensor,
+        a_scale: OnnxTensor,
+        a_zero_point: OnnxTensor | None,
+        b: OnnxTensor,
+        b_scale: OnnxTensor,
+        b_zero_point: OnnxTensor | None,
+        y_scale: OnnxTensor,
+        y_zero_point: OnnxTensor | None,
+    ) -> OnnxTensor:
         operands = dequantize(a, a_scale, a_zero_point), dequantize(b, b_scale, b_zero_point)
         return _like(a, applied(operator, *operands), y_scale, y_zero_point)
 
@@ -71,15 +73,15 @@ _declare_binary("Mul")
 
 @contributed("QLinearSoftmax")
 def _softmax(
-    x: Tensor,
-    scale: Tensor,
-    zero_point: Tensor | None,
-    y_scale: Tensor,
-    y_zero_point: Tensor | None,
+    x: OnnxTensor,
+    scale: OnnxTensor,
+    zero_point: OnnxTensor | None,
+    y_scale: OnnxTensor,
+    y_zero_point: OnnxTensor | None,
     *,
     opset: int,
     axis: int = -1,
-) -> Tensor:
+) -> OnnxTensor:
     reals = dequantize(x, scale, zero_point)
     if opset < 13:
         reals, axis = applied("Flatten", reals, axis=axis_in(x.rank, axis)), 1
@@ -88,7 +90,9 @@ def _softmax(
 
 
 @contributed("QLinearConcat")
-def _concat(y_scale: Tensor, y_zero_point: Tensor, *operands: Tensor, axis: int) -> Tensor:
+def _concat(
+    y_scale: OnnxTensor, y_zero_point: OnnxTensor, *operands: OnnxTensor, axis: int
+) -> OnnxTensor:
     statement = "each tensor must come with a scale and a zero point"
     require(operands and all(operands) and len(operands) % 3 == 0, "operand-count", statement)
     parts = [dequantize(*operands[first : first + 3]) for first in range(0, len(operands), 3)]
@@ -97,36 +101,36 @@ def _concat(y_scale: Tensor, y_zero_point: Tensor, *operands: Tensor, axis: int)
 
 @contributed("QLinearWhere")
 def _where(
-    condition: Tensor,
-    a: Tensor,
-    a_scale: Tensor,
-    a_zero_point: Tensor,
-    b: Tensor,
-    b_scale: Tensor,
-    b_zero_point: Tensor,
-    y_scale: Tensor,
-    y_zero_point: Tensor,
-) -> Tensor:
+    condition: OnnxTensor,
+    a: OnnxTensor,
+    a_scale: OnnxTensor,
+    a_zero_point: OnnxTensor,
+    b: OnnxTensor,
+    b_scale: OnnxTensor,
+    b_zero_point: OnnxTensor,
+    y_scale: OnnxTensor,
+    y_zero_point: OnnxTensor,
+) -> OnnxTensor:
     choices = dequantize(a, a_scale, a_zero_point), dequantize(b, b_scale, b_zero_point)
     return applied("Where", condition, *(quantize(each, y_scale, y_zero_point) for each in choices))
 
 
 @contributed("QGemm")
 def _gemm(
-    a: Tensor,
-    a_scale: Tensor,
-    a_zero_point: Tensor | None,
-    b: Tensor,
-    b_scale: Tensor,
-    b_zero_point: Tensor | None,
-    c: Tensor | None,
-    y_scale: Tensor | None,
-    y_zero_point: Tensor | None,
+    a: OnnxTensor,
+    a_scale: OnnxTensor,
+    a_zero_point: OnnxTensor | None,
+    b: OnnxTensor,
+    b_scale: OnnxTensor,
+    b_zero_point: OnnxTensor | None,
+    c: OnnxTensor | None,
+    y_scale: OnnxTensor | None,
+    y_zero_point: OnnxTensor | None,
     *,
     alpha: float = 1.0,
     transA: bool = False,
     transB: bool = False,
-) -> Tensor:
+) -> OnnxTensor:
     left = dequantize(a, a_scale, a_zero_point)
     right = dequantize(b, b_scale, b_zero_point, axis=0 if transB else 1)
     bias = c and applied("DequantizeLinear", c, applied("Mul", a_scale, b_scale), axis=-1)
@@ -136,14 +140,14 @@ def _gemm(
 
 @contributed("MatMulIntegerToFloat")
 def matmul_to_float(
-    a: Tensor,
-    b: Tensor,
-    a_scale: Tensor,
-    b_scale: Tensor,
-    a_zero_point: Tensor | None = None,
-    b_zero_point: Tensor | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
+    a: OnnxTensor,
+    b: OnnxTensor,
+    a_scale: OnnxTensor,
+    b_scale: OnnxTensor,
+    a_zero_point: OnnxTensor | None = None,
+    b_zero_point: OnnxTensor | None = None,
+    bias: OnnxTensor | None = None,
+) -> OnnxTensor:
     sums = cast(matmul_integers(a, b, a_zero_point, b_zero_point), FLOAT)
     scale = applied("Mul", cast(a_scale, FLOAT), cast(b_scale, FLOAT))
     return plus(cast(applied("Mul", sums, scale), a_scale.element), bias)
@@ -151,11 +155,11 @@ def matmul_to_float(
 
 @contributed("DynamicQuantizeMatMul")
 def _dynamic_matmul(
-    a: Tensor,
-    b: Tensor,
-    b_scale: Tensor,
-    b_zero_point: Tensor | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
+    a: OnnxTensor,
+    b: OnnxTensor,
+    b_scale: OnnxTensor,
+    b_zero_point: OnnxTensor | None = None,
+    bias: OnnxTensor | None = None,
+) -> OnnxTensor:
     integers, scale, zero_point = quantize_dynamically(cast(a, FLOAT).value)
     return matmul_to_float(integers, b, scale, b_scale, zero_point, b_zero_point, bias)

@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from tosaspv.decompose.recurrent import Cell, State
+from tosaspv.decompose.nn.recurrent import Cell, State
 from tosaspv.importers.onnx.calls import applied
 from tosaspv.importers.onnx.contributed.fused import contributed
-from tosaspv.importers.onnx.elements import FLOAT
+from tosaspv.importers.onnx.onnx_types import FLOAT
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.quantization import dequantize, quantize_dynamically
 from tosaspv.importers.onnx.operators.recurrent import LAYER, lstm
-from tosaspv.importers.onnx.registry import Nature
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import Nature
 from tosaspv.ir import DType, Value
 from tosaspv.ops.conditions import require
 
@@ -34,17 +34,17 @@ def _rounded(x: Value) -> Value:
 @contributed("DynamicQuantizeLSTM", nature=Nature.UNROLLS, passes=LAYER, ignores=["hidden_size"])
 def _lstm(
     x: Value,
-    weight: Tensor,
-    recurrence: Tensor,
+    weight: OnnxTensor,
+    recurrence: OnnxTensor,
     bias: Value | None,
     lengths: Value | None,
     hidden: Value | None,
     memory: Value | None,
     peepholes: Value | None,
-    weight_scale: Tensor,
-    weight_zero_point: Tensor,
-    recurrence_scale: Tensor,
-    recurrence_zero_point: Tensor,
+    weight_scale: OnnxTensor,
+    weight_zero_point: OnnxTensor,
+    recurrence_scale: OnnxTensor,
+    recurrence_zero_point: OnnxTensor,
     *,
     input_forget: bool = False,
     direction: str = "forward",
@@ -67,7 +67,7 @@ def _lstm(
     )
 
 
-def _matrices(integers: Tensor, scale: Tensor, zero_point: Tensor) -> Value:
+def _matrices(integers: OnnxTensor, scale: OnnxTensor, zero_point: OnnxTensor) -> Value:
     """They are stored transposed, with a scale for each direction, or for each row of each."""
     directions = integers.shape[0]
     scale, zero_point = (

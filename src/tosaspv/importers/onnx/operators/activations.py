@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 
-from tosaspv.decompose import activations, shapes
-from tosaspv.importers.onnx.operators.arguments import axis_in, require_one_of
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.nn import activations
+from tosaspv.importers.onnx.operators.argument_checks import axis_in, require_one_of
 from tosaspv.importers.onnx.operators.elementwise import elementwise
-from tosaspv.importers.onnx.registry import translates
+from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import Value
 
 

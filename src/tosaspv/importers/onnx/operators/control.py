@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.operators.arguments import axis_in
+from tosaspv.importers.onnx.operators.argument_checks import axis_in
 from tosaspv.importers.onnx.operators.indexing import gather
 from tosaspv.importers.onnx.operators.layout import concatenate, unsqueeze
-from tosaspv.importers.onnx.registry import Nature, translates
 from tosaspv.importers.onnx.subgraphs import Subgraph
-from tosaspv.importers.onnx.tensors import DependsOnDataError, Tensor, Unknown
+from tosaspv.importers.onnx.tensors import DependsOnDataError, OnnxTensor, Unknown
+from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import GraphError, Ints, UnsupportedError
 from tosaspv.ops.conditions import require, require_length
 
@@ -20,7 +20,7 @@ runs_subgraphs = functools.partial(translates, nature=Nature.RUNS_SUBGRAPHS)
 
 
 @runs_subgraphs("If")
-def _if(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Any, ...]:
+def _if(condition: OnnxTensor, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Any, ...]:
     """Where the condition depends on data, both branches are computed and one is selected."""
     statement = "the condition must be one element"
     require(condition.size == 1, "operand-shape", statement, condition=str(condition))
@@ -35,7 +35,7 @@ def _if(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> t
     except GraphError as error:
         raise refusal(f"one branch does not fit these shapes ({error.faults[0].message})") from None
     for a, b in pairs:
-        if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        if not (isinstance(a, OnnxTensor) and isinstance(b, OnnxTensor)):
             raise refusal("its branches do not both give tensors of known shape")
         if (a.element, a.shape) != (b.element, b.shape):
             raise refusal(f"its branches give {a} and {b}")
@@ -55,11 +55,11 @@ def _loop(
     goes_on = condition is not False
     while goes_on and (count is None or len(rows) < count):
         require_unrollable(len(rows) + 1)
-        verdict, *results = body.run([Tensor.of(len(rows)), Tensor.of(True), *state])
+        verdict, *results = body.run([OnnxTensor.of(len(rows)), OnnxTensor.of(True), *state])
         state = results[: len(state)]
         rows.append(results[len(state) :])
         if condition is not None:
-            if not isinstance(verdict, Tensor) or verdict.data is None:
+            if not isinstance(verdict, OnnxTensor) or verdict.data is None:
                 raise DependsOnDataError.about("number of iterations", verdict)
             goes_on = bool(verdict.data.item())
     return (*state, *(stacked(column, 0) for column in zip(*rows, strict=True)))
@@ -67,7 +67,7 @@ def _loop(
 
 @runs_subgraphs("Scan", since=9)
 def _scan(
-    *operands: Tensor,
+    *operands: OnnxTensor,
     body: Subgraph,
     num_scan_inputs: int,
     scan_input_axes: Ints = (),
@@ -101,16 +101,18 @@ def _ways(count: int, axes: Ints, directions: Ints) -> list[tuple[int, int]]:
     return [(axis, -1 if back else 1) for axis, back in zip(axes, directions, strict=True)]
 
 
-def unstacked(x: Tensor, axis: int) -> list[Tensor]:
+def unstacked(x: OnnxTensor, axis: int) -> list[OnnxTensor]:
     length = x.shape[axis_in(x.rank, axis)]
     require_unrollable(length)
-    return [gather(x, Tensor.of(place), axis=axis) for place in range(length)]
+    return [gather(x, OnnxTensor.of(place), axis=axis) for place in range(length)]
 
 
-def stacked(parts: Sequence[Any], axis: int) -> Tensor | Unknown:
+def stacked(parts: Sequence[Any], axis: int) -> OnnxTensor | Unknown:
     if any(isinstance(part, Unknown) for part in parts):
         return Unknown(depends_on_data=True)
-    require(all(isinstance(part, Tensor) for part in parts), "type", "only tensors can be stacked")
+    require(
+        all(isinstance(part, OnnxTensor) for part in parts), "type", "only tensors can be stacked"
+    )
     return concatenate(*(unsqueeze(part, (axis,)) for part in parts), axis=axis)
 
 

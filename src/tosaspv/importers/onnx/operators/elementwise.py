@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, casts, elementary, logic, narrowed
-from tosaspv.importers.onnx.elements import (
+from tosaspv.decompose.math import arithmetic, casts, elementary, logic, narrowed
+from tosaspv.importers.onnx.onnx_types import (
     BOOL,
     FLOAT,
     INT64,
@@ -20,9 +20,9 @@ from tosaspv.importers.onnx.elements import (
     is_packed,
     name_of,
 )
-from tosaspv.importers.onnx.operators.arguments import require_one_of
-from tosaspv.importers.onnx.registry import Nature, translates
-from tosaspv.importers.onnx.tensors import Tensor, are_evaluated, converted, data_of
+from tosaspv.importers.onnx.operators.argument_checks import require_one_of
+from tosaspv.importers.onnx.tensors import OnnxTensor, are_evaluated, converted, data_of
+from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import Array, DType, UnsupportedError, Value
 from tosaspv.ops.conditions import require
 
@@ -30,14 +30,14 @@ elementwise = functools.partial(translates, nature=Nature.ELEMENTWISE)
 
 
 def combined(
-    in_numpy: Callable[..., Any], in_graph: Callable[..., Value], element: Element, *xs: Tensor
-) -> Tensor:
+    in_numpy: Callable[..., Any], in_graph: Callable[..., Value], element: Element, *xs: OnnxTensor
+) -> OnnxTensor:
     shape = np.broadcast_shapes(*(x.shape for x in xs))
     if 0 in shape:
-        return Tensor.of(np.empty(shape, element))
+        return OnnxTensor.of(np.empty(shape, element))
     if are_evaluated(shape, *xs):
-        return Tensor.of(in_numpy(*map(data_of, xs)), element)
-    return Tensor.holding(in_graph(*(x.value for x in xs)), element)
+        return OnnxTensor.of(in_numpy(*map(data_of, xs)), element)
+    return OnnxTensor.holding(in_graph(*(x.value for x in xs)), element)
 
 
 def _declare(
@@ -47,14 +47,14 @@ def _declare(
     result: Element | None = None,
 ) -> None:
     @elementwise(operator)
-    def translate(*xs: Tensor) -> Tensor:
+    def translate(*xs: OnnxTensor) -> OnnxTensor:
         return combined(in_numpy, in_graph, result or xs[0].element, *xs)
 
 
 def _declare_float(operator: str, in_graph: Callable[[Value], Value]) -> None:
     @elementwise(operator)
-    def translate(x: Tensor) -> Tensor:
-        return Tensor.holding(in_graph(x.value), x.element) if x.size else x
+    def translate(x: OnnxTensor) -> OnnxTensor:
+        return OnnxTensor.holding(in_graph(x.value), x.element) if x.size else x
 
 
 def _quotient(a: Array, b: Array) -> Any:
@@ -114,19 +114,19 @@ _declare_float("Atanh", elementary.atanh)
 
 
 @elementwise("Mul")
-def _mul(a: Tensor, b: Tensor) -> Tensor:
+def _mul(a: OnnxTensor, b: OnnxTensor) -> OnnxTensor:
     return combined(np.multiply, arithmetic.multiply, a.element, a, b)
 
 
 @elementwise("Mod")
-def _mod(a: Tensor, b: Tensor, *, fmod: bool) -> Tensor:
+def _mod(a: OnnxTensor, b: OnnxTensor, *, fmod: bool) -> OnnxTensor:
     if fmod:
         return combined(np.fmod, arithmetic.truncated_mod, a.element, a, b)
     return combined(np.mod, arithmetic.floor_mod, a.element, a, b)
 
 
 @elementwise("Pow")
-def _pow(base: Tensor, exponent: Tensor) -> Tensor:
+def _pow(base: OnnxTensor, exponent: OnnxTensor) -> OnnxTensor:
     """The exponent may have another type than the base, whose type the result has."""
     is_whole = is_integer(base.element) and is_integer(exponent.element)
     if is_whole or base.element == exponent.element:
@@ -142,59 +142,62 @@ def _pow(base: Tensor, exponent: Tensor) -> Tensor:
 
 
 @elementwise("Sum")
-def _sum(*xs: Tensor) -> Tensor:
+def _sum(*xs: OnnxTensor) -> OnnxTensor:
     return functools.reduce(functools.partial(combined, np.add, arithmetic.add, xs[0].element), xs)
 
 
 @elementwise("Mean")
-def _mean(*xs: Tensor) -> Tensor:
-    count = Tensor.of(len(xs), xs[0].element)
+def _mean(*xs: OnnxTensor) -> OnnxTensor:
+    count = OnnxTensor.of(len(xs), xs[0].element)
     return combined(np.divide, arithmetic.divide, count.element, _sum(*xs), count)
 
 
 @elementwise("Max")
-def _max(*xs: Tensor) -> Tensor:
+def _max(*xs: OnnxTensor) -> OnnxTensor:
     greater = functools.partial(combined, np.maximum, arithmetic.maximum, xs[0].element)
     return functools.reduce(greater, _within_reach(xs, low=DType.INT32.range[0]))
 
 
 @elementwise("Min")
-def _min(*xs: Tensor) -> Tensor:
+def _min(*xs: OnnxTensor) -> OnnxTensor:
     lesser = functools.partial(combined, np.minimum, arithmetic.minimum, xs[0].element)
     return functools.reduce(lesser, _within_reach(xs, high=DType.INT32.range[1]))
 
 
 def _within_reach(
-    xs: tuple[Tensor, ...], low: int | None = None, high: int | None = None
-) -> list[Tensor]:
+    xs: tuple[OnnxTensor, ...], low: int | None = None, high: int | None = None
+) -> list[OnnxTensor]:
     """Exporters write an open end as an extreme i64, which the last i32 serves for."""
     if xs[0].element != INT64 or all(x.data is not None for x in xs):
         return list(xs)
     return [
-        Tensor.of(np.clip(data_of(x), low, high)) if are_evaluated(x.shape, x) else x for x in xs
+        OnnxTensor.of(np.clip(data_of(x), low, high)) if are_evaluated(x.shape, x) else x
+        for x in xs
     ]
 
 
 @elementwise("Clip")
-def _clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
+def _clip(
+    x: OnnxTensor, min: OnnxTensor | None = None, max: OnnxTensor | None = None
+) -> OnnxTensor:
     low, high = (None if bound is None else _scalar(cast(bound, x.element)) for bound in (min, max))
     bounds = [bound for bound in (low, high) if bound is not None]
     numbers = [data_of(bound).item() for bound in bounds if bound.data is not None]
     is_ordered = len(numbers) == len(bounds) and numbers == sorted(numbers)
     if is_float(x.element) and x.data is None and is_ordered and not np.isnan(numbers).any():
         ends = (None if bound is None else data_of(bound).item() for bound in (low, high))
-        return Tensor.holding(arithmetic.clip(x.value, *ends), x.element)
+        return OnnxTensor.holding(arithmetic.clip(x.value, *ends), x.element)
     x = x if low is None else _max(x, low)
     return x if high is None else _min(x, high)
 
 
-def _scalar(bound: Tensor) -> Tensor:
+def _scalar(bound: OnnxTensor) -> OnnxTensor:
     require(bound.size == 1, "operand-shape", "a bound must be one number", bound=str(bound))
     return bound.reshaped(())
 
 
 @elementwise("Where")
-def _where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+def _where(condition: OnnxTensor, a: OnnxTensor, b: OnnxTensor) -> OnnxTensor:
     return combined(np.where, logic.where, a.element, condition, a, b)
 
 
@@ -204,7 +207,7 @@ def _is_inf(x: Value, *, detect_positive: bool, detect_negative: bool) -> Value:
 
 
 @elementwise("BitShift")
-def _bit_shift(x: Tensor, places: Tensor, *, direction: str) -> Tensor:
+def _bit_shift(x: OnnxTensor, places: OnnxTensor, *, direction: str) -> OnnxTensor:
     require_one_of(("LEFT", "RIGHT"), direction=direction)
     if direction == "LEFT":
         return combined(np.left_shift, logic.shift_left, x.element, x, places)
@@ -212,30 +215,30 @@ def _bit_shift(x: Tensor, places: Tensor, *, direction: str) -> Tensor:
 
 
 @elementwise("Cast")
-def _cast(x: Tensor, *, to: int, saturate: bool = True) -> Tensor:
+def _cast(x: OnnxTensor, *, to: int, saturate: bool = True) -> OnnxTensor:
     return cast(x, element_of(to), saturate)
 
 
 @translates("CastLike")
-def _cast_like(x: Tensor, like: Tensor, *, saturate: bool = True) -> Tensor:
+def _cast_like(x: OnnxTensor, like: OnnxTensor, *, saturate: bool = True) -> OnnxTensor:
     return cast(x, like.element, saturate)
 
 
-def cast(x: Tensor, element: Element, saturate: bool = True) -> Tensor:
+def cast(x: OnnxTensor, element: Element, saturate: bool = True) -> OnnxTensor:
     if x.element == element:
         return x
     if saturate and is_float(element) and element.itemsize == 1:
         greatest = ml_dtypes.finfo(element).max
-        x = _clip(cast(x, FLOAT), Tensor.of(-greatest), Tensor.of(greatest))
+        x = _clip(cast(x, FLOAT), OnnxTensor.of(-greatest), OnnxTensor.of(greatest))
     # A weight stays in its file, but a mask or a splat costs nothing to convert.
     if x.data is not None and (are_evaluated(x.shape, x) or not any(x.data.strides)):
-        return Tensor.of(converted(x.data, element))
+        return OnnxTensor.of(converted(x.data, element))
     if is_packed(element):
         raise UnsupportedError(f"only a constant can be cast to {name_of(element)}")
     if element == BOOL:
-        return Tensor.stored_as(casts.cast(x.value, DType.BOOL), BOOL)
+        return OnnxTensor.stored_as(casts.cast(x.value, DType.BOOL), BOOL)
     if element == INT64 and is_float(x.element):
-        return Tensor.stored_as(
+        return OnnxTensor.stored_as(
             narrowed.from_float(arithmetic.truncate(casts.widened(x.value))), INT64
         )
-    return Tensor.holding(x.value, element)
+    return OnnxTensor.holding(x.value, element)

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, convolution, reductions, shapes, zero_points
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic, reductions
+from tosaspv.decompose.nn import convolution
+from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import demand_table, filled
+from tosaspv.decompose.quantized import zero_points
 from tosaspv.decompose.quantized.scaling import centred, rescale
-from tosaspv.decompose.windows import Window
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.forms import integers_of, scaled_of
-from tosaspv.importers.onnx.operators.arguments import resized
+from tosaspv.importers.onnx.integer_forms import integers_of, scaled_of
+from tosaspv.importers.onnx.operators.argument_checks import resized
 from tosaspv.importers.onnx.operators.reductions import reduced_axes
 from tosaspv.importers.onnx.operators.windows import (
     image_of,
@@ -23,8 +26,8 @@ from tosaspv.importers.onnx.operators.windows import (
     transposed_window_over,
     window_over,
 )
-from tosaspv.importers.onnx.registry import keeps_integers
-from tosaspv.importers.onnx.tensors import Scaled, Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor, Scaled
+from tosaspv.importers.onnx.translators import keeps_integers
 from tosaspv.ir import Array, DType, Ints, Value
 
 _ROOM = 2**30
@@ -58,7 +61,7 @@ def _matmul(a: Scaled, b: Scaled) -> Scaled | None:
 
 @keeps_integers("Conv")
 def _conv(
-    x: Scaled, weight: Scaled, bias: Tensor | None = None, *, group: int, **window: Any
+    x: Scaled, weight: Scaled, bias: OnnxTensor | None = None, *, group: int, **window: Any
 ) -> Scaled | None:
     if not _varies_only_off(weight, range(1, weight.integers.rank)):
         return None
@@ -68,7 +71,7 @@ def _conv(
 
 @keeps_integers("ConvTranspose")
 def _conv_transpose(
-    x: Scaled, weight: Scaled, bias: Tensor | None = None, *, group: int, **window: Any
+    x: Scaled, weight: Scaled, bias: OnnxTensor | None = None, *, group: int, **window: Any
 ) -> Scaled | None:
     filters = transposed_filters(weight.integers, group)
     if not _varies_only_off(weight, [0, *range(2, filters.rank)]):
@@ -86,7 +89,7 @@ def _convolved(
     x: Scaled,
     weight: Scaled,
     filters: Value,
-    bias: Tensor | None,
+    bias: OnnxTensor | None,
     window: Window,
     groups: int,
     transposed: bool,
@@ -94,7 +97,7 @@ def _convolved(
     if not _is_plain(x):
         return None
     scale = x.scale.item() * weight.scale.reshape(-1)
-    steps = _in_steps(bias or Tensor.of([0.0]), scale)
+    steps = _in_steps(bias or OnnxTensor.of([0.0]), scale)
     if steps is None:
         return None
     whole, zero_point = steps
@@ -112,7 +115,7 @@ def _convolved(
     return _sums(shapes.channels_first(sums), scale.reshape(channels), zero_point.reshape(channels))
 
 
-def _in_steps(bias: Tensor, scale: Array) -> tuple[Value, Array] | None:
+def _in_steps(bias: OnnxTensor, scale: Array) -> tuple[Value, Array] | None:
     """A constant as whole steps of `scale`, and the zero point that makes up for their rounding."""
     if bias.data is None:
         return None
@@ -137,7 +140,7 @@ def _on_one_scale(*xs: Scaled) -> tuple[list[Value], Array] | None:
 
 
 @keeps_integers("Add")
-def _add(a: Tensor, b: Tensor) -> Scaled | None:
+def _add(a: OnnxTensor, b: OnnxTensor) -> Scaled | None:
     if a.scaled and b.scaled and (aligned := _on_one_scale(a.scaled, b.scaled)):
         return _sums(arithmetic.add(*aligned[0]), aligned[1])
     x, bias = (b.scaled, a) if a.data is not None else (a.scaled, b)
@@ -159,7 +162,7 @@ def _sub(a: Scaled, b: Scaled) -> Scaled | None:
 
 
 @keeps_integers("Mul")
-def _mul(a: Tensor, b: Tensor) -> Scaled | None:
+def _mul(a: OnnxTensor, b: OnnxTensor) -> Scaled | None:
     if by_number := _times(a, b, 1) or _times(b, a, 1):
         return by_number
     if not (a.scaled and b.scaled and _is_plain(a.scaled) and _is_plain(b.scaled)):
@@ -169,11 +172,11 @@ def _mul(a: Tensor, b: Tensor) -> Scaled | None:
 
 
 @keeps_integers("Div")
-def _div(a: Tensor, b: Tensor) -> Scaled | None:
+def _div(a: OnnxTensor, b: OnnxTensor) -> Scaled | None:
     return _times(a, b, -1)
 
 
-def _times(x: Tensor, number: Tensor, power: int) -> Scaled | None:
+def _times(x: OnnxTensor, number: OnnxTensor, power: int) -> Scaled | None:
     """A positive factor changes only the scale."""
     if x.scaled is None or number.data is None or number.size != 1 or number.rank > x.rank:
         return None
@@ -193,8 +196,8 @@ def _relu(x: Scaled) -> Scaled:
 
 
 @keeps_integers("Clip")
-def _clip(x: Scaled, min: Tensor | None = None, max: Tensor | None = None) -> Scaled | None:
-    low, high = (min or Tensor.of(-math.inf)).data, (max or Tensor.of(math.inf)).data
+def _clip(x: Scaled, min: OnnxTensor | None = None, max: OnnxTensor | None = None) -> Scaled | None:
+    low, high = (min or OnnxTensor.of(-math.inf)).data, (max or OnnxTensor.of(math.inf)).data
     if low is None or high is None or not low.item() <= high.item():
         return None
     ends = np.clip([x.low, x.high], low.item(), high.item()).tolist()
@@ -220,17 +223,22 @@ def _concat(*xs: Scaled, axis: int) -> Scaled | None:
 
 @keeps_integers("Pad")
 def _pad(
-    x: Scaled, pads: Tensor, value: Tensor | None = None, axes: Tensor | None = None, *, mode: str
+    x: Scaled,
+    pads: OnnxTensor,
+    value: OnnxTensor | None = None,
+    axes: OnnxTensor | None = None,
+    *,
+    mode: str,
 ) -> Scaled | None:
     is_zero = value is None or (value.data is not None and not value.data.any())
     if not (_is_plain(x, most_bits=16) and is_zero):
         return None
-    fill = Tensor.of(x.zero_point, x.integers.dtype.numpy)
+    fill = OnnxTensor.of(x.zero_point, x.integers.dtype.numpy)
     return x._replace(integers=applied("Pad", integers_of(x), pads, fill, axes, mode=mode).stored)
 
 
 @keeps_integers("Resize")
-def _resize(x: Scaled, *operands: Tensor, **attributes: Any) -> Scaled | None:
+def _resize(x: Scaled, *operands: OnnxTensor, **attributes: Any) -> Scaled | None:
     coordinates = attributes.get("coordinate_transformation_mode", "tf_crop_and_resize")
     if not x.is_uniform or attributes["mode"] != "nearest" or coordinates == "tf_crop_and_resize":
         return None

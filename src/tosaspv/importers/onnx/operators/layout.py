@@ -7,12 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosaspv.decompose import blocks, padding, shapes
-from tosaspv.importers.onnx.elements import BOOL
-from tosaspv.importers.onnx.operators.arguments import axes_in, axis_in, require_one_of, resized
+from tosaspv.decompose.layout import blocks, padding, shapes
+from tosaspv.importers.onnx.onnx_types import BOOL
+from tosaspv.importers.onnx.operators.argument_checks import (
+    axes_in,
+    axis_in,
+    require_one_of,
+    resized,
+)
 from tosaspv.importers.onnx.operators.elementwise import cast
-from tosaspv.importers.onnx.registry import Nature, translates
-from tosaspv.importers.onnx.tensors import Tensor, are_evaluated, data_of
+from tosaspv.importers.onnx.tensors import OnnxTensor, are_evaluated, data_of
+from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import Ints, UnsupportedError, Value
 from tosaspv.ops.conditions import require, require_at_least, require_length, require_rank
 
@@ -26,16 +31,16 @@ def _identity(x: object) -> object:
 
 @translates("Dropout", ignores=["seed"])
 def _dropout(
-    x: Tensor, ratio: Tensor | None = None, training_mode: bool = False
-) -> tuple[Tensor, Tensor]:
+    x: OnnxTensor, ratio: OnnxTensor | None = None, training_mode: bool = False
+) -> tuple[OnnxTensor, OnnxTensor]:
     is_never = ratio is not None and ratio.data is not None and not ratio.data.any()
     if training_mode and not is_never:
         raise UnsupportedError("in training it drops at random", remedy="export in evaluation mode")
-    return x, Tensor.of(np.broadcast_to(True, x.shape), BOOL)
+    return x, OnnxTensor.of(np.broadcast_to(True, x.shape), BOOL)
 
 
 @moves("Reshape")
-def _reshape(x: Tensor, shape: Ints, *, allowzero: bool = False) -> Tensor:
+def _reshape(x: OnnxTensor, shape: Ints, *, allowzero: bool = False) -> OnnxTensor:
     keeps = [size == 0 and not allowzero and axis < x.rank for axis, size in enumerate(shape)]
     sizes = [x.shape[axis] if keeps[axis] else size for axis, size in enumerate(shape)]
     if sizes.count(-1) == 1 and 0 not in sizes:
@@ -47,13 +52,13 @@ def _reshape(x: Tensor, shape: Ints, *, allowzero: bool = False) -> Tensor:
 
 
 @moves("Flatten")
-def _flatten(x: Tensor, *, axis: int) -> Tensor:
+def _flatten(x: OnnxTensor, *, axis: int) -> OnnxTensor:
     first = axis if axis == x.rank else axis_in(x.rank, axis)
     return x.reshaped((math.prod(x.shape[:first]), math.prod(x.shape[first:])))
 
 
 @moves("Squeeze")
-def _squeeze(x: Tensor, axes: Ints = ()) -> Tensor:
+def _squeeze(x: OnnxTensor, axes: Ints = ()) -> OnnxTensor:
     dropped = axes_in(x.rank, axes) or [axis for axis, size in enumerate(x.shape) if size == 1]
     are_single = all(x.shape[axis] == 1 for axis in dropped)
     require(are_single, "axis", "a squeezed axis must have size 1", input=str(x), axes=axes)
@@ -61,14 +66,14 @@ def _squeeze(x: Tensor, axes: Ints = ()) -> Tensor:
 
 
 @moves("Unsqueeze")
-def unsqueeze(x: Tensor, axes: Ints) -> Tensor:
+def unsqueeze(x: OnnxTensor, axes: Ints) -> OnnxTensor:
     rank = x.rank + len(axes)
     added, sizes = set(axes_in(rank, axes)), iter(x.shape)
     return x.reshaped([1 if axis in added else next(sizes) for axis in range(rank)])
 
 
 @moves("Transpose")
-def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
+def transpose(x: OnnxTensor, *, perm: Ints | None = None) -> OnnxTensor:
     order = tuple(reversed(range(x.rank))) if perm is None else perm
     statement = "perm must list each axis once"
     require(sorted(order) == list(range(x.rank)), "permutation", statement, input=str(x), perm=perm)
@@ -81,7 +86,7 @@ def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
 
 
 @moves("Expand")
-def expand(x: Tensor, shape: Ints) -> Tensor:
+def expand(x: OnnxTensor, shape: Ints) -> OnnxTensor:
     wanted = np.broadcast_shapes(x.shape, shape)
     return x.rearranged(
         wanted,
@@ -92,7 +97,7 @@ def expand(x: Tensor, shape: Ints) -> Tensor:
 
 
 @moves("Tile")
-def _tile(x: Tensor, repeats: Ints) -> Tensor:
+def _tile(x: OnnxTensor, repeats: Ints) -> OnnxTensor:
     require_length(x.rank, repeats=repeats)
     require_at_least(0, repeats=repeats)
     return x.rearranged(
@@ -104,8 +109,8 @@ def _tile(x: Tensor, repeats: Ints) -> Tensor:
 
 @moves("Slice")
 def _slice(
-    x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
-) -> Tensor:
+    x: OnnxTensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> OnnxTensor:
     axes = axes_in(x.rank, range(len(starts)) if axes is None else axes)
     steps = steps or (1,) * len(starts)
     require_length(len(starts), ends=ends, axes=axes, steps=steps)
@@ -117,7 +122,7 @@ def _slice(
     return sliced(x, slices)
 
 
-def sliced(x: Tensor, slices: Sequence[slice]) -> Tensor:
+def sliced(x: OnnxTensor, slices: Sequence[slice]) -> OnnxTensor:
     """There is one slice for each axis."""
     return x.rearranged(
         [len(range(size)[part]) for size, part in zip(x.shape, slices, strict=True)],
@@ -127,14 +132,14 @@ def sliced(x: Tensor, slices: Sequence[slice]) -> Tensor:
     )
 
 
-def sliced_along(x: Tensor, axis: int, part: slice) -> Tensor:
+def sliced_along(x: OnnxTensor, axis: int, part: slice) -> OnnxTensor:
     return sliced(x, [part if other == axis else slice(None) for other in range(x.rank)])
 
 
 @moves("Split")
 def split(
-    x: Tensor, split: Ints = (), *, axis: int, result_count: int, num_outputs: int | None = None
-) -> tuple[Tensor, ...]:
+    x: OnnxTensor, split: Ints = (), *, axis: int, result_count: int, num_outputs: int | None = None
+) -> tuple[OnnxTensor, ...]:
     axis = axis_in(x.rank, axis)
     length = x.shape[axis]
     statement = "num_outputs must be the number of outputs"
@@ -149,7 +154,7 @@ def split(
 
 
 @translates("Concat")
-def concatenate(*xs: Tensor, axis: int) -> Tensor:
+def concatenate(*xs: OnnxTensor, axis: int) -> OnnxTensor:
     parts = [x for x in xs if x.size] or list(xs)
     first = parts[0]
     axis = axis_in(first.rank, axis)
@@ -159,14 +164,19 @@ def concatenate(*xs: Tensor, axis: int) -> Tensor:
             False, "operand-shape", "shapes may differ only on the axis", axis=axis, inputs=found
         )
     if are_evaluated(resized(first.shape, axis, sum(x.shape[axis] for x in parts)), *parts):
-        return Tensor.of(np.concatenate(list(map(data_of, parts)), axis))
-    return Tensor.stored_as(shapes.concatenate([x.stored for x in parts], axis), first.element)
+        return OnnxTensor.of(np.concatenate(list(map(data_of, parts)), axis))
+    return OnnxTensor.stored_as(shapes.concatenate([x.stored for x in parts], axis), first.element)
 
 
 @translates("Pad")
 def _pad(
-    x: Tensor, pads: Ints, value: Tensor | None = None, axes: Ints | None = None, *, mode: str
-) -> Tensor:
+    x: OnnxTensor,
+    pads: Ints,
+    value: OnnxTensor | None = None,
+    axes: Ints | None = None,
+    *,
+    mode: str,
+) -> OnnxTensor:
     require_one_of(("constant", "reflect", "edge", "wrap"), mode=mode)
     axes = axes_in(x.rank, range(x.rank) if axes is None else axes)
     require_length(2 * len(axes), pads=pads)
@@ -177,28 +187,28 @@ def _pad(
     require(
         min(shape, default=0) >= 0, "pad", "it crops more than there is", input=str(x), pads=pads
     )
-    fill = cast(value if value and value.size else Tensor.of(0), x.element).reshaped(())
+    fill = cast(value if value and value.size else OnnxTensor.of(0), x.element).reshaped(())
     if 0 in shape or not x.size:
         return expand(fill, tuple(shape))
     if mode == "constant" and are_evaluated(shape, x, fill) and min(pads, default=0) >= 0:
-        return Tensor.of(np.pad(data_of(x), amounts, constant_values=data_of(fill)))
-    return Tensor.stored_as(padding.pad(x.stored, amounts, mode, fill.stored), x.element)
+        return OnnxTensor.of(np.pad(data_of(x), amounts, constant_values=data_of(fill)))
+    return OnnxTensor.stored_as(padding.pad(x.stored, amounts, mode, fill.stored), x.element)
 
 
 @moves("DepthToSpace")
-def _depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+def _depth_to_space(x: OnnxTensor, *, blocksize: int, mode: str = "DCR") -> OnnxTensor:
     require_one_of(("DCR", "CRD"), mode=mode)
     spread = blocks.depth_to_space(_image(x, blocksize), blocksize, channels_major=mode == "CRD")
-    return Tensor.stored_as(shapes.channels_first(spread), x.element)
+    return OnnxTensor.stored_as(shapes.channels_first(spread), x.element)
 
 
 @moves("SpaceToDepth")
-def _space_to_depth(x: Tensor, *, blocksize: int) -> Tensor:
+def _space_to_depth(x: OnnxTensor, *, blocksize: int) -> OnnxTensor:
     stacked = blocks.space_to_depth(_image(x, blocksize), blocksize)
-    return Tensor.stored_as(shapes.channels_first(stacked), x.element)
+    return OnnxTensor.stored_as(shapes.channels_first(stacked), x.element)
 
 
-def _image(x: Tensor, blocksize: int) -> Value:
+def _image(x: OnnxTensor, blocksize: int) -> Value:
     require_rank(4, input=x.stored)
     require_at_least(1, blocksize=(blocksize,))
     return shapes.channels_last(x.stored)

@@ -1,11 +1,12 @@
 """Normalizations."""
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, casts, normalization
-from tosaspv.importers.onnx.elements import element_of
-from tosaspv.importers.onnx.operators.arguments import axis_in, require_one_of
-from tosaspv.importers.onnx.registry import translates
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.decompose.math import arithmetic, casts
+from tosaspv.decompose.nn import normalization
+from tosaspv.importers.onnx.onnx_types import element_of
+from tosaspv.importers.onnx.operators.argument_checks import axis_in, require_one_of
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import DType, Value
 from tosaspv.ops.conditions import require
 
@@ -53,7 +54,7 @@ def _layer_norm(
     epsilon: float,
     stash_type: int,
     result_count: int,
-) -> Value | tuple[Value, Tensor, Tensor]:
+) -> Value | tuple[Value, OnnxTensor, OnnxTensor]:
     axes = range(axis_in(x.rank, axis), x.rank)
     normalized = normalization.layer_norm(x, axes, scale, bias, epsilon)
     if result_count == 1:
@@ -61,14 +62,18 @@ def _layer_norm(
     mean, variance = normalization.moments(casts.cast(x, DType.FP32), axes)
     inverse_deviation = ops.rsqrt(arithmetic.add(variance, epsilon))
     stashed = element_of(stash_type)
-    return normalized, Tensor.holding(mean, stashed), Tensor.holding(inverse_deviation, stashed)
+    return (
+        normalized,
+        OnnxTensor.holding(mean, stashed),
+        OnnxTensor.holding(inverse_deviation, stashed),
+    )
 
 
 @translates("RMSNormalization", "SimplifiedLayerNormalization", ignores=["stash_type"])
-def _rms_norm(x: Value, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
+def _rms_norm(x: Value, scale: OnnxTensor, *, axis: int = -1, epsilon: float = 1e-5) -> OnnxTensor:
     axes = range(axis_in(x.rank, axis), x.rank)
     normalized = normalization.rms_norm(x, axes, casts.cast(scale.value, x.dtype), epsilon)
-    return Tensor.holding(normalized, scale.element)
+    return OnnxTensor.holding(normalized, scale.element)
 
 
 @translates("LpNormalization")

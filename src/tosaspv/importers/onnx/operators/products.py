@@ -2,36 +2,36 @@
 
 import numpy as np
 
-from tosaspv.decompose import determinant, einsum, products
+from tosaspv.decompose.math import determinant, einsum, products
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.elements import FLOAT, is_float
+from tosaspv.importers.onnx.onnx_types import FLOAT, is_float
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.layout import expand
-from tosaspv.importers.onnx.registry import translates
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import Value
 from tosaspv.ops.conditions import require
 
 
 @translates("MatMul")
-def _matmul(a: Tensor, b: Tensor) -> Tensor | Value:
+def _matmul(a: OnnxTensor, b: OnnxTensor) -> OnnxTensor | Value:
     if (a.size and b.size) or min(a.rank, b.rank) < 2:
         return products.matmul(a.value, b.value)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return expand(Tensor.of(0, a.element), (*batch, a.shape[-2], b.shape[-1]))
+    return expand(OnnxTensor.of(0, a.element), (*batch, a.shape[-2], b.shape[-1]))
 
 
 @translates("Gemm")
 def _gemm(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None = None,
+    a: OnnxTensor,
+    b: OnnxTensor,
+    c: OnnxTensor | None = None,
     *,
     alpha: float,
     beta: float,
     transA: bool,
     transB: bool,
-) -> Tensor:
+) -> OnnxTensor:
     require(
         a.rank and b.rank == 2, "rank", "B must be a matrix, and A no scalar", A=str(a), B=str(b)
     )
@@ -47,11 +47,11 @@ def _gemm(
     return total
 
 
-def times(x: Tensor, factor: float) -> Tensor:
+def times(x: OnnxTensor, factor: float) -> OnnxTensor:
     if factor == 1:
         return x
     real = x if is_float(x.element) else cast(x, FLOAT)
-    return cast(applied("Mul", real, Tensor.of(factor, real.element)), x.element)
+    return cast(applied("Mul", real, OnnxTensor.of(factor, real.element)), x.element)
 
 
 @translates("Einsum")

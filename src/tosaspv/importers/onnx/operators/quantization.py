@@ -5,10 +5,12 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, casts, logic, reductions, shapes, zero_points
-from tosaspv.decompose.quantized import floats
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic, casts, logic, reductions
+from tosaspv.decompose.quantized import real_values, zero_points
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.elements import (
+from tosaspv.importers.onnx.integer_forms import dequantized, scaled_of
+from tosaspv.importers.onnx.onnx_types import (
     FLOAT,
     INT32,
     UINT8,
@@ -18,14 +20,13 @@ from tosaspv.importers.onnx.elements import (
     range_of,
     storage_of,
 )
-from tosaspv.importers.onnx.forms import dequantized, scaled_of
-from tosaspv.importers.onnx.operators.arguments import axis_in, resized
+from tosaspv.importers.onnx.operators.argument_checks import axis_in, resized
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.layout import expand, sliced_along, unsqueeze
 from tosaspv.importers.onnx.operators.windows import WINDOW, image_of, window_over
-from tosaspv.importers.onnx.registry import translates
 from tosaspv.importers.onnx.requantizing import requantized
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import Array, DType, Value
 from tosaspv.ir.interface import Quantization
 from tosaspv.ops.conditions import require
@@ -33,16 +34,16 @@ from tosaspv.ops.conditions import require
 
 @translates("DequantizeLinear")
 def dequantize(
-    x: Tensor,
-    scale: Tensor,
-    zero_point: Tensor | None = None,
+    x: OnnxTensor,
+    scale: OnnxTensor,
+    zero_point: OnnxTensor | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-) -> Tensor:
+) -> OnnxTensor:
     element = element_of(output_dtype) if output_dtype else scale.element
-    zero_point = zero_point or Tensor.of(0, x.element)
+    zero_point = zero_point or OnnxTensor.of(0, x.element)
     scale, zero_point = (spread(each, x, axis, block_size) for each in (scale, zero_point))
     _note_quantization(x, scale, zero_point)
     if is_integer(x.element) and _is_usable(scale.data) and zero_point.data is not None:
@@ -54,16 +55,16 @@ def dequantize(
 
 @translates("QuantizeLinear", ignores=["precision"])
 def quantize(
-    x: Tensor,
-    scale: Tensor,
-    zero_point: Tensor | None = None,
+    x: OnnxTensor,
+    scale: OnnxTensor,
+    zero_point: OnnxTensor | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
     saturate: bool = True,
-) -> Tensor:
-    zero_point = zero_point or Tensor.of(0, element_of(output_dtype) if output_dtype else UINT8)
+) -> OnnxTensor:
+    zero_point = zero_point or OnnxTensor.of(0, element_of(output_dtype) if output_dtype else UINT8)
     scale, zero_point = (spread(each, x, axis, block_size) for each in (scale, zero_point))
     element = zero_point.element
     if not is_integer(element):
@@ -76,7 +77,7 @@ def quantize(
     return result
 
 
-def _quantized(x: Tensor, scale: Array, zero_point: Array, element: Element) -> Tensor:
+def _quantized(x: OnnxTensor, scale: Array, zero_point: Array, element: Element) -> OnnxTensor:
     dtype, offset = storage_of(element)
     low, high = range_of(element)
 
@@ -85,25 +86,25 @@ def _quantized(x: Tensor, scale: Array, zero_point: Array, element: Element) -> 
         return np.asarray(np.clip(steps + zero_point, low, high))
 
     if x.data is not None:
-        return Tensor.of(of_reals(x.data).astype(np.int32), element)
+        return OnnxTensor.of(of_reals(x.data).astype(np.int32), element)
     integers = None
     if x.form and scale.size == zero_point.size == 1:
         integers = requantized(x, scale.item(), zero_point.item(), element, of_reals)
     if integers is None:
-        integers = floats.quantize(cast(x, FLOAT).value, scale, zero_point - offset, dtype)
+        integers = real_values.quantize(cast(x, FLOAT).value, scale, zero_point - offset, dtype)
         if (low - offset, high - offset) != dtype.range:
             integers = arithmetic.clip(integers, low - offset, high - offset)
-    return Tensor.stored_as(integers, element)
+    return OnnxTensor.stored_as(integers, element)
 
 
-def _quantized_by_data(x: Value, scale: Value, zero_point: Tensor) -> Tensor:
+def _quantized_by_data(x: Value, scale: Value, zero_point: OnnxTensor) -> OnnxTensor:
     dtype, offset = storage_of(zero_point.element)
     low, high = range_of(zero_point.element)
     quotient = arithmetic.clip(arithmetic.divide(x, scale, nearest=True), low - high, high - low)
     steps = ops.cast(quotient, DType.INT32)  # It rounds to even.
     shifted = arithmetic.add(steps, casts.cast(zero_point.stored, DType.INT32))
     stored = ops.cast(arithmetic.clip(shifted, low - offset, high - offset), dtype)
-    return Tensor.stored_as(stored, zero_point.element)
+    return OnnxTensor.stored_as(stored, zero_point.element)
 
 
 def _is_usable(scale: Array | None) -> TypeGuard[Array]:
@@ -111,7 +112,7 @@ def _is_usable(scale: Array | None) -> TypeGuard[Array]:
     return scale is not None and bool(scale.min() >= 0 and 0 < scale.max() < np.inf)
 
 
-def spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+def spread(parameter: OnnxTensor, x: OnnxTensor, axis: int, block_size: int) -> OnnxTensor:
     """A scale or a zero point with the rank of `x`, to which it broadcasts."""
     ones = (1,) * x.rank
     if parameter.size == 1:
@@ -129,7 +130,7 @@ def spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return sliced_along(rows, axis, slice(length))
 
 
-def _note_quantization(integers: Tensor, scale: Tensor, zero_point: Tensor) -> None:
+def _note_quantization(integers: OnnxTensor, scale: OnnxTensor, zero_point: OnnxTensor) -> None:
     if scale.data is None or zero_point.data is None or not is_integer(integers.element):
         return
     if scale.size == zero_point.size == 1 and 0 < scale.data.item() < np.inf:
@@ -137,58 +138,61 @@ def _note_quantization(integers: Tensor, scale: Tensor, zero_point: Tensor) -> N
 
 
 @translates("DynamicQuantizeLinear")
-def quantize_dynamically(x: Value) -> tuple[Tensor, Tensor, Tensor]:
+def quantize_dynamically(x: Value) -> tuple[OnnxTensor, OnnxTensor, OnnxTensor]:
     least = arithmetic.minimum(reductions.least(x, None), 0)
     greatest = arithmetic.maximum(reductions.greatest(x, None), 0)
     span = arithmetic.subtract(greatest, least)
     scale = logic.where(logic.equal(span, 0), 1, arithmetic.divide(span, 255, nearest=True))
-    zero_point = _quantized_by_data(arithmetic.negate(least), scale, Tensor.of(0, UINT8))
-    return _quantized_by_data(x, scale, zero_point), Tensor.stored_as(scale, FLOAT), zero_point
+    zero_point = _quantized_by_data(arithmetic.negate(least), scale, OnnxTensor.of(0, UINT8))
+    return _quantized_by_data(x, scale, zero_point), OnnxTensor.stored_as(scale, FLOAT), zero_point
 
 
 @translates("MatMulInteger")
 def matmul_integers(
-    a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
-) -> Tensor:
+    a: OnnxTensor,
+    b: OnnxTensor,
+    a_zero_point: OnnxTensor | None = None,
+    b_zero_point: OnnxTensor | None = None,
+) -> OnnxTensor:
     of_rows, of_columns = _zero_point_of(a, a_zero_point), _zero_point_of(b, b_zero_point)
     of_rows = shapes.unsqueeze(of_rows, 1) if of_rows.rank == 1 else of_rows
-    return Tensor.stored_as(zero_points.matmul(a.stored, b.stored, of_rows, of_columns), INT32)
+    return OnnxTensor.stored_as(zero_points.matmul(a.stored, b.stored, of_rows, of_columns), INT32)
 
 
 @translates("ConvInteger", passes=WINDOW)
 def _conv_integers(
-    x: Tensor,
-    weight: Tensor,
-    x_zero_point: Tensor | None = None,
-    weight_zero_point: Tensor | None = None,
+    x: OnnxTensor,
+    weight: OnnxTensor,
+    x_zero_point: OnnxTensor | None = None,
+    weight_zero_point: OnnxTensor | None = None,
     *,
     group: int,
     **window: Any,
-) -> Tensor:
+) -> OnnxTensor:
     image, filters = image_of(x.stored), image_of(weight.stored)
     placed = window_over(x.shape[2:], weight.shape[2:], **window)
     of_image = shapes.reshape(_zero_point_of(x, x_zero_point), ())
     of_filters = _zero_point_of(weight, weight_zero_point)
     sums = zero_points.convolve(image, filters, None, placed, group, of_image, of_filters)
-    return Tensor.stored_as(shapes.channels_first(sums), INT32)
+    return OnnxTensor.stored_as(shapes.channels_first(sums), INT32)
 
 
-def _zero_point_of(x: Tensor, given: Tensor | None) -> Value:
-    zero_point = given or Tensor.of(0, x.element)
+def _zero_point_of(x: OnnxTensor, given: OnnxTensor | None) -> Value:
+    zero_point = given or OnnxTensor.of(0, x.element)
     return (zero_point.reshaped(()) if zero_point.size == 1 else zero_point).stored
 
 
 @translates("QLinearMatMul")
 def _qlinear_matmul(
-    a: Tensor,
-    a_scale: Tensor,
-    a_zero_point: Tensor,
-    b: Tensor,
-    b_scale: Tensor,
-    b_zero_point: Tensor,
-    y_scale: Tensor,
-    y_zero_point: Tensor,
-) -> Tensor:
+    a: OnnxTensor,
+    a_scale: OnnxTensor,
+    a_zero_point: OnnxTensor,
+    b: OnnxTensor,
+    b_scale: OnnxTensor,
+    b_zero_point: OnnxTensor,
+    y_scale: OnnxTensor,
+    y_zero_point: OnnxTensor,
+) -> OnnxTensor:
     left = dequantize(a, cast(a_scale, FLOAT), a_zero_point, axis=-2)
     right = dequantize(b, cast(b_scale, FLOAT), b_zero_point, axis=-1)
     return quantize(applied("MatMul", left, right), y_scale, y_zero_point, axis=-2)
@@ -196,17 +200,17 @@ def _qlinear_matmul(
 
 @translates("QLinearConv", passes=(*WINDOW, "group"))
 def _qlinear_conv(
-    x: Tensor,
-    x_scale: Tensor,
-    x_zero_point: Tensor,
-    weight: Tensor,
-    weight_scale: Tensor,
-    weight_zero_point: Tensor,
-    y_scale: Tensor,
-    y_zero_point: Tensor,
-    bias: Tensor | None = None,
+    x: OnnxTensor,
+    x_scale: OnnxTensor,
+    x_zero_point: OnnxTensor,
+    weight: OnnxTensor,
+    weight_scale: OnnxTensor,
+    weight_zero_point: OnnxTensor,
+    y_scale: OnnxTensor,
+    y_zero_point: OnnxTensor,
+    bias: OnnxTensor | None = None,
     **attributes: Any,
-) -> Tensor:
+) -> OnnxTensor:
     image = dequantize(x, x_scale, x_zero_point)
     filters = dequantize(weight, weight_scale, weight_zero_point, axis=0)
     if bias is not None:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tosaspv import ops
-from tosaspv.decompose import activations, arithmetic, recurrent, shapes
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic
+from tosaspv.decompose.nn import activations, recurrent
+from tosaspv.decompose.nn.recurrent import Activation
 from tosaspv.decompose.operands import filled
-from tosaspv.decompose.recurrent import Activation
-from tosaspv.importers.onnx.operators.arguments import require_one_of
-from tosaspv.importers.onnx.registry import Floats, Nature, Strings, translates
+from tosaspv.importers.onnx.operators.argument_checks import require_one_of
+from tosaspv.importers.onnx.translators import Floats, Nature, Strings, translates
 from tosaspv.ir import Value
 from tosaspv.ops.conditions import require, require_length, require_rank
 

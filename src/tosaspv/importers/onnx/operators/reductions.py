@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import reductions, scans, sorting
-from tosaspv.importers.onnx.elements import BOOL, INT64, Element, is_float, range_of
-from tosaspv.importers.onnx.operators.arguments import axes_in, axis_in, resized
-from tosaspv.importers.onnx.registry import Nature, translates
-from tosaspv.importers.onnx.tensors import Tensor, are_evaluated, data_of
+from tosaspv.decompose.math import reductions, scans, sorting
+from tosaspv.importers.onnx.onnx_types import BOOL, INT64, Element, is_float, range_of
+from tosaspv.importers.onnx.operators.argument_checks import axes_in, axis_in, resized
+from tosaspv.importers.onnx.tensors import OnnxTensor, are_evaluated, data_of
+from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import DType, Ints, Value
 from tosaspv.ops.conditions import require
 
@@ -31,15 +31,15 @@ def _declare(
 ) -> None:
     @translates(operator, nature=nature)
     def translate(
-        x: Tensor, axes: Ints = (), *, keepdims: bool, noop_with_empty_axes: bool = False
-    ) -> Tensor | Value:
+        x: OnnxTensor, axes: Ints = (), *, keepdims: bool, noop_with_empty_axes: bool = False
+    ) -> OnnxTensor | Value:
         axes = reduced_axes(x.rank, axes, noop_with_empty_axes)
         if not x.size:
             sizes = enumerate(x.shape)
             shape = [1 if axis in axes else n for axis, n in sizes if keepdims or axis not in axes]
-            return Tensor.of(np.broadcast_to(_nearest(of_nothing, x.element), shape), x.element)
+            return OnnxTensor.of(np.broadcast_to(_nearest(of_nothing, x.element), shape), x.element)
         if in_numpy and are_evaluated(x.shape, x):
-            return Tensor.of(in_numpy(data_of(x), axes, keepdims=keepdims), x.element)
+            return OnnxTensor.of(in_numpy(data_of(x), axes, keepdims=keepdims), x.element)
         return in_graph(x.value, axes, keepdims)
 
 
@@ -76,18 +76,22 @@ _declare("ReduceLogSumExp", reductions.log_sum_exp, -math.inf)
 
 
 @translates("ArgMax")
-def _argmax(x: Tensor, *, axis: int, keepdims: bool, select_last_index: bool = False) -> Tensor:
+def _argmax(
+    x: OnnxTensor, *, axis: int, keepdims: bool, select_last_index: bool = False
+) -> OnnxTensor:
     places = reductions.argmax(ordered(x), axis_in(x.rank, axis), keepdims, select_last_index)
-    return Tensor.stored_as(places, INT64)
+    return OnnxTensor.stored_as(places, INT64)
 
 
 @translates("ArgMin")
-def _argmin(x: Tensor, *, axis: int, keepdims: bool, select_last_index: bool = False) -> Tensor:
+def _argmin(
+    x: OnnxTensor, *, axis: int, keepdims: bool, select_last_index: bool = False
+) -> OnnxTensor:
     places = reductions.argmin(ordered(x), axis_in(x.rank, axis), keepdims, select_last_index)
-    return Tensor.stored_as(places, INT64)
+    return OnnxTensor.stored_as(places, INT64)
 
 
-def ordered(x: Tensor) -> Value:
+def ordered(x: OnnxTensor) -> Value:
     """Something in the same order as `x`: its integers, if it is dequantized."""
     scaled = x.scaled
     if scaled and scaled.is_uniform and not scaled.is_limited:
@@ -96,13 +100,15 @@ def ordered(x: Tensor) -> Value:
 
 
 @translates("TopK", ignores=["sorted"])
-def _top_k(x: Tensor, k: int, *, axis: int, largest: bool = True) -> tuple[Tensor, Tensor]:
+def _top_k(
+    x: OnnxTensor, k: int, *, axis: int, largest: bool = True
+) -> tuple[OnnxTensor, OnnxTensor]:
     axis = axis_in(x.rank, axis)
     require(0 <= k <= x.shape[axis], "value", "k must be within the axis", k=k, input=str(x))
     if 0 in (shape := resized(x.shape, axis, k)):
-        return Tensor.of(np.empty(shape, x.element)), Tensor.of(np.empty(shape, INT64))
+        return OnnxTensor.of(np.empty(shape, x.element)), OnnxTensor.of(np.empty(shape, INT64))
     values, places = sorting.top_k(x.stored, k, axis, largest)
-    return Tensor.stored_as(values, x.element), Tensor.stored_as(places, INT64)
+    return OnnxTensor.stored_as(values, x.element), OnnxTensor.stored_as(places, INT64)
 
 
 @translates("CumSum")

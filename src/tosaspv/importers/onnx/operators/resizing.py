@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.decompose import arithmetic, regions, resizing, sampling, shapes
-from tosaspv.decompose.casts import widened
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic
+from tosaspv.decompose.math.casts import widened
+from tosaspv.decompose.nn import regions, resizing, sampling
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.operators.arguments import axes_in, require_one_of
+from tosaspv.importers.onnx.operators.argument_checks import axes_in, require_one_of
 from tosaspv.importers.onnx.operators.windows import image_of
-from tosaspv.importers.onnx.registry import Floats, translates
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import Floats, translates
 from tosaspv.ir import Ints, UnsupportedError, Value
 from tosaspv.ops.conditions import require
 
@@ -30,7 +32,7 @@ _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 
 
 @translates("Upsample", "Resize")
-def _resize_by_scales(x: Tensor, scales: Floats, *, mode: str) -> Tensor:
+def _resize_by_scales(x: OnnxTensor, scales: Floats, *, mode: str) -> OnnxTensor:
     """Before opset 11, the nearest pixel is the next on an axis that shrinks, and else the last."""
     options: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": "asymmetric"}
     if mode == "nearest" and min(scales, default=1) < 1:
@@ -42,7 +44,7 @@ def _resize_by_scales(x: Tensor, scales: Floats, *, mode: str) -> Tensor:
 
 @translates("Resize", since=11)
 def _resize(
-    x: Tensor,
+    x: OnnxTensor,
     roi: Floats = (),
     scales: Floats = (),
     sizes: Ints = (),
@@ -56,7 +58,7 @@ def _resize(
     antialias: bool = False,
     axes: Ints = (),
     keep_aspect_ratio_policy: str = "stretch",
-) -> Tensor | Value:
+) -> OnnxTensor | Value:
     require_one_of(_MODES, mode=mode)
     require_one_of(_COORDINATES, coordinate_transformation_mode=coordinate_transformation_mode)
     require_one_of(_ROUNDINGS, nearest_mode=nearest_mode)
@@ -103,7 +105,7 @@ def _resize(
         regions=on_every_axis(crops, [(0.0, 1.0)] * x.rank) if is_cropped and roi else None,
         outside=extrapolation_value,
     )
-    return Tensor.stored_as(resized, x.element) if only_moves else resized
+    return OnnxTensor.stored_as(resized, x.element) if only_moves else resized
 
 
 @translates("GridSample")

@@ -1,11 +1,11 @@
 """Sequences, which exporters write for lists of tensors. They exist only while compiling."""
 
-from tosaspv.importers.onnx.elements import INT64
-from tosaspv.importers.onnx.operators.arguments import axis_in
+from tosaspv.importers.onnx.onnx_types import INT64
+from tosaspv.importers.onnx.operators.argument_checks import axis_in
 from tosaspv.importers.onnx.operators.control import require_unrollable, stacked, unstacked
 from tosaspv.importers.onnx.operators.layout import concatenate, split
-from tosaspv.importers.onnx.registry import translates
-from tosaspv.importers.onnx.tensors import Tensor, Tensors, Unknown
+from tosaspv.importers.onnx.tensors import OnnxTensor, Tensors, Unknown
+from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import Array
 from tosaspv.ops.conditions import require
 
@@ -16,22 +16,22 @@ def _empty() -> Tensors:
 
 
 @translates("SequenceConstruct")
-def _construct(*xs: Tensor) -> Tensors:
+def _construct(*xs: OnnxTensor) -> Tensors:
     return list(xs)
 
 
 @translates("SequenceLength")
-def _length(sequence: Tensors) -> Tensor:
-    return Tensor.of(len(sequence), INT64)
+def _length(sequence: Tensors) -> OnnxTensor:
+    return OnnxTensor.of(len(sequence), INT64)
 
 
 @translates("SequenceAt")
-def _at(sequence: Tensors, position: int) -> Tensor:
+def _at(sequence: Tensors, position: int) -> OnnxTensor:
     return sequence[_within(sequence, position)]
 
 
 @translates("SequenceInsert")
-def _insert(sequence: Tensors, x: Tensor, position: int | None = None) -> Tensors:
+def _insert(sequence: Tensors, x: OnnxTensor, position: int | None = None) -> Tensors:
     require_unrollable(len(sequence) + 1)
     place = len(sequence) if position in (None, len(sequence)) else _within(sequence, position or 0)
     return [*sequence[:place], x, *sequence[place:]]
@@ -51,7 +51,7 @@ def _within(sequence: Tensors, position: int) -> int:
 
 
 @translates("SplitToSequence")
-def _split(x: Tensor, sizes: Array | None = None, *, axis: int, keepdims: bool) -> Tensors:
+def _split(x: OnnxTensor, sizes: Array | None = None, *, axis: int, keepdims: bool) -> Tensors:
     if sizes is None and not keepdims:
         return unstacked(x, axis)
     if sizes is not None and sizes.ndim:
@@ -66,6 +66,6 @@ def _split(x: Tensor, sizes: Array | None = None, *, axis: int, keepdims: bool) 
 
 
 @translates("ConcatFromSequence")
-def _join(sequence: Tensors, *, axis: int, new_axis: bool) -> Tensor | Unknown:
+def _join(sequence: Tensors, *, axis: int, new_axis: bool) -> OnnxTensor | Unknown:
     require(sequence, "length", "the sequence must not be empty")
     return stacked(sequence, axis) if new_axis else concatenate(*sequence, axis=axis)

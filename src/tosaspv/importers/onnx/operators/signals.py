@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from tosaspv.decompose import arithmetic, fourier, shapes
-from tosaspv.decompose.casts import widened
-from tosaspv.importers.onnx.elements import element_of
-from tosaspv.importers.onnx.operators.arguments import axis_in
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import arithmetic, fourier
+from tosaspv.decompose.math.casts import widened
+from tosaspv.importers.onnx.onnx_types import element_of
+from tosaspv.importers.onnx.operators.argument_checks import axis_in
 from tosaspv.importers.onnx.operators.constants import require_writable
-from tosaspv.importers.onnx.registry import translates
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import Value
 from tosaspv.ops.conditions import require
 
@@ -64,7 +65,7 @@ def _bins(length: int, onesided: bool) -> int:
 @translates("MelWeightMatrix")
 def _mel_weight_matrix(
     bands: int, length: int, rate: int, low: float, high: float, *, output_datatype: int
-) -> Tensor:
+) -> OnnxTensor:
     """Triangles between bins that are evenly spaced in mels."""
     require_writable((abs(length) + 2) * (abs(bands) + 2))
     lowest, highest = np.log10(1 + np.array([low, high]) / 700)
@@ -75,4 +76,4 @@ def _mel_weight_matrix(
     slopes = np.where(
         bins < centre, (bins - left) / (centre - left), (right - bins) / (right - centre)
     )
-    return Tensor.of(np.where(bins == centre, 1, slopes.clip(0)), element_of(output_datatype))
+    return OnnxTensor.of(np.where(bins == centre, 1, slopes.clip(0)), element_of(output_datatype))

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.decompose import arithmetic, convolution, patches, pooling, reductions, regions, shapes
-from tosaspv.decompose.windows import Window
+from tosaspv.decompose.layout import patches, shapes
+from tosaspv.decompose.math import arithmetic, reductions
+from tosaspv.decompose.nn import convolution, pooling, regions
+from tosaspv.decompose.nn.windows import Window
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.elements import INT64
-from tosaspv.importers.onnx.operators.arguments import require_one_of
+from tosaspv.importers.onnx.onnx_types import INT64
+from tosaspv.importers.onnx.operators.argument_checks import require_one_of
 from tosaspv.importers.onnx.operators.layout import expand
-from tosaspv.importers.onnx.registry import Nature, translates
-from tosaspv.importers.onnx.tensors import Tensor
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import Ints, UnsupportedError, Value
 from tosaspv.ops.conditions import require, require_at_least, require_length, require_rank
 
@@ -135,21 +137,21 @@ def _col2im(x: Value, image_shape: Ints, block_shape: Ints, **window: Any) -> Va
 
 @translates("MaxPool", nature=Nature.MOVES, passes=WINDOW)
 def _max_pool(
-    x: Tensor,
+    x: OnnxTensor,
     *,
     storage_order: bool = False,
     ceil_mode: bool = False,
     result_count: int,
     **window: Any,
-) -> tuple[Tensor, ...]:
+) -> tuple[OnnxTensor, ...]:
     image, placed = image_of(x.stored), window_over(x.shape[2:], **window)
     greatest = shapes.channels_first(pooling.max_pool(image, placed, ceil_mode))
     if result_count == 1:
-        return (Tensor.stored_as(greatest, x.element),)
+        return (OnnxTensor.stored_as(greatest, x.element),)
     places = shapes.channels_first(pooling.max_pool_places(image, placed, ceil_mode, storage_order))
     planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * (x.rank - 2))
-    places = arithmetic.add(places, Tensor.of(planes * math.prod(x.shape[2:])).value)
-    return Tensor.stored_as(greatest, x.element), Tensor.stored_as(places, INT64)
+    places = arithmetic.add(places, OnnxTensor.of(planes * math.prod(x.shape[2:])).value)
+    return OnnxTensor.stored_as(greatest, x.element), OnnxTensor.stored_as(places, INT64)
 
 
 @translates("AveragePool", passes=WINDOW)
@@ -184,7 +186,9 @@ def _global_lp_pool(x: Value, *, p: int) -> Value:
 
 
 @translates("MaxUnpool", passes=WINDOW)
-def _max_unpool(x: Tensor, places: Tensor, output_shape: Ints = (), **window: Any) -> Tensor:
+def _max_unpool(
+    x: OnnxTensor, places: OnnxTensor, output_shape: Ints = (), **window: Any
+) -> OnnxTensor:
     placed = _stated(None, **window)
     per_axis = zip(x.shape[2:], placed.stride, placed.extents, placed.pads, strict=True)
     sizes = [(size - 1) * stride + extent - sum(pads) for size, stride, extent, pads in per_axis]
@@ -194,6 +198,6 @@ def _max_unpool(x: Tensor, places: Tensor, output_shape: Ints = (), **window: An
             f"its output_shape is not {list(shape)}, and ONNX's reference and ONNX Runtime "
             "disagree on what its indices then mean"
         )
-    zeros = expand(Tensor.of(0, x.element), (math.prod(shape),))
+    zeros = expand(OnnxTensor.of(0, x.element), (math.prod(shape),))
     flat = applied("ScatterElements", zeros, places.reshaped((x.size,)), x.reshaped((x.size,)))
     return flat.reshaped(shape)

@@ -1,30 +1,30 @@
 """The translations of TFLite's operators, by family. Importing a family declares them."""
 
 from tosaspv.importers.tflite.operators import (
-    arithmetic,
     control,
     conversions,
-    functions,
+    from_shapes,
     images,
     indexing,
     layout,
+    multiple_operands,
     products,
     recurrent,
     reductions,
-    shapes,
+    single_operand,
     variables,
 )
 
 FAMILIES = (
     products,
     images,
-    arithmetic,
-    functions,
+    multiple_operands,
+    single_operand,
     reductions,
     conversions,
     layout,
     indexing,
-    shapes,
+    from_shapes,
     recurrent,
     control,
     variables,

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-from tosaspv.decompose import logic, shapes
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math import logic
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.model import item
-from tosaspv.importers.tflite.tensors import Tensor
+from tosaspv.importers.tflite.tensors import TfliteTensor
 from tosaspv.ir import UnsupportedError
 
 
 @translates("STABLEHLO_COMPOSITE")
-def _composite(call: Call) -> Sequence[Tensor]:
+def _composite(call: Call) -> Sequence[TfliteTensor]:
     """By its decomposition."""
     subgraph = call.options(options.StableHLOComposite).decomposition_subgraph_index
     return call.scope.run(subgraph, list(map(call.tensor, call.positions)))
 
 
 @translates("IF")
-def _if(call: Call) -> Sequence[Tensor]:
+def _if(call: Call) -> Sequence[TfliteTensor]:
     """If the condition depends on the data, both branches run."""
     condition, branches = shapes.reshape(call.value(0), ()), call.options(options.If)
     operands = list(map(call.tensor, call.positions[1:]))
@@ -40,7 +41,7 @@ def _if(call: Call) -> Sequence[Tensor]:
 
 
 @translates("WHILE")
-def _while(call: Call) -> Sequence[Tensor]:
+def _while(call: Call) -> Sequence[TfliteTensor]:
     """It is unrolled, so the number of steps must not depend on the data."""
     condition, body = call.options(options.While)
     carried = list(map(call.tensor, call.positions))

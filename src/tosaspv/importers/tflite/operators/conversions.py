@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, casts, padding, shapes
-from tosaspv.decompose.quantized import floats
-from tosaspv.decompose.quantized.arithmetic import requantize
+from tosaspv.decompose.layout import padding, shapes
+from tosaspv.decompose.math import arithmetic, casts
+from tosaspv.decompose.quantized import real_values
+from tosaspv.decompose.quantized.combining import requantize
 from tosaspv.decompose.quantized.encoding import round_away
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, along_axis, translates
-from tosaspv.importers.tflite.tensors import Tensor
+from tosaspv.importers.tflite.tensors import TfliteTensor
 from tosaspv.ir import DType, RoundingMode, UnsupportedError, Value
 from tosaspv.support.flatbuffer_tables import Damage
 
@@ -24,8 +25,8 @@ def _quantize(call: Call) -> Value:
     if call.result.type.packed_bits:
         raise UnsupportedError(f"it cannot give {call.result.type.name}")
     if call.dtype is DType.INT32:  # LiteRT has no kernel to be equal to.
-        return floats.quantize_nearly(x, *along_axis(call.result, x.shape), call.dtype)
-    return floats.quantize(x, *along_axis(call.result, x.shape), call.dtype, round_away)
+        return real_values.quantize_nearly(x, *along_axis(call.result, x.shape), call.dtype)
+    return real_values.quantize(x, *along_axis(call.result, x.shape), call.dtype, round_away)
 
 
 @translates("DEQUANTIZE")
@@ -34,7 +35,7 @@ def _dequantize(call: Call) -> Value:
 
 
 @translates("DENSIFY")
-def _densify(call: Call) -> Sequence[Tensor]:
+def _densify(call: Call) -> Sequence[TfliteTensor]:
     return [call.tensor()]
 
 
@@ -52,7 +53,7 @@ def _fake_quant(call: Call) -> Value:
 
 
 @translates("CAST")
-def _cast(call: Call) -> Value | Sequence[Tensor]:
+def _cast(call: Call) -> Value | Sequence[TfliteTensor]:
     """Not between uint32 and floats or int64."""
     source, result = call.record().type, call.result.type
     if source == result:
@@ -63,7 +64,7 @@ def _cast(call: Call) -> Value | Sequence[Tensor]:
         raise UnsupportedError(f"it cannot convert {source.name} to {result.name}")
     if result.is_complex:
         zeros = shapes.broadcast_to(ops.const(0.0), x.shape)
-        return [Tensor(call.result, casts.cast(x, call.dtype), zeros)]
+        return [TfliteTensor(call.result, casts.cast(x, call.dtype), zeros)]
     if result.is_unsigned:
         return casts.flip_top_bit(casts.to_unsigned(x, call.dtype))
     return casts.cast(x, call.dtype)
@@ -79,14 +80,16 @@ def _bitcast(call: Call) -> Value:
 
 
 @translates("RFFT2D")
-def _rfft2d(call: Call) -> Sequence[Tensor]:
+def _rfft2d(call: Call) -> Sequence[TfliteTensor]:
     """Its lengths are powers of 2."""
     x = call.value()
     height, width = call.integers(1, "lengths", 2)
     planes = shapes.reshape(x, (-1, *x.shape[-2:]))
     pads = [(0, 0), (0, height - x.shape[-2]), (0, width - x.shape[-1])]
     parts = ops.rfft2d(padding.pad(planes, pads))
-    return [Tensor(call.result, *(shapes.reshape(p, (*x.shape[:-2], height, -1)) for p in parts))]
+    return [
+        TfliteTensor(call.result, *(shapes.reshape(p, (*x.shape[:-2], height, -1)) for p in parts))
+    ]
 
 
 @translates("REAL", "IMAG", "COMPLEX_ABS")

@@ -3,7 +3,8 @@
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, casts, indexing, logic, reductions, scattering, shapes
+from tosaspv.decompose.layout import indexing, scattering, shapes
+from tosaspv.decompose.math import arithmetic, casts, logic, reductions
 from tosaspv.decompose.operands import along, filled, positions
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, along_axis, translates

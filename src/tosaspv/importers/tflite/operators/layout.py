@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Sequence
 
-from tosaspv.decompose import blocks, indexing, padding, shapes
-from tosaspv.decompose.arithmetic import add
+from tosaspv.decompose.layout import blocks, indexing, padding, shapes
+from tosaspv.decompose.litert.binary_kernels import recoded_for_joining
+from tosaspv.decompose.math.arithmetic import add
 from tosaspv.decompose.operands import axis_within, positions
-from tosaspv.decompose.quantized.arithmetic import requantize
-from tosaspv.decompose.quantized.litert.arithmetic import recoded_for_joining
+from tosaspv.decompose.quantized.combining import requantize
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
-from tosaspv.importers.tflite.fused import activated
+from tosaspv.importers.tflite.fused_activation import activated
 from tosaspv.importers.tflite.tensors import empty, is_quantized, zero_of
 from tosaspv.ir import Value
 from tosaspv.support.flatbuffer_tables import Damage
@@ -155,7 +155,10 @@ def _pad(call: Call) -> Value:
 
 @translates("MIRROR_PAD")
 def _mirror_pad(call: Call) -> Value:
-    x, mode = call.value(), "symmetric" if call.options(options.MirrorPad).mode else "reflect"
+    x, mode = (
+        call.value(),
+        "symmetric" if call.options(options.MirrorPad).mode else "reflect",
+    )
     return padding.pad(x, call.pairs(1, "paddings", x.rank), mode)
 
 

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import casts, convolution, products, shapes
-from tosaspv.decompose.quantized.litert.dense import dense
-from tosaspv.decompose.quantized.litert.functions import rescaled
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.litert.dense import dense
+from tosaspv.decompose.litert.unary_kernels import rescaled
+from tosaspv.decompose.math import casts, products
+from tosaspv.decompose.nn import convolution
+from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.quantized.scaling import rescale
-from tosaspv.decompose.windows import Window
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
-from tosaspv.importers.tflite.fused import activated
+from tosaspv.importers.tflite.fused_activation import activated
 from tosaspv.importers.tflite.options import Padding
 from tosaspv.importers.tflite.tensors import channel_encodings
 from tosaspv.ir import Array, DType, UnsupportedError, Value

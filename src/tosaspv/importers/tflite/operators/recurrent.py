@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose import arithmetic, normalization, products, recurrent, reductions, shapes
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.litert import lstm, svdf
+from tosaspv.decompose.math import arithmetic, products, reductions
+from tosaspv.decompose.nn import normalization, recurrent
 from tosaspv.decompose.operands import demand_table
 from tosaspv.decompose.quantized.encoding import Quantized
-from tosaspv.decompose.quantized.litert import lstm, svdf
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
-from tosaspv.importers.tflite.fused import activated
+from tosaspv.importers.tflite.fused_activation import activated
 from tosaspv.importers.tflite.model import ABSENT
 from tosaspv.importers.tflite.tensors import encoding_of
 from tosaspv.ir import DType, UnsupportedError, Value

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from tosaspv.decompose import casts, reductions, scans, shapes, sorting
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.litert import binary_kernels as litert
+from tosaspv.decompose.math import casts, reductions, scans, sorting
 from tosaspv.decompose.operands import axis_within
-from tosaspv.decompose.quantized.litert import arithmetic as litert
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.ir import DType, Value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tosaspv import ops
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
-from tosaspv.importers.tflite.tensors import Tensor
+from tosaspv.importers.tflite.tensors import TfliteTensor
 from tosaspv.ir import UnsupportedError, Value
 
 
@@ -15,12 +15,12 @@ def _var_handle(call: Call) -> Value:
 
 
 @translates("CALL_ONCE")
-def _call_once(call: Call) -> Sequence[Tensor]:
+def _call_once(call: Call) -> Sequence[TfliteTensor]:
     return call.scope.run(call.options(options.CallOnce).init_subgraph_index, [])
 
 
 @translates("READ_VARIABLE")
-def _read_variable(call: Call) -> Sequence[Tensor]:
+def _read_variable(call: Call) -> Sequence[TfliteTensor]:
     state, variable = call.scope.state, call.integer(0, "variable")
     if variable not in state.variables:
         raise UnsupportedError("it reads a variable to which nothing was assigned")
@@ -29,7 +29,7 @@ def _read_variable(call: Call) -> Sequence[Tensor]:
 
 
 @translates("ASSIGN_VARIABLE")
-def _assign_variable(call: Call) -> Sequence[Tensor]:
+def _assign_variable(call: Call) -> Sequence[TfliteTensor]:
     state, variable = call.scope.state, call.integer(0, "variable")
     state.variables[variable] = call.tensor(1)
     state.was_written(variable, call.record(1).name)

@@ -1,0 +1,197 @@
+"""Everything that is wrong with a model, by `spirv-val`, by Vulkan and by the TOSA checker."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from tosaspv.api.format_detection import Format, format_of
+from tosaspv.api.loading import WHOLE, Cut, read_contents
+from tosaspv.api.spirv_verdict import SpirvVal, run_spirv_val
+from tosaspv.api.validation_report import EntryPoint, Validation
+from tosaspv.ir import Fault, FormatError, Graph, GraphError, InputError, UnsupportedError
+from tosaspv.ir.input_shapes import InputShapes
+from tosaspv.ops.checker import check
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.opaque import is_opaque
+from tosaspv.ops.target import Target
+from tosaspv.runtime.arguments import require_target
+from tosaspv.serializer.bodies import Body
+from tosaspv.serializer.module_rules import Unchecked, findings_in, shader_faults
+from tosaspv.serializer.parsing import ParsedModule
+from tosaspv.serializer.reading import constants_beside, graph_of
+from tosaspv.serializer.vgf.container import read_codes, read_container
+from tosaspv.serializer.vgf.reading import Model
+from tosaspv.serializer.vgf.segments import segments_of
+from tosaspv.serializer.vgf.shaders import SPIRV
+from tosaspv.serializer.writing import serialize
+from tosaspv.spirv import little_endian
+from tosaspv.support.allowance import Allowance
+from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.wording import counted
+
+
+def validate(
+    model: Graph | str | os.PathLike[str],
+    target: Target | None = None,
+    input_shapes: InputShapes | None = None,
+    *,
+    legalize: bool = False,
+    inputs: Iterable[str] | None = None,
+    outputs: Iterable[str] | None = None,
+    signature: str | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+) -> Validation:
+    """Check a graph, or a file in any format, and list every fault rather than raise the first.
+
+    `spirv-val` judges the modules of a `.spv` or `.vgf` as they are, and for any other model the
+    module that it gives without folding. The keywords are as for `load`, but a module is never
+    legalized.
+    """
+    require_target(target)
+    inquiry, cut = _Inquiry(target, input_shapes), Cut(inputs, outputs, signature, constants)
+    if isinstance(model, Graph):
+        if cut != WHOLE:
+            raise InputError(
+                "inputs, outputs and signature choose a part of a file, not of a Graph"
+            )
+        inquiry.source(model, legalize)
+    elif isinstance(model, str | os.PathLike):
+        inquiry.file(Path(model), legalize, cut)
+    else:
+        raise InputError(f"validate takes a Graph or a path, not a {type(model).__name__}")
+    return inquiry.report()
+
+
+class _Inquiry:
+    """What has been found so far."""
+
+    def __init__(self, target: Target | None, shapes: InputShapes | None) -> None:
+        self._target, self._shapes = target, shapes
+        self._faults: list[Fault] = []
+        self._unchecked: list[str] = []
+        self._notes: list[str] = []
+        self._entry_points: list[EntryPoint] = []
+        self._codes: list[bytes] | None = None
+        """For `spirv-val`. None until the modules have been found or made."""
+
+    def report(self) -> Validation:
+        verdict = SpirvVal("not run", "no module can be made until the faults are mended")
+        if self._codes is not None:
+            verdict = run_spirv_val(dict.fromkeys(self._codes))
+        faults = [Fault("spirv-val", verdict.summary)] if verdict.status == "failed" else []
+        return Validation(
+            tuple(dict.fromkeys(faults + self._faults)),
+            tuple(self._entry_points),
+            verdict,
+            tuple(dict.fromkeys(self._notes)),
+            tuple(dict.fromkeys(self._unchecked)),
+        )
+
+    def file(self, path: Path, legalize: bool, cut: Cut) -> None:
+        data = contents_of(path)
+        with self._collecting():
+            match format_of(path, data):
+                case Format.SPIRV if cut == WHOLE:
+                    self._module(path, data)
+                case Format.VGF if cut == WHOLE:
+                    self._vgf(str(path), data)
+                case _:
+                    self.source(read_contents(path, data, self._shapes, cut), legalize)
+
+    def source(self, graph: Graph, legalize: bool) -> None:
+        with self._collecting():
+            if legalize:
+                from tosaspv.passes.legalize.sources import legalized_source
+
+                graph = legalized_source(graph, (self._target or Target()).level)
+            is_wide = not all(operator_of(node).is_tosa or is_opaque(node) for node in graph.nodes)
+            if is_wide and not check(graph, self._target).faults:
+                from tosaspv.passes.folding import fold
+
+                graph = fold(graph, target=self._target)
+        self._check(graph)
+        if not self._faults:
+            with self._collecting():
+                segments = segments_of(graph, serialize)
+                self._codes = [module.code for module in segments.modules]
+                for shader in segments.shaders:
+                    self._shader(str(shader), shader.language, shader.code)
+
+    def _module(self, path: Path, data: memoryview) -> None:
+        self._codes = [little_endian(data)]
+        module = ParsedModule(data, constants_beside(path), str(path), Allowance(len(data)))
+        self._record(findings_in(module))
+        for entry in module.entry_points:
+            with self._collecting():
+                body = Body(module, entry, is_lenient=True)
+                self._graph(f"the operators of {entry.name!r}", functools.partial(graph_of, body))
+
+    def _vgf(self, file: str, data: memoryview) -> None:
+        self._codes = [
+            bytes(code.data) for code in read_codes(data, file) if code.language == SPIRV
+        ]
+        for segment in read_container(data, file).segments:
+            if not segment.is_graph:
+                code = segment.code
+                self._shader(
+                    f"{file}: the shader of segment {segment.name!r}", code.language, code.data
+                )
+        model = Model(file, data, is_lenient=True)
+        for module in model.modules:
+            self._record(findings_in(module))
+        self._graph("the operators", model.graph)
+
+    def _shader(self, name: str, language: str | None, code: bytes | memoryview) -> None:
+        if language != SPIRV:
+            self._unchecked.append(
+                f"{name}, which {f'is {language}' if language else 'has no code'}"
+            )
+            return
+        self._codes = [*(self._codes or ()), bytes(code)]
+        self._unchecked.append(f"{name}, beyond its SPIR-V: what it computes and binds")
+        with self._collecting():
+            self._record(shader_faults(code, name))
+
+    def _graph(self, subject: str, read: Callable[[InputShapes | None], Graph]) -> None:
+        """In a module, what tosaspv cannot read may still be legal."""
+        try:
+            self._check(read(self._shapes))
+        except UnsupportedError as error:
+            self._unchecked.append(f"{subject}: {error}")
+        except InputError as error:
+            if self._shapes:
+                raise
+            self._unchecked.append(f"{subject}: {error}")
+
+    def _check(self, graph: Graph) -> None:
+        report = check(graph, self._target, strict=True)
+        self._entry_points.append(EntryPoint(graph.name, *report))
+        self._faults += report.faults
+        self._notes += graph.origin.notes
+        if absent := sum(constant.data is None for constant in graph.constants):
+            lacking = "1 constant has" if absent == 1 else f"{absent} constants have"
+            self._notes.append(f"{lacking} no data")
+            self._unchecked.append(f"the rules on the values of {counted(absent, 'constant')}")
+
+    def _record(self, findings: Iterable[Fault | Unchecked]) -> None:
+        for finding in findings:
+            if isinstance(finding, Fault):
+                self._faults.append(finding)
+            else:
+                self._unchecked.append(finding.what)
+
+    @contextlib.contextmanager
+    def _collecting(self) -> Iterator[None]:
+        """A refusal of the model ends the block, and is a fault."""
+        try:
+            yield
+        except GraphError as error:
+            self._faults += error.faults
+        except FormatError as error:
+            self._faults.append(Fault("format", str(error)))
+        except UnsupportedError as error:
+            self._faults.append(Fault("unsupported", str(error)))

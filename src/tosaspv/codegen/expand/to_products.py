@@ -1,0 +1,89 @@
+"""Dense convolutions and MATMUL, each as a sum of products."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.codegen.expand.expansions import expansion
+from tosaspv.codegen.step_builder import Builder, number
+from tosaspv.codegen.strategies.products.problem import Product, Weights
+from tosaspv.codegen.strategies.sums import sum_type, with_bias
+from tosaspv.ir import DType, Ints, Node, TensorType, Value
+from tosaspv.ops.windows import Axis, sliding_axes, transposed_axes
+
+
+@expansion(ops.conv2d, ops.conv3d, ops.transpose_conv2d)
+def _convolution(
+    build: Builder,
+    node: Node,
+    input: Value,
+    weight: Value,
+    bias: Value,
+    input_zp: Value,
+    weight_zp: Value,
+    acc_type: DType,
+    local_bound: bool,
+    varies: Sequence[bool],
+    output: TensorType,
+) -> Value:
+    columns, *kernel, channels = weight.shape
+    filters = build.packing.reshape(weight, (1, columns, math.prod(kernel), channels))
+    problem = Product(
+        input.type,
+        filters.type,
+        _axes(node, input.shape[1:-1], tuple(kernel)),
+        TensorType(sum_type(output.dtype), output.shape),
+        Weights.VARYING if varies[1] else Weights.FIXED,
+        weight_zp=int(number(weight_zp)),
+        allows_half_sums=acc_type is DType.FP16,
+        has_local_bound=local_bound,
+    )
+    sums = build.solve(problem, input, filters, input_zp)
+    return build.cast(with_bias(build, sums, bias), output.dtype)
+
+
+def _axes(node: Node, sizes: Ints, kernel: Ints) -> tuple[Axis, ...]:
+    given = node.attributes
+    if node.op is ops.transpose_conv2d:
+        return tuple(transposed_axes(sizes, kernel, given["out_pad"], given["stride"]))
+    return tuple(sliding_axes(sizes, kernel, given["pad"], given["stride"], given["dilation"]))
+
+
+@expansion(ops.matmul)
+def _matmul(
+    build: Builder,
+    a: Value,
+    b: Value,
+    a_zp: Value,
+    b_zp: Value,
+    output: TensorType,
+    tables: Sequence[Value],
+    varies: Sequence[bool],
+) -> Value:
+    pack, (batches, depth, columns) = build.packing, b.shape
+    filters = pack.reshape(pack.transpose(b, (0, 2, 1)), (batches, columns, 1, depth))
+    problem = Product(
+        a.type,
+        filters.type,
+        (Axis(a.shape[1], 1, 1, 1, 0),),
+        TensorType(sum_type(output.dtype), output.shape),
+        Weights.VARYING if varies[1] else _kind_of(filters, tables),
+        weight_zp=int(number(b_zp)),
+        allows_half_sums=output.dtype is DType.FP16,
+    )
+    return build.cast(build.solve(problem, a, filters, a_zp), output.dtype)
+
+
+def _kind_of(filters: Value, tables: Sequence[Value]) -> Weights:
+    data = filters.known
+    is_tied = (
+        data is not None
+        and data.flags.c_contiguous
+        and any(
+            table.type.size == data.size and np.may_share_memory(table.known, data)
+            for table in tables
+        )
+    )
+    return Weights.TIED if is_tied else Weights.FIXED

@@ -1,0 +1,1 @@
+"""Which steps share a kernel, and where each kernel leaves its result."""

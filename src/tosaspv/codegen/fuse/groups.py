@@ -1,0 +1,287 @@
+"""Decides which nodes share a kernel.
+
+Walking back from the outputs, a node joins the group of its users when they are all in one group
+and all read it in the same way, so that each element is computed about once. A group has at most
+one *anchor*, a strategy's own step, whose pointwise followers run before its store. Or it has
+reductions over one set of rows, as softmax and layer norm do.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from tosaspv import ops
+from tosaspv.codegen import steps
+from tosaspv.codegen.kernel.elements import INDEXED, POINTWISE, READS_STORED
+from tosaspv.codegen.kernel.reducers import REDUCERS, Rows
+from tosaspv.codegen.kernel.storage import VECTOR_BYTES, Frame
+from tosaspv.codegen.kernel.tensor_access import Pushed, buffers_for, immediate, users_in
+from tosaspv.codegen.problem import Fusing
+from tosaspv.ir import Graph, Node, ResizeMode, Value
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.traits import Trait
+
+_MOST_NODES = 64
+"""Bounds a kernel's size, and the depth to which element functions call each other."""
+_TINY = 1024
+"""Elements below which a dispatch costs more than computing some of them again."""
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """An operand with one element for each row is read by every element of the row."""
+
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class _Reduced:
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class _Moved:
+    by: Node
+    operand: int
+    repeats: bool
+
+
+Path: TypeAlias = tuple[Hashable, ...]
+"""How an element of a group's root leads to an element of a node. Empty means the same offset."""
+
+
+class Margins(NamedTuple):
+    """The padding around `frame`, and the word that fills it."""
+
+    frame: Frame
+    word: int
+
+
+@dataclass(eq=False)
+class Group:
+    """The nodes of one kernel, each before its operands. Only the root's result is stored."""
+
+    nodes: list[Node] = field(default_factory=list)
+    stored: dict[Value, None] = field(default_factory=dict)
+    """The tensors that it reads from memory, in order."""
+    anchor: Node | None = None
+    rows: Rows | None = None
+    paths: dict[Node, Path] = field(default_factory=dict)
+    overwrites: Value | None = None
+    """The part of the state in whose memory the root is stored."""
+    frames: dict[Value, Frame] = field(default_factory=dict)
+    """For its root and what it reads, if they lie inside larger tensors."""
+    home: Value | None = None
+    """The larger tensor that its root lies inside."""
+    margins: Margins | None = None
+    """What else of its home it writes."""
+    is_assembled: bool = False
+    """Other groups write its root, each a part."""
+    pushed: dict[tuple[Value, int], Pushed] = field(default_factory=dict)
+    """The elements of immediates in which it differs from others that share its code."""
+
+    @property
+    def work(self) -> int:
+        """An estimate of its operations."""
+        sizes = (max(v.type.size for v in (*node.inputs[:1], node.output)) for node in self.nodes)
+        anchor_work: int = self.anchor.attributes["problem"].work if self.anchor else 0
+        return anchor_work + sum(sizes)
+
+    @property
+    def root(self) -> Value:
+        return self.nodes[0].output
+
+    @property
+    def is_alias(self) -> bool:
+        """The root lies where the one tensor read does, so no kernel is needed."""
+        renames = all(node.op is ops.reshape for node in self.nodes)
+        return self.is_assembled or (renames and bool(self.stored))
+
+    def once_per_row(self) -> list[Node]:
+        """The reductions, and the other nodes with one element a row, each after its operands."""
+        assert self.rows
+        is_reduced = self.root.type.size == self.rows.outer * self.rows.inner
+        path = () if is_reduced else (_Spread(self.rows),)
+        return [node for node in reversed(self.nodes) if self.paths[node] == path]
+
+
+def copy_of(value: Value, onto: Value | None = None) -> Group:
+    node = ops.identity(value).producer
+    assert node is not None
+    stored = dict.fromkeys([value] if immediate(value) is None else [])
+    return Group([node], stored, paths={node: ()}, overwrites=onto)
+
+
+def fuse(graph: Graph, most_buffers: int) -> list[Group]:
+    """The groups, each after those that it reads."""
+    leaders = _leaders(graph)
+    uses: defaultdict[Value, set[tuple[Group | None, Path]]] = defaultdict(set)
+    for value in graph.outputs.values():
+        uses[value].add((None, ()))
+    groups = []
+    for node in reversed(graph.nodes):
+        (group, path), *others = uses.pop(node.output)
+        stored = dict.fromkeys(value for value in node.inputs if immediate(value) is None)
+        if not (
+            group
+            and not others
+            and _joins(node, group, path, leaders.get(node))
+            and buffers_for({*group.stored, *stored} - {node.output}) < most_buffers
+        ):
+            group, path = Group(), ()
+            groups.append(group)
+        _add(node, group, path, stored)
+        for value, onward in _paths_onward(node, path):
+            uses[value].add((group, onward))
+    return groups[::-1]
+
+
+def _add(node: Node, group: Group, path: Path, stored: dict[Value, None]) -> None:
+    group.nodes.append(node)
+    group.paths[node] = path
+    group.stored.pop(node.output, None)
+    group.stored.update(stored)
+    if node.op is steps.anchor:
+        group.anchor = node
+    elif node.op in REDUCERS:
+        group.rows = _rows_of(node)
+
+
+def _rows_of(reduction: Node) -> Rows:
+    return Rows.along(reduction.inputs[0].shape, reduction.attributes["axis"])
+
+
+def _keeps_offset(node: Node, operand: int) -> bool:
+    keeps_first = node.op is ops.reshape or _has(node, Trait.ELEMENTWISE)
+    is_pointwise = node.op in POINTWISE or (keeps_first and operand == 0)
+    return is_pointwise and node.inputs[operand].type.size == node.output.type.size
+
+
+def _leaders(graph: Graph) -> dict[Node, Node]:
+    """For each node, the anchor or reduction whose results it follows element by element."""
+    users = users_in(graph)
+    leaders: dict[Node, Node] = {}
+    for node in graph.nodes:
+        if _takes_followers(node) or node.op in REDUCERS:
+            leaders[node] = node
+            continue
+        for operand, value in enumerate(node.inputs):
+            leader = leaders.get(value.producer) if value.producer else None
+            if leader and _keeps_offset(node, operand):
+                if leader.op in REDUCERS:
+                    leaders.setdefault(node, leader)
+                elif len(users[value]) == 1:
+                    leaders[node] = leader
+    return leaders
+
+
+def _joins(node: Node, group: Group, path: Path, leader: Node | None) -> bool:
+    movers = [step for step in path if isinstance(step, _Moved)]
+    if len(group.nodes) >= _MOST_NODES or _stands_alone(node):
+        return False
+    if movers and movers[0].by.op is steps.anchor:
+        return _is_read_through(node, _fusing(movers[0].by), movers[0].operand)
+    if any(_stands_alone(step.by) for step in movers):
+        return False
+    if leader and leader.op is steps.anchor:
+        if _admits_anchor(group, path):
+            return True
+        # The anchor's own kernel runs its followers, and stores the narrowest of their results.
+        return node is not leader and _widens(node)
+    if leader and _admits_reduction(group, path, _rows_of(leader)):
+        return True
+    # A reduction's kernel runs its followers, and can write what they give into the padding.
+    if node.op in REDUCERS or (leader and movers and movers[0].by.op is ops.pad):
+        return False
+    if leader and group.anchor and not path:  # Such as the sum of a product's splits.
+        return _widens(node)
+    repeats = any(step.repeats for step in movers) or any(
+        isinstance(step, _Spread) for step in path
+    )
+    is_tiny = node.op in POINTWISE and group.root.type.size <= _TINY
+    return not repeats or is_tiny or _has(node, Trait.VIEW)
+
+
+def _widens(node: Node) -> bool:
+    return node.output.dtype.bits > node.inputs[0].dtype.bits
+
+
+def is_view(node: Node) -> bool:
+    """Whether each result is one element of its first operand, from a place known beforehand."""
+    if node.op is ops.resize:
+        is_nearest = node.attributes["mode"] is ResizeMode.NEAREST_NEIGHBOR
+        return is_nearest and node.output.dtype is node.inputs[0].dtype
+    return _has(node, Trait.VIEW)
+
+
+def _has(node: Node, trait: Trait) -> bool:
+    return operator_of(node).has(trait)
+
+
+def _fusing(anchor: Node) -> Fusing:
+    fusing: Fusing = anchor.attributes["fusing"]
+    return fusing
+
+
+def _takes_followers(node: Node) -> bool:
+    return node.op is steps.anchor and _fusing(node).followers
+
+
+def _stands_alone(node: Node) -> bool:
+    """It joins no user's kernel. Unless it is an anchor, nothing joins its own."""
+    if node.op in INDEXED:
+        return node.op in READS_STORED
+    return not (node.op in POINTWISE or node.op in REDUCERS or _takes_followers(node))
+
+
+def _is_read_through(node: Node, fusing: Fusing, operand: int) -> bool:
+    if operand in fusing.any_views:
+        return _has(node, Trait.VIEW)
+    return operand in fusing.channel_views and _keeps_channels(node)
+
+
+def _keeps_channels(node: Node) -> bool:
+    """Whether it only moves elements, and leaves those of the last axis in their vectors."""
+    if node.op is ops.transpose:
+        return bool(node.attributes["perms"][-1] == node.output.rank - 1)
+    if node.op is ops.slice:
+        input, start, _ = node.inputs
+        assert start.known is not None
+        cuts = start.known[-1], node.output.shape[-1], input.shape[-1]
+        is_aligned = math.gcd(*cuts) * input.dtype.numpy.itemsize % VECTOR_BYTES == 0
+        return is_aligned or node.output.shape[-1] == input.shape[-1]
+    if node.op is ops.resize:
+        return is_view(node)
+    return node.op is ops.reshape
+
+
+def _admits_anchor(group: Group, path: Path) -> bool:
+    return path == () and group.anchor is None and group.rows is None
+
+
+def _admits_reduction(group: Group, path: Path, rows: Rows) -> bool:
+    return group.anchor is None and group.rows in (None, rows) and path in ((), (_Spread(rows),))
+
+
+def _paths_onward(node: Node, path: Path) -> Iterator[tuple[Value, Path]]:
+    for operand, value in enumerate(node.inputs):
+        if _keeps_offset(node, operand):
+            yield value, path
+        elif node.op in REDUCERS:
+            yield value, _then(path, _Reduced(_rows_of(node)), undoing=_Spread(_rows_of(node)))
+        elif node.op in POINTWISE and (rows := _spread_over(value, node.output)):
+            yield value, _then(path, _Spread(rows), undoing=_Reduced(rows))
+        else:
+            reads_once = _has(node, Trait.VIEW) and not _has(node, Trait.REPEATS)
+            yield value, (*path, _Moved(node, operand, repeats=not reads_once))
+
+
+def _then(path: Path, step: Hashable, undoing: Hashable) -> Path:
+    return () if path == (undoing,) else (*path, step)
+
+
+def _spread_over(operand: Value, result: Value) -> Rows | None:
+    axes = [axis for axis, size in enumerate(operand.shape) if size != result.shape[axis]]
+    return Rows.along(result.shape, axes[0]) if len(axes) == 1 else None

@@ -1,0 +1,1 @@
+"""The shader of one group: how it reads, computes and stores elements."""

@@ -1,0 +1,45 @@
+"""From a graph to a plan: expand, fuse, generate, and place in memory."""
+
+from collections.abc import Mapping
+
+from tosaspv.codegen.choosing import Chooser
+from tosaspv.codegen.expand import expand
+from tosaspv.codegen.fuse.feedback import feed_back, with_state_last
+from tosaspv.codegen.fuse.framing import frame
+from tosaspv.codegen.fuse.groups import fuse
+from tosaspv.codegen.fuse.shared_code import push_what_differs
+from tosaspv.codegen.kernel_cache import Cache
+from tosaspv.codegen.schedule.scheduler import Schedule, require_indexable
+from tosaspv.codegen.shader.buffers import MAX_ADDRESSES
+from tosaspv.codegen.strategies import problem_of
+from tosaspv.ir import Graph, Node
+from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.program.plan import Plan
+
+
+def plan_with(
+    graph: Graph,
+    device: DeviceProfile,
+    choose: Chooser,
+    store: Cache | None = None,
+    state: Mapping[str, str] | None = None,
+) -> Plan:
+    store, state = store or Cache(None, device), state or {}
+    require_indexable(graph)
+    expanded, origins = expand(with_state_last(graph, state), device, choose)
+    groups = fuse(expanded, min(device.max_bindings, MAX_ADDRESSES))
+    groups, ports = feed_back(expanded, groups, state)
+    groups = frame(groups, expanded.inputs, {*expanded.outputs.values()})
+    push_what_differs(groups)
+    schedule = Schedule(expanded, origins, device)
+    places = {node: place for place, node in enumerate(graph.nodes)}
+    for group in groups:
+        if group.is_alias:
+            schedule.alias(group)
+            continue
+        sources: set[Node] = {each for node in group.nodes for each in origins.get(node, ())}
+        origin = sorted(sources, key=places.__getitem__)
+        problem = problem_of(group)
+        choice = group.anchor.attributes["choice"] if group.anchor else choose(problem, origin)
+        schedule.run(group, store.stages(group, problem, choice.strategy), choice.reason)
+    return schedule.plan(ports)

@@ -1,0 +1,1 @@
+"""The order of the kernels, and the memory that they use."""

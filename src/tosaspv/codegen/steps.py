@@ -1,0 +1,74 @@
+"""The operations that exist only between TOSA and kernels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tosaspv.codegen.problem import Fusing, Problem
+from tosaspv.ir import DType, NanMode, TensorType, Value
+from tosaspv.ops.declaration import operator
+from tosaspv.ops.families.binary import broadcast_shape
+
+
+class Scaling(NamedTuple):
+    scale32: bool = True
+    rounds_twice: bool = False
+    has_short_shift: bool = True
+    """Some channel may shift by 32 or less."""
+    input_unsigned: bool = False
+    output_unsigned: bool = False
+
+
+@operator(None)
+def add_term(total: Value, term: Value) -> TensorType:
+    """One more term of a sum whose order is free, such as a bias."""
+    return TensorType(total.dtype, broadcast_shape(total, term))
+
+
+@operator(None)
+def rescale(
+    input: Value,
+    multiplier: Value,
+    shift: Value,
+    input_zp: Value,
+    output_zp: Value,
+    scaling: Scaling,
+    out_type: DType,
+) -> TensorType:
+    """RESCALE with i32 parameters that broadcast, and all else decided."""
+    return TensorType(out_type, input.shape)
+
+
+@operator(None)
+def clamp(input: Value, low: Value, high: Value, nan_mode: NanMode) -> TensorType:
+    """CLAMP with its bounds as operands."""
+    return input.type
+
+
+@operator(None)
+def multiply(input1: Value, input2: Value, shift: int) -> TensorType:
+    """MUL with its shift decided."""
+    dtype = input1.dtype if input1.dtype.is_float else DType.INT32
+    return TensorType(dtype, broadcast_shape(input1, input2))
+
+
+@operator(None)
+def position_if_equal(input1: Value, input2: Value, axis: int) -> TensorType:
+    """The position along `axis` where the two are equal or both NaN, or else the largest i32."""
+    return TensorType(DType.INT32, input1.shape)
+
+
+@operator(None)
+def fourier_pass(signal: Value, twiddles: Value, axis: int, done: int, radix: int) -> TensorType:
+    """One pass along `axis` of a signal whose real and imaginary parts are stacked.
+
+    `twiddles` holds, for each angle, the cosine and then the sine that each part needs.
+    """
+    return signal.type
+
+
+@operator(None)
+def anchor(
+    operands: Sequence[Value], problem: Problem, choice: object, fusing: Fusing, result: TensorType
+) -> TensorType:
+    """What the strategy in `choice` writes a kernel of its own for."""
+    return result

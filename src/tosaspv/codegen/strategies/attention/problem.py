@@ -1,0 +1,46 @@
+"""What the attention kernels solve."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tosaspv.codegen.problem import Problem
+from tosaspv.ir import DType, TensorType
+from tosaspv.ops.declaration import Operator
+
+
+class Adjustment(NamedTuple):
+    """An elementwise step between the scores and the softmax, such as a scale or a mask."""
+
+    op: Operator
+    attributes: tuple[tuple[str, Any], ...]
+    place: int
+    """Which of its operands the scores are."""
+    others: int
+    """How many of the problem's operands it takes."""
+    result: TensorType
+
+
+@dataclass(frozen=True)
+class Attention(Problem):
+    """Its operands are the queries [batches, queries, depth], the keys [batches, depth, keys], the
+    values [batches, keys, width], and then those of each adjustment.
+    """
+
+    batches: int
+    queries: int
+    keys: int
+    depth: int
+    width: int
+    dtype: DType
+    """Of the result."""
+    adjustments: tuple[Adjustment, ...]
+    zeros_undefined_rows: bool
+    """A query whose softmax is NaN, as when it may see no key, gives zeros."""
+
+    @property
+    def work(self) -> int:
+        return self.batches * self.queries * self.keys * (self.depth + self.width)
+
+    @property
+    def sums(self) -> TensorType:
+        return TensorType(DType.FP32, (self.batches, self.queries, self.width))

@@ -1,0 +1,80 @@
+"""Each lane takes a whole query. A CPU then loads each key and value once for all its lanes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tosaspv.codegen.fuse.groups import Group
+from tosaspv.codegen.kernel.group_kernel import Kernel, Stage
+from tosaspv.codegen.kernel.storage import elements_per_word
+from tosaspv.codegen.problem import Fusing
+from tosaspv.codegen.shader import Index, Variables
+from tosaspv.codegen.step_builder import Builder
+from tosaspv.codegen.strategies.attention.examples import EXAMPLES
+from tosaspv.codegen.strategies.attention.problem import Attention
+from tosaspv.codegen.strategies.attention.softmax import Progress, Query, greatest_of
+from tosaspv.codegen.strategies.pointwise import with_packing
+from tosaspv.codegen.strategy import Strategy
+from tosaspv.ir import Value
+from tosaspv.program.device_profile import DeviceProfile
+
+_UNROLLED = 512
+"""The multiply-adds in one turn of the loop. More take longer to compile, and gain little."""
+
+
+@dataclass(frozen=True)
+class QueryLanes(Strategy[Attention]):
+    keys: int
+    """In a block."""
+
+    name = "query lanes"
+    reason = "lanes share each key and value, and the scores stay in registers"
+    solves = Attention
+    examples = EXAMPLES
+    fusing = Fusing(any_views=(0, 1, 2))
+
+    @classmethod
+    def candidates(cls, problem: Attention, device: DeviceProfile) -> Iterator[Self]:
+        if device.architecture.gathers:
+            fitting = max(_UNROLLED // (problem.depth + problem.width), 1)
+            yield from (cls(keys) for keys in (4, 2, 1) if keys <= min(fitting, problem.keys))
+
+    def cost(self, problem: Attention, device: DeviceProfile) -> float:
+        return problem.work * (1 + 0.5 / self.keys)
+
+    def notes(self) -> list[str]:
+        return [f"{self.keys} keys a step"]
+
+    def expand(self, build: Builder, problem: Attention, operands: Sequence[Value]) -> Value:
+        return build.cast(build.anchor(*operands, result=problem.sums), problem.dtype)
+
+    def generate(self, group: Group, problem: Attention, device: DeviceProfile) -> list[Stage]:
+        assert group.anchor
+        run = math.gcd(problem.width, 4)
+        kernel = Kernel(group, device, is_loose=run < elements_per_word(group.root.dtype))
+        shader, zero = kernel.shader, Index(kernel.shader, 0)
+        queries, keys, values = map(kernel.source, group.anchor.inputs[:3])
+        lanes = min(device.architecture.lanes, problem.queries)
+        blocks = -(-problem.queries // lanes)
+        workgroup, lane = shader.launch(problem.batches * blocks, lanes)
+        batch, block = divmod(workgroup, blocks)
+        number = shader.only_below(block * lanes + lane, problem.queries)
+        query = Query(kernel, problem, batch, number, problem.width)
+        progress = Variables(Progress.at_first(shader))
+        own = [queries.at((batch, query.number, zero + n)) for n in range(problem.depth)]
+        with shader.loop(-(-problem.keys // self.keys), hoists=True) as turn:
+            numbers = [turn * self.keys + n for n in range(self.keys)]
+            safe = [number.confined(problem.keys) for number in numbers]
+            scores = [shader.real(0)] * self.keys
+            for term, factor in enumerate(own):
+                others = (keys.at((batch, zero + term, key)) for key in safe)
+                scores = [s.plus_product(factor, x) for s, x in zip(scores, others, strict=True)]
+            scores = [query.adjusted(*pair) for pair in zip(scores, numbers, strict=True)]
+            weights, after = query.weigh(scores, greatest_of(scores), Progress(*progress.get()))
+            progress.set(after)
+            for weight, key in zip(weights, safe, strict=True):
+                columns = [values.at((batch, key, zero + n)) for n in range(problem.width)]
+                query.add(weight, columns)
+        query.store(zero, Progress(*progress.get()).total, run)
+        return with_packing(kernel, kernel.stage(f"attention, {self}"))

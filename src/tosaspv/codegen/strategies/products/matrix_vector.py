@@ -1,0 +1,86 @@
+"""For a few rows: lanes read along each column's weights together, and add their sums."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from tosaspv.codegen.fuse.groups import Group
+from tosaspv.codegen.kernel.group_kernel import Stage
+from tosaspv.codegen.kernel.storage import elements_per_word
+from tosaspv.codegen.shader import Variables
+from tosaspv.codegen.strategies.products.costs import with_splits
+from tosaspv.codegen.strategies.products.examples import FEW_ROWS
+from tosaspv.codegen.strategies.products.factors import Layout, Terms, fastest_terms, whole_sum
+from tosaspv.codegen.strategies.products.problem import Product, Weights
+from tosaspv.codegen.strategies.products.tiles import Tile, Tiled
+from tosaspv.ir import DType
+from tosaspv.program.device_profile import DeviceProfile
+
+_MOST_ROWS = 4
+
+
+@dataclass(frozen=True)
+class MatrixVector(Tiled):
+    team: int = 1
+    """The lanes that share a tile, and take its steps in turn."""
+
+    name = "matrix by vector"
+    reason = "each weight is used little, so lanes read them together as fast as memory allows"
+    examples = FEW_ROWS
+
+    @classmethod
+    def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
+        # Taking the zero point off such weights would copy them on each run.
+        if problem.rows > _MOST_ROWS or (problem.weight_zp and problem.weights is Weights.VARYING):
+            return
+        if device.architecture.gathers:
+            if problem.weights is Weights.TIED:
+                word, team = elements_per_word(problem.filters.dtype), max(device.subgroup_size, 4)
+                layout = Layout(Terms.ELEMENTS, is_packed=False)
+                yield cls(problem.rows, 8, word, 1, 1, layout, team=team, unrolled=2)
+            return
+        terms = fastest_terms(problem, device)
+        if problem.weights is Weights.VARYING or terms is Terms.HALVES:
+            terms = Terms.ELEMENTS  # Memory is the limit, so sums in f16 would gain nothing.
+        layout = Layout(terms, is_packed=False)
+        depth = 8 if problem.input.dtype.bits == 16 and problem.rows == 1 else 4
+        steps = -(-layout.depth(problem) // depth)
+        team = min(16, 1 << (steps.bit_length() - 1))
+        across = min(device.architecture.lanes // team, -(-problem.columns // 4))
+        tiling = cls(problem.rows, 4, depth, 1, across, layout, team=team)
+        yield from with_splits(tiling, problem, device)
+
+    @property
+    def depth_lanes(self) -> int:
+        return self.team
+
+    def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
+        yield from super().refusals(problem, device)
+        words = 2 if problem.result.dtype is DType.INT48 else 1
+        if 4 * words * self.lanes * self.rows * self.columns > device.max_shared_bytes:
+            yield "its sums do not fit in shared memory"
+
+    def cost(self, problem: Product, device: DeviceProfile) -> float:
+        is_long = self.steps(problem) > 128 * self.team
+        return problem.work * (0.2 if is_long or self.splits > 1 else 0.1) - (self.splits > 1)
+
+    def generate(self, group: Group, problem: Product, device: DeviceProfile) -> list[Stage]:
+        tile = Tile(self, group, problem, device)
+        shader = tile.shader
+        tile.sum_from_buffers()
+        own = [whole_sum(total) for total in tile.sums.get()]
+        parts = shader.shared(own[0], self.lanes * len(own))
+        for number, total in enumerate(own):
+            parts.store(tile.lane + number * self.lanes, total)
+        shader.barrier()
+        with shader.when(tile.depth_lane.within(1)):
+            totals = Variables([total.like(0) for total in own])
+            with shader.loop(self.team) as other:
+                totals.set(
+                    [
+                        total.plus_term(parts.load(tile.lane + other + number * self.lanes))
+                        for number, total in enumerate(totals.get())
+                    ]
+                )
+            tile.store(totals.get())
+        return tile.stages()

@@ -1,0 +1,85 @@
+"""Every convolution but the depthwise, and MATMUL: a matrix of windows times one of weights."""
+
+import enum
+import math
+from dataclasses import dataclass
+
+from tosaspv.codegen.problem import Problem
+from tosaspv.ir import Ints, TensorType
+from tosaspv.ops.windows import Axis
+
+
+class Weights(enum.Enum):
+    FIXED = enum.auto()
+    """No input affects them, so they are packed once."""
+    VARYING = enum.auto()
+    """Packing them takes a kernel."""
+    TIED = enum.auto()
+    """A constant that is on the device as it is, so packing would store it twice."""
+
+
+@dataclass(frozen=True)
+class Product(Problem):
+    """Its operands are the input, the filters, and the input's zero point.
+
+    A *row* is a pixel of the result, whose window of `input` [N, ..., channels] is read along
+    `axes`. `filters` is [batches, columns, taps, channels], with one batch for all N or one for
+    each. Costs are counted in multiply-adds.
+    """
+
+    input: TensorType
+    filters: TensorType
+    axes: tuple[Axis, ...]
+    result: TensorType
+    weights: Weights
+    weight_zp: int = 0
+    allows_half_sums: bool = False
+    has_local_bound: bool = True
+    """Each result's error is bounded by its own window, which rules out Winograd's algorithm."""
+
+    @property
+    def batches(self) -> int:
+        return self.filters.shape[0]
+
+    @property
+    def columns(self) -> int:
+        return self.filters.shape[1]
+
+    @property
+    def rows(self) -> int:
+        return self.result.size // (self.batches * self.columns)
+
+    @property
+    def window(self) -> Ints:
+        """The taps along each axis, and the channels."""
+        return (*(axis.taps for axis in self.axes), self.filters.shape[3])
+
+    @property
+    def depth(self) -> int:
+        return math.prod(self.window)
+
+    @property
+    def work(self) -> int:
+        return self.result.size * self.depth
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Each row's window is the pixel at its own place, as in a MATMUL."""
+        is_even = all(axis.taps == axis.stride == axis.gap == 1 for axis in self.axes)
+        return is_even and self.input.shape[:-1] == self.result.shape[:-1]
+
+    @property
+    def has_gaps(self) -> bool:
+        """As a transposed convolution with a stride has."""
+        return any(axis.gap > 1 for axis in self.axes)
+
+    @property
+    def padding(self) -> list[tuple[int, int]]:
+        """How far the windows reach before and after the input, along each axis without gaps."""
+        amounts = []
+        for axis, size in zip(self.axes, self.result.shape[1:-1], strict=True):
+            reach = (axis.taps - 1) * axis.step
+            first = axis.start + min(reach, 0)
+            last = axis.start + max(reach, 0) + (size - 1) * axis.stride
+            amounts.append((max(-first, 0), max(last + 1 - axis.size, 0)))
+        return amounts

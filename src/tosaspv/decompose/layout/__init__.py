@@ -1,0 +1,1 @@
+"""Moving elements, by their places or by indices."""

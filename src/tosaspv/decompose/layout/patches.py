@@ -1,0 +1,37 @@
+"""Images from their overlapping patches."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from tosaspv import ops
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.layout.padding import pad_axis, spread
+from tosaspv.decompose.nn.windows import Window
+from tosaspv.decompose.operands import demand
+from tosaspv.ir import Value
+
+_MOST_TAPS = 4096
+
+
+def summed_patches(patches: Value, window: Window, sizes: Sequence[int]) -> Value:
+    """[planes, taps, windows] to [planes, *sizes]: each element is added where its tap falls."""
+    steps = window.output_sizes(sizes)
+    fits = patches.shape[1:] == (math.prod(window.kernel), math.prod(steps))
+    statement = "there must be an element for each tap of each window"
+    demand(
+        fits, "operand-shape", statement, patches=patches.type, kernel=window.kernel, windows=steps
+    )
+    statement = f"a kernel may have at most {_MOST_TAPS} taps along an axis"
+    demand(max(window.kernel) <= _MOST_TAPS, "limit", statement, kernel=window.kernel)
+    x = patches
+    for axis, size in enumerate(sizes):
+        between = math.prod([*window.kernel[axis + 1 :], *sizes[:axis]])
+        x = shapes.reshape(x, (patches.shape[0], window.kernel[axis], between, steps[axis], -1))
+        placed = []
+        for number, tap in enumerate(shapes.unstack(x, 1)):
+            apart = spread(tap, 2, window.stride[axis], 0)
+            before = number * window.dilation[axis] - window.pads[axis][0]
+            placed.append(pad_axis(apart, 2, before, size - before - apart.shape[2], 0))
+        x = functools.reduce(ops.add, placed)
+    return shapes.reshape(x, (patches.shape[0], *sizes))

@@ -1,0 +1,1 @@
+"""Arithmetic, logic, reductions and products, for every element type."""

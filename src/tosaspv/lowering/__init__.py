@@ -1,5 +1,0 @@
-"""Lowers a TOSA graph to compute shaders, as a plan of plain data. It imports no Vulkan."""
-
-from tosaspv.lowering.lowering import lower
-
-__all__ = ["lower"]

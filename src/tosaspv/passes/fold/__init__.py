@@ -1,0 +1,1 @@
+"""The folding rules for TOSA's own operators, by family."""

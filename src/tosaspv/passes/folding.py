@@ -1,0 +1,102 @@
+"""`fold`, and the order in which its rules are tried."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from tosaspv.ir import Graph, InputError
+from tosaspv.ir.resizable import resizable_like
+from tosaspv.ops.checker import check
+from tosaspv.ops.target import Target
+from tosaspv.passes.driver import Driver
+from tosaspv.passes.fold import (
+    absorbing,
+    cast_chains,
+    cheaper_forms,
+    identities,
+    layout_chains,
+    powers,
+    transposes,
+)
+from tosaspv.passes.fold.constants import CONSTANT_SUBGRAPH, fold_constant_subgraphs, fold_constants
+from tosaspv.passes.fold.weight_views import with_views_shared
+from tosaspv.passes.legality import is_tosa
+from tosaspv.passes.log import FoldLog
+from tosaspv.passes.rules import Rule
+
+# A rule that removes a node comes before one that only moves it.
+RULES: tuple[Rule, ...] = (
+    fold_constants,
+    *identities.RULES,
+    *cheaper_forms.RULES,
+    *powers.RULES,
+    *layout_chains.RULES,
+    *cast_chains.RULES,
+    *absorbing.RULES,
+    *transposes.RULES,
+)
+_SINGLE_ROUND_NOTE = "DOUBLE_ROUND was converted to SINGLE_ROUND, so results may change"
+
+
+def fold(
+    graph: Graph,
+    *,
+    target: Target | None = None,
+    exact: bool = False,
+    single_round: bool = False,
+    rules: Sequence[Rule] = (),
+    log: FoldLog | None = None,
+) -> Graph:
+    """A smaller graph, all of it TOSA, with the same interface and results.
+
+    What `target` lacks is replaced by an equivalent where there is one, and `origin.notes` says
+    what that cost. With no target, no rewrite needs a new extension, level or rank.
+    `exact` switches off the rules that change rounding. `single_round` converts every DOUBLE_ROUND,
+    which may change results. `rules` are your own, and are tried first. `log` is told what fired.
+    """
+    if not isinstance(graph, Graph):
+        found = type(graph).__name__
+        raise InputError(f"fold needs a Graph, not a {found}; tosaspv.load reads a file")
+    if not isinstance(target, Target | None):
+        raise InputError(f"the target must be a Target, not {target!r}")
+    if not all(isinstance(each, Rule) for each in rules):
+        raise InputError("each of the rules must be a function under @rule(...)")
+    chosen = [*rules, *RULES, *([cheaper_forms.force_single_round] if single_round else [])]
+    driver = Driver(with_views_shared(graph), target, exact, log)
+    if not all(map(is_tosa, graph.nodes)):
+        from tosaspv.passes import linalg
+
+        # Translations wait, or an extension would become TOSA before its convolution saw it.
+        chosen += linalg.RULES
+        driver.settle(chosen)
+        chosen += linalg.TRANSLATIONS
+    driver.settle(chosen)
+    folded = _with_subgraphs_folded(driver.result(), driver, chosen)
+    if target and check(folded, target).faults:
+        folded = _legalized(folded, target, driver, chosen)
+    if driver.fired[cheaper_forms.force_single_round.name]:
+        folded = folded.with_notes(_SINGLE_ROUND_NOTE)
+    again = partial(fold, target=target, exact=exact, single_round=single_round, rules=rules)
+    return resizable_like(graph, folded, again)
+
+
+def _with_subgraphs_folded(
+    graph: Graph, driver: Driver, rules: Sequence[Rule], target: Target | None = None
+) -> Graph:
+    evaluated, count = fold_constant_subgraphs(graph, driver.room, target)
+    if not count:
+        return graph
+    driver.log.fired[CONSTANT_SUBGRAPH] += count
+    return driver.resume(evaluated, rules)
+
+
+def _legalized(graph: Graph, target: Target, driver: Driver, rules: Sequence[Rule]) -> Graph:
+    from tosaspv.passes.legalize.cost_notes import cost_notes
+    from tosaspv.passes.legalize.legalizer import Legalizer
+
+    legalizer = Legalizer(target, driver.exact)
+    legal = legalizer.run(graph)
+    if legal is graph:
+        return _with_subgraphs_folded(graph, driver, rules, target)
+    driver.log.fired.update(each.name for done in legalizer.legalized for each in done.applied)
+    legal = _with_subgraphs_folded(driver.resume(legal, rules), driver, rules, target)
+    return legal.with_notes(*cost_notes(legalizer.legalized, graph, legal))

@@ -1,0 +1,168 @@
+"""Lists, and convolutions' kernels, paddings and strides, that are above the target's level."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.decompose.layout.shapes import flip, picked, slice_axis, with_size
+from tosaspv.ir import DType, Node, Value
+from tosaspv.ops.target import Target
+from tosaspv.passes.legalize.legalization import legalization
+from tosaspv.passes.matching import converted, rebuilt
+from tosaspv.passes.rules import Replacement
+
+_SLIDING = (ops.conv2d, ops.conv3d, ops.depthwise_conv2d)
+
+
+@legalization(ops.concat)
+def split_concat(node: Node, target: Target) -> Replacement:
+    """Join a long list in parts that the level allows, with as few CONCATs as can be.
+
+    The parts stay in order.
+    """
+    most, parts = target.limit("max_tensor_list_size"), list(node.inputs)
+    if len(parts) <= most:
+        return None
+    joined: list[Value] = []
+    while parts and len(joined) + len(parts) > most:
+        joined.append(ops.concat(parts[:most], **node.attributes))
+        del parts[:most]
+    return ops.concat([*joined, *parts], **node.attributes)
+
+
+class _Slide(NamedTuple):
+    """How a convolution's kernel moves along spatial axis `number`, which counts from 0."""
+
+    number: int
+    weight_axis: int
+    taps: int
+    stride: int
+    dilation: int
+    outputs: int
+
+    @property
+    def extent(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+
+def _slides(node: Node) -> list[_Slide]:
+    weight, first = node.inputs[1], 0 if node.op is ops.depthwise_conv2d else 1
+    steps = zip(node.attributes["stride"], node.attributes["dilation"], strict=True)
+    return [
+        _Slide(n, first + n, weight.shape[first + n], stride, dilation, node.output.shape[1 + n])
+        for n, (stride, dilation) in enumerate(steps)
+    ]
+
+
+@legalization(*_SLIDING)
+def drop_idle_steps(node: Node, target: Target) -> Replacement:
+    """Use 1 for a stride that has only one output, and for a dilation that has only one tap.
+
+    Such a step is never taken.
+    """
+    slides = _slides(node)
+    stride = tuple(slide.stride if slide.outputs > 1 else 1 for slide in slides)
+    dilation = tuple(slide.dilation if slide.taps > 1 else 1 for slide in slides)
+    if (stride, dilation) == (node.attributes["stride"], node.attributes["dilation"]):
+        return None
+    return rebuilt(node, stride=stride, dilation=dilation)
+
+
+def _exceeds(node: Node, target: Target) -> bool:
+    most = target.limit("max_kernel")
+    return max(node.attributes["pad"]) > most or any(
+        slide.taps * slide.dilation > most or slide.stride > target.limit("max_stride")
+        for slide in _slides(node)
+    )
+
+
+@legalization(*_SLIDING)
+def pad_before_convolution(node: Node, target: Target) -> Replacement:
+    """Give a convolution that is above the level its padding by a PAD.
+
+    The input's zero point adds nothing to a sum.
+    """
+    pad = node.attributes["pad"]
+    if not any(pad) or not _exceeds(node, target):
+        return None
+    padded = ops.pad(node.inputs[0], [0, 0, *pad, 0, 0], node.inputs[3])
+    return rebuilt(node, padded, pad=(0,) * len(pad))
+
+
+@legalization(*_SLIDING)
+def split_kernel(node: Node, target: Target) -> Replacement:
+    """Convolve with each half of a kernel that is too long, and add the results.
+
+    Each product is in one of the sums, and the bias comes last. Floats are summed in f32.
+    """
+    most = target.limit("max_kernel")
+    slide = next((each for each in _slides(node) if each.taps * each.dilation > most), None)
+    if slide is None or any(node.attributes["pad"]):
+        return None
+    operands, attributes = list(node.inputs), {}
+    if node.output.dtype.is_float:
+        operands = [converted(operand, DType.FP32) for operand in operands[:3]]
+        operands += [ops.const([0], DType.FP32)] * 2
+        attributes = {"acc_type": DType.FP32}
+    source, weight, bias, *zero_points = operands
+
+    def part(first: int, end: int) -> Value:
+        start = first * slide.dilation
+        stop = (slide.outputs - 1) * slide.stride + (end - 1) * slide.dilation + 1
+        read = slice_axis(source, 1 + slide.number, start, stop)
+        taps = slice_axis(weight, slide.weight_axis, first, end)
+        return rebuilt(node, read, taps, ops.const([0], bias.dtype), *zero_points, **attributes)
+
+    middle = slide.taps // 2
+    total = ops.add(part(0, middle), part(middle, slide.taps))
+    total = ops.add(total, ops.reshape(bias, [*[1] * (total.rank - 1), bias.type.size]))
+    return converted(total, node.output.dtype)
+
+
+@legalization(*_SLIDING)
+def gather_windows(node: Node, target: Target) -> Replacement:
+    """Gather the windows of a convolution whose stride is too long, so that they touch.
+
+    Each window holds the same elements, and what lay between them was not read.
+    """
+    most = target.limit("max_stride")
+    slide = next((each for each in _slides(node) if each.stride > most), None)
+    if slide is None or any(node.attributes["pad"]) or slide.extent > most:
+        return None
+    places = np.add.outer(slide.stride * np.arange(slide.outputs), np.arange(slide.extent))
+    windows = picked(node.inputs[0], 1 + slide.number, places.ravel())
+    stride = with_size(node.attributes["stride"], slide.number, slide.extent)
+    return rebuilt(node, windows, stride=stride)
+
+
+@legalization(ops.transpose_conv2d)
+def spread_then_convolve(node: Node, target: Target) -> Replacement:
+    """Make a TRANSPOSE_CONV2D above the level a CONV2D, of spread pixels with the kernel reversed.
+
+    Between the pixels lies the input's zero point, which adds nothing to a sum.
+    """
+    source, weight, bias, input_zp, weight_zp = node.inputs
+    attributes = dict(node.attributes)
+    out_pad, stride, kernel = attributes.pop("out_pad"), attributes.pop("stride"), weight.shape[1:3]
+    most = target.limit("max_kernel")
+    if max(*kernel, *out_pad) <= most and max(stride) <= target.limit("max_stride"):
+        return None
+    for axis, step in enumerate(stride, 1):
+        shape, size = source.shape, source.shape[axis]
+        rows = ops.reshape(source, [*shape[: axis + 1], 1, *shape[axis + 1 :]])
+        rows = ops.pad(rows, with_size([0] * 10, 2 * axis + 3, step - 1), input_zp)
+        source = ops.reshape(rows, with_size(shape, axis, size * step))
+        source = slice_axis(source, axis, 0, (size - 1) * step + 1)
+    pad = [kernel[side // 2] - 1 + amount for side, amount in enumerate(out_pad)]
+    return ops.conv2d(source, flip(weight, (1, 2)), bias, input_zp, weight_zp, pad, **attributes)
+
+
+LEGALIZATIONS = (
+    split_concat,
+    drop_idle_steps,
+    pad_before_convolution,
+    split_kernel,
+    gather_windows,
+    spread_then_convolve,
+)

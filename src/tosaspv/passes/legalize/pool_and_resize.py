@@ -1,0 +1,139 @@
+"""Poolings and RESIZE that the target lacks, for their type or for the size of their steps."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.decompose.layout.shapes import picked, slice_axis
+from tosaspv.ir import Array, DType, NanMode, Node, ResizeMode, Value
+from tosaspv.ops.conditions import shape_values
+from tosaspv.ops.families.image import nearest
+from tosaspv.ops.numerics import reciprocal_scale
+from tosaspv.ops.target import Target
+from tosaspv.ops.windows import covered
+from tosaspv.passes.legalize.legalization import legalization
+from tosaspv.passes.matching import converted
+from tosaspv.passes.rules import Replacement
+
+
+@legalization(ops.max_pool2d)
+def max_pool_by_doubling(node: Node, target: Target) -> Replacement:
+    """Make a MAX_POOL2D MAXIMUMs of slices, each of which doubles the window.
+
+    The order of comparisons does not matter, and the padding never wins.
+    """
+    (source,), nan_mode = node.inputs, node.attributes["nan_mode"]
+    if source.dtype.is_float:
+        working, loser = DType.FP32, math.nan if nan_mode == NanMode.IGNORE else -math.inf
+    else:
+        working, loser = DType.INT32, DType.INT32.range[0]
+    combine = functools.partial(ops.maximum, nan_mode=nan_mode)
+    reduce = functools.partial(ops.reduce_max, nan_mode=nan_mode)
+    greatest = _windows_combined(converted(source, working), node, loser, combine, reduce)
+    return converted(greatest, source.dtype)
+
+
+@legalization(ops.avg_pool2d)
+def integer_average_by_doubling(node: Node, target: Target) -> Replacement:
+    """Make an integer AVG_POOL2D ADDs of slices, and a RESCALE for the size of each window.
+
+    It has the multiplier and the shift with which AVG_POOL2D divides.
+    """
+    source, input_zp, output_zp = node.inputs
+    if not source.dtype.is_integer or input_zp.known is None:
+        return None
+    centred = ops.sub(converted(source, DType.INT32), int(input_zp.known[0]))
+    sums = _windows_combined(centred, node, 0, ops.add, ops.reduce_sum)
+    counts = _counts(node).ravel()
+    if np.all(counts == counts[0]):
+        return _divided(sums, counts[:1], output_zp)
+    batch, height, width, channels = sums.shape
+    by_pixel = ops.transpose(ops.reshape(sums, [batch, height * width, channels]), [0, 2, 1])
+    return ops.reshape(ops.transpose(_divided(by_pixel, counts, output_zp), [0, 2, 1]), sums.shape)
+
+
+def _divided(sums: Value, counts: Array, zero_point: Value) -> Value:
+    multiplier, shift = reciprocal_scale(counts)
+    return ops.rescale(sums, multiplier, shift, output_zp=zero_point, out_type=zero_point.dtype)
+
+
+@legalization(ops.avg_pool2d, changes_rounding=True)
+def float_average_by_doubling(node: Node, target: Target) -> Replacement:
+    """Make a float AVG_POOL2D ADDs of slices, and a MUL by one over the size of each window.
+
+    The sum is in f32, and the reciprocal is one more rounding.
+    """
+    source = node.inputs[0]
+    if not source.dtype.is_float:
+        return None
+    sums = _windows_combined(converted(source, DType.FP32), node, 0, ops.add, ops.reduce_sum)
+    return converted(ops.mul(sums, 1 / _counts(node)[None, :, :, None]), source.dtype)
+
+
+def _counts(pool: Node) -> Array:
+    """How many of the input's pixels each window holds."""
+    kernel, stride, pad = (pool.attributes[name] for name in ("kernel", "stride", "pad"))
+    axes = zip(
+        pool.inputs[0].shape[1:3], pool.output.shape[1:3], kernel, stride, pad[::2], strict=True
+    )
+    rows, columns = (end - first for first, end in (covered(*each) for each in axes))
+    return np.outer(rows, columns)
+
+
+def _windows_combined(
+    image: Value,
+    pool: Node,
+    neutral: float,
+    combine: Callable[[Value, Value], Value],
+    reduce: Callable[[Value, int], Value],
+) -> Value:
+    kernel, stride, pad = (pool.attributes[name] for name in ("kernel", "stride", "pad"))
+    if any(pad):
+        image = ops.pad(image, [0, 0, *pad, 0, 0], neutral)
+    for axis, taps, step in zip((1, 2), kernel, stride, strict=True):
+        if image.shape[axis] == taps:
+            image = reduce(image, axis)
+        else:
+            image = slice_axis(_sliding(image, axis, taps, combine), axis, 0, None, step)
+    return image
+
+
+def _sliding(image: Value, axis: int, taps: int, combine: Callable[[Value, Value], Value]) -> Value:
+    """Each run of `taps` elements combined: a run for each bit of `taps`, laid end to end."""
+    count = image.shape[axis] - taps + 1
+    parts, start = [], 0
+    for length in (2**bit for bit in range(taps.bit_length())):
+        if length > 1:
+            half = length // 2
+            image = combine(slice_axis(image, axis, 0, -half), slice_axis(image, axis, half, None))
+        if taps & length:
+            parts.append(slice_axis(image, axis, start, start + count))
+            start += length
+    return functools.reduce(combine, parts)
+
+
+@legalization(ops.resize)
+def resize_by_picking(node: Node, target: Target) -> Replacement:
+    """Make a nearest-neighbour RESIZE a GATHER of rows and one of columns.
+
+    Where each comes from is known when compiling.
+    """
+    image, scale, offset, _ = node.inputs
+    if node.attributes["mode"] != ResizeMode.NEAREST_NEIGHBOR:
+        return None
+    scales = shape_values(scale)
+    for axis, *steps in zip((1, 2), scales[::2], scales[1::2], shape_values(offset), strict=True):
+        places = nearest(node.output.shape[axis], *steps)
+        image = picked(image, axis, places.clip(0, image.shape[axis] - 1))
+    return image
+
+
+LEGALIZATIONS = (
+    max_pool_by_doubling,
+    integer_average_by_doubling,
+    float_average_by_doubling,
+    resize_by_picking,
+)

@@ -1,0 +1,138 @@
+"""Builds the integer graph, node by node."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.ir import DType, Graph, Input, InterfaceTensor, Location, Node, TensorType, Value
+from tosaspv.ir.interface import Quantization
+from tosaspv.ops.declaration import located_at, operator_of
+from tosaspv.ops.reference import constant_data
+from tosaspv.passes.quantize.codes import Code
+from tosaspv.passes.quantize.integer import integer_layers, movement
+from tosaspv.passes.quantize.integer.fixed import Fixed, Real, encoded
+from tosaspv.passes.quantize.integer.operator_forms import FORMS, from_integers
+from tosaspv.passes.quantize.preparing import refusal
+from tosaspv.passes.quantize.rounding import Plan, Rounding
+from tosaspv.passes.quantize.rounding_points import Layer, Precision
+
+
+def integer_graph(rounding: Rounding, plan: Plan, has_i16: bool) -> Graph:
+    """`has_i16` says whether the target multiplies i16."""
+    return _Converter(rounding, plan, has_i16).converted()
+
+
+class _Converter:
+    def __init__(self, rounding: Rounding, plan: Plan, has_i16: bool) -> None:
+        self._rounding, self._plan, self._has_i16 = rounding, plan, has_i16
+        self._graph = rounding.graph
+        self._layers = {layer.node: layer for layer in plan if layer.node}
+        self._codes = {layer: rounding.codes(layer, plan[layer]) for layer in plan}
+        self._edges = {
+            (layer.kind, layer.name): self._codes[layer][0] for layer in plan if not layer.node
+        }
+        self._fixed: dict[Value, Fixed] = {}
+        self._integers: dict[Value, Value] = {}
+
+    def converted(self) -> Graph:
+        graph = self._graph
+        inputs = [self._input(value) for value in graph.inputs]
+        early = self._early_codes()
+        for node in graph.nodes:
+            with located_at(node.location):
+                result = self._result(node, early.get(node))
+            if isinstance(result, Fixed):
+                self._fixed[node.output] = replace(result, peak=self._rounding.peaks[node.output])
+            else:
+                self._integers[node.output] = result
+        outputs = {name: self._output(name, value) for name, value in graph.outputs.items()}
+        interface = graph.interface._replace(
+            inputs=tuple(self._record("input", record) for record in graph.interface.inputs),
+            outputs=tuple(self._record("output", record) for record in graph.interface.outputs),
+        )
+        return Graph(inputs, outputs, graph.name, graph.origin, interface)
+
+    def _input(self, value: Value) -> Value:
+        if (code := self._edges.get(("input", value.name))) is None:
+            return value
+        integers = Input(TensorType(code.dtype, value.shape), value.name)
+        self._fixed[value] = from_integers(integers, code, self._rounding.peaks[value])
+        return integers
+
+    def _output(self, name: str, value: Value) -> Value:
+        if (code := self._edges.get(("output", name))) is None:
+            return self._integer(value)
+        with located_at(value.producer.location if value.producer else Location()):
+            return encoded(self._real(value), code).value
+
+    def _record(self, kind: str, record: InterfaceTensor) -> InterfaceTensor:
+        if (code := self._edges.get((kind, record.name))) is None:
+            return record
+        quantization = Quantization(float(code.scale), code.zero_point)
+        return record._replace(caller_dtype=None, quantization=quantization)
+
+    def _early_codes(self) -> dict[Node, Code]:
+        """The nodes that can work in the code that all their users want.
+
+        So a ReLU, a view or a CONCAT between two layers takes 8 bits and not 32.
+        """
+        wanted: dict[Value, set[Code | None]] = defaultdict(set)
+        for name, value in self._graph.outputs.items():
+            wanted[value].add(self._edges.get(("output", name)))
+        early = {}
+        for node in reversed(self._graph.nodes):
+            code, *others = wanted[node.output]
+            if code and not others and movement.works_in(node, code):
+                early[node] = code
+            codes = self._codes[self._layers[node]] if node in self._layers else []
+            for position, value in enumerate(node.inputs):
+                wanted[value].add(codes[position] if position < len(codes) else early.get(node))
+        return early
+
+    def _real(self, value: Value) -> Real:
+        if value in self._fixed:
+            return self._fixed[value]
+        return constant_data(value)
+
+    def _integer(self, value: Value) -> Value:
+        return self._integers.get(value, value)
+
+    def _result(self, node: Node, code: Code | None) -> Fixed | Value:
+        if not any(value.dtype.is_float for value in (*node.inputs, node.output)):
+            operands = [self._integer(value) for value in node.inputs]
+            if node.op in (ops.gather, ops.scatter):
+                operands[1] = movement.within_rows(operands[1], operands[0])
+            return node.with_inputs(operands).output
+        peak = self._rounding.peaks.get(node.output, 0)
+        if node in self._layers:
+            return self._layer(self._layers[node], node, peak)
+        given = [(self._real if v.dtype.is_float else self._integer)(v) for v in node.inputs]
+        if code:
+            return movement.in_code(node, given, code, peak)
+        if movement.is_view(node):
+            return movement.viewed(node, self._real(node.inputs[0]))
+        if node.op not in FORMS:
+            raise refusal(node, "this operator has no integer form", "convert to f16 instead")
+        arguments = operator_of(node).bind(given, node.attributes)
+        return FORMS[node.op](arguments | {"node": node, "peak": peak})
+
+    def _layer(self, layer: Layer, node: Node, peak: float) -> Fixed:
+        precision = self._plan[layer]
+        if node.op is ops.gather:
+            table, indices = node.inputs
+            dtype = DType.INT8 if precision is Precision.BYTES else DType.INT16
+            indices = movement.within_rows(self._integer(indices), table)
+            return integer_layers.embedded(np.asarray(constant_data(table)), indices, dtype, peak)
+        x, *others = map(encoded, map(self._real, layer.activations), self._codes[layer])
+        if layer.filter:
+            weights = self._rounding.weights(layer, precision)
+            return integer_layers.filtered(node, x, layer.filter, weights, self._has_i16, peak)
+        if others:
+            return integer_layers.multiplied(node, x, others[0], self._has_i16, peak)
+        return (
+            integer_layers.resized(node, x, peak)
+            if node.op is ops.resize
+            else integer_layers.max_pooled(node, x)
+        )

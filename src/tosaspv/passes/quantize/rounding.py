@@ -1,0 +1,154 @@
+"""How each layer's activations and weights are rounded, at each precision."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.ir import DType, Graph, Value
+from tosaspv.passes.quantize import masks
+from tosaspv.passes.quantize.calibration import Calibration, Range
+from tosaspv.passes.quantize.codes import Code
+from tosaspv.passes.quantize.least_noise import (
+    MARGINS,
+    exact_for_whole_numbers,
+    kindest_to_weights,
+    least_noisy,
+)
+from tosaspv.passes.quantize.observing import Sample
+from tosaspv.passes.quantize.rounding_points import Layer, Precision, layers_of, picks_elements
+from tosaspv.passes.quantize.weight_rounding import Weights
+
+Plan: TypeAlias = Mapping[Layer, Precision]
+
+_LIKELY_PROBABILITY = 0.1
+"""An output from 0 to between this and 1 gets all of 0 to 1: a surer answer may yet come."""
+_GREATEST_WHOLE = 2**24
+
+
+class Rounding:
+    """Of a prepared graph. `calibrate` comes before all else.
+
+    `state` names the input that an output is fed back as. The two get one code.
+    """
+
+    def __init__(self, graph: Graph, state: Mapping[str, str]) -> None:
+        self.graph = graph
+        self.layers = layers_of(graph)
+        self.peaks: dict[Value, float] = {}
+        self._ranges: dict[Value, Range] = {}
+        inputs = {value.name: value for value in graph.inputs}
+        self._state = {output: inputs[name] for output, name in state.items()}
+        self._rounded_before = _code_sources(graph, {})
+        fed_back = {graph.outputs[output]: value for output, value in self._state.items()}
+        self._sources = _code_sources(graph, fed_back)
+        self._readers: dict[Value, list[Layer]] = defaultdict(list)
+        for layer in self.layers:
+            for value in layer.activations:
+                self._readers[self._source(value, layer)].append(layer)
+        filtered = [layer.activations[0] for layer in self.layers if layer.filter]
+        rounded = [*dict.fromkeys([*self._readers, *filtered])]
+        self._calibration = Calibration(graph, rounded, self._state)
+        self._codes: dict[tuple[Value, bool], Code] = {}
+        self._weights: dict[tuple[Layer, Precision], list[Weights]] = {}
+
+    def calibrate(self, samples: Iterable[Sample]) -> None:
+        self._calibration.observe(samples)
+        self._ranges = masks.without_masks(self.graph, self._calibration.ranges)
+        self.peaks = masks.peaks(self.graph, self._ranges)
+
+    def _source(self, value: Value, layer: Layer) -> Value:
+        """The tensor whose code `value` has as an operand of `layer`."""
+        if layer.kind == "output" and layer.name in self._state:
+            return self._state[layer.name]
+        if layer.node and picks_elements(layer.node):
+            value = layer.node.output
+        return self._sources.get(value, value)
+
+    def is_rounded_before(self, value: Value, layer: Layer) -> bool:
+        """Whether an input or a pooling has already rounded this activation of `layer`."""
+        return layer.kind != "input" and value in self._rounded_before
+
+    def raised(self, plan: Plan, layers: Iterable[Layer], precision: Precision) -> Plan:
+        """`plan` with these layers at least so precise.
+
+        An input or a pooling shares its code with those that read it, so they all gain bits.
+        """
+        result = dict(plan)
+        for layer in layers:
+            result[layer] = max(result[layer], precision)
+            sources = {self._source(value, layer) for value in layer.activations}
+            for source in sources & self._sources.keys():
+                for other in self._readers[source]:
+                    result[other] = max(result[other], Precision.ACTIVATIONS)
+        return result
+
+    def codes(self, layer: Layer, precision: Precision) -> list[Code]:
+        is_precise = precision > Precision.BYTES
+        keys = [(self._source(value, layer), is_precise) for value in layer.activations]
+        self._codes.update({key: self._chosen(*key) for key in keys if key not in self._codes})
+        return [self._codes[key] for key in keys]
+
+    def _chosen(self, value: Value, is_precise: bool) -> Code:
+        within, readers = self._ranges[value], self._readers[value]
+        if value in self._calibration.whole_inputs:
+            # A product or a pooling takes no more bits than its layer has.
+            exact = exact_for_whole_numbers(within, is_precise)
+            if exact.dtype is (DType.INT16 if is_precise else DType.INT8):
+                return exact
+            if within.peak <= _GREATEST_WHOLE and not any(layer.node for layer in readers):
+                return exact
+        is_output = any(layer.kind == "output" for layer in readers)
+        if is_output and within.low >= 0 and _LIKELY_PROBABILITY < within.high <= 1:
+            return Code.reaching(1) if is_precise else Code.spanning(0, 1)
+        distribution = self._calibration.distributions[value]
+        filters = [layer.filter for layer in readers if layer.filter]
+        filters = filters if len(filters) == len(readers) else []
+        if is_precise:
+            return kindest_to_weights(distribution, within, filters)
+        if within.low < distribution.low.min():  # A mask that was infinite.
+            return Code.spanning(within.low, within.high)
+        if is_output:
+            return least_noisy(distribution, within, shares=MARGINS)
+        return _under_its_clamp(least_noisy(distribution, within, filters), value)
+
+    def weights(self, layer: Layer, precision: Precision) -> list[Weights]:
+        """One set, or two whose products add up. Their scales are for the operand's high byte."""
+        if (layer, precision) not in self._weights:
+            assert layer.filter is not None
+            (code,), (value,) = self.codes(layer, precision), layer.activations
+            scale = code.byte_scale
+            if precision is Precision.FULL:
+                first = layer.filter.rounded(scale, np.zeros(1))
+                found = [first, layer.filter.remainder(first, scale)]
+            else:
+                mean, _ = self._calibration.distributions[value].moments()
+                found = [layer.filter.rounded(scale, mean)]
+            self._weights[layer, precision] = found
+        return self._weights[layer, precision]
+
+
+def _code_sources(graph: Graph, fed_back: Mapping[Value, Value]) -> dict[Value, Value]:
+    """For each tensor that is already rounded, the input or pooling whose code it has.
+
+    Rounding it again to another code would only add noise.
+    """
+    sources = {**fed_back, **{value: value for value in graph.inputs}}
+    for node in filter(picks_elements, graph.nodes):
+        if node.inputs[0] in sources:
+            sources[node.output] = sources[node.inputs[0]]
+        elif node.op in (ops.max_pool2d, ops.resize):
+            sources.setdefault(node.output, node.output)
+    return sources
+
+
+def _under_its_clamp(code: Code, value: Value) -> Code:
+    """With no channel reaching past the end of a ReLU6, saturation does that CLAMP's work."""
+    node = value.producer
+    if node is None or node.op is not ops.clamp or node.attributes["min_val"] != 0:
+        return code
+    coarsest = node.attributes["max_val"] / code.steps[1]
+    return replace(code, scale=np.asarray(np.minimum(code.scale, coarsest))) if coarsest else code

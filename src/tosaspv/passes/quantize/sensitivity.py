@@ -1,0 +1,194 @@
+"""What rounding each layer costs at the outputs, and which layers need more bits.
+
+A trial runs the float graph with some layers' operands rounded, which is far quicker than running
+the integer one.
+"""
+
+import functools
+import itertools
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tosaspv import ops
+from tosaspv.ir import Array, DType, GraphError, Node, Value
+from tosaspv.passes.quantize.measuring import without_means
+from tosaspv.passes.quantize.observing import Change, Runner, Sample, computed, runs_within
+from tosaspv.passes.quantize.rounding import Plan, Rounding
+from tosaspv.passes.quantize.rounding_points import Layer, Precision
+from tosaspv.passes.quantize.weight_rounding import row_scales
+from tosaspv.support.progress import progress
+
+_WORK_OF_A_TRIAL = 1e10
+"""In multiply-adds. A trial takes as many samples as fit, and at least one."""
+_WORK_OF_ALL_TRIALS = 64 * _WORK_OF_A_TRIAL
+_FEWEST_TRIALS = 12
+"""Where not every layer can have a trial, those with most noise in their own results do."""
+
+
+def _output_noise(found: Array, expected: Array) -> float:
+    """With or without the means, whichever is worse, or the share of integers that differ."""
+    if expected.dtype.kind != "f":
+        return float(np.mean(found != expected))
+    return max(_noise(found, expected), _noise(*without_means(found, expected)))
+
+
+def _noise(found: Array, expected: Array) -> float:
+    """The power of the error over that of the signal."""
+    is_finite = np.isfinite(expected)
+    signal = expected[is_finite].astype(np.float64)
+    error = found[is_finite] - signal
+    noise, power = float(error @ error), float(signal @ signal)
+    return noise / power if power and math.isfinite(noise) else float(noise != 0)
+
+
+def _noise_of_rows(found: Array, expected: Array) -> float:
+    """The mean of each row's, so that one huge row does not hide what the others suffer."""
+    signal, error = (each.reshape(-1, each.shape[-1]) for each in (expected, found - expected))
+    powers, noises = (np.einsum("rc,rc->r", each, each, dtype="f8") for each in (signal, error))
+    usual = np.median(powers) or powers.mean() or 1
+    return float(np.nan_to_num(np.mean(noises / np.maximum(powers, usual)), nan=1))
+
+
+class Trials:
+    def __init__(self, rounding: Rounding, samples: Sequence[Sample]) -> None:
+        self._rounding = rounding
+        self._runner = Runner(rounding.graph)
+        self._samples = samples[: runs_within(_WORK_OF_A_TRIAL, rounding.graph)]
+        self._expected = [
+            self._runner.outputs(self._runner.started(sample), {}) for sample in self._samples
+        ]
+
+    def noise(self, plan: Plan) -> float:
+        """At the noisiest output, with the layers of `plan` rounded and no others."""
+        runs = zip(self._samples, self._expected, strict=True)
+        noises = [self._run(plan, self._runner.started(x), 0, expected) for x, expected in runs]
+        return float(np.mean(noises, axis=0).max())
+
+    def costs(self, plan: Plan) -> dict[Layer, float]:
+        """The noise at the outputs that each layer adds by itself, the greatest first."""
+        runs = runs_within(_WORK_OF_ALL_TRIALS, self._rounding.graph) // len(self._samples)
+        count = max(_FEWEST_TRIALS, runs)
+        if len(plan) <= count:
+            costs = self._tried(plan)
+        else:
+            own = self._own_noises(plan)
+            suspects = sorted(plan, key=lambda layer: -own.get(layer, math.inf))[:count]
+            costs = self._tried({layer: plan[layer] for layer in suspects})
+            gains = [cost / own[layer] for layer, cost in costs.items() if own.get(layer)]
+            usual = statistics.median(gains or [0])
+            costs = {layer: own.get(layer, 0) * usual for layer in plan} | costs
+        return dict(sorted(costs.items(), key=lambda item: -item[1]))
+
+    def _tried(self, plan: Plan) -> dict[Layer, float]:
+        """Each trial starts from the exact run, at its layer."""
+        nodes = self._rounding.graph.nodes
+        positions = {node: position for position, node in enumerate(nodes)}
+        starting: dict[int, list[Layer]] = {}
+        for layer in plan:
+            edge = 0 if layer.kind == "input" else len(nodes)
+            starting.setdefault(positions[layer.node] if layer.node else edge, []).append(layer)
+        costs = dict.fromkeys(plan, 0.0)
+
+        def try_those_at(position: int, live: dict[Value, Array], expected: list[Array]) -> None:
+            for layer in starting.get(position, ()):
+                noises = self._run({layer: plan[layer]}, dict(live), position, expected)
+                costs[layer] += float(np.mean(noises)) / len(self._samples)
+
+        last = max(starting, default=0)
+        for sample, expected in zip(self._samples, self._expected, strict=True):
+            live = self._runner.started(sample)
+            try_those_at(0, live, expected)
+            steps = itertools.islice(self._runner.steps(live, {}), last)
+            for node in progress(steps, "weighing layers", last):
+                try_those_at(positions[node] + 1, live, expected)
+        return costs
+
+    def _own_noises(self, plan: Plan) -> dict[Layer, float]:
+        """In the result of each layer that has a node, from one run."""
+        own = {}
+
+        def compared(layer: Layer, node: Node, operands: list[Array]) -> Array:
+            exact, found = (
+                computed(node, operands),
+                self._rounded(layer, plan[layer], node, operands),
+            )
+            own[layer] = _noise_of_rows(found, exact)
+            return exact
+
+        changes = {each.node: functools.partial(compared, each) for each in plan if each.node}
+        self._runner.outputs(self._runner.started(self._samples[0]), changes)
+        return own
+
+    def _run(
+        self, plan: Plan, live: dict[Value, Array], start: int, expected: Sequence[Array]
+    ) -> list[float]:
+        changes: dict[Node, Change] = {}
+        codes = {}
+        for layer, precision in plan.items():
+            if layer.node:
+                changes[layer.node] = functools.partial(self._rounded, layer, precision)
+                continue
+            (code,), (value,) = self._rounding.codes(layer, precision), layer.activations
+            if layer.kind == "input":
+                live[value] = code.rounded(live[value])
+            elif not self._rounding.is_rounded_before(value, layer):
+                codes[layer.name] = code
+        try:
+            outputs = self._runner.outputs(live, changes, start)
+        except GraphError:  # Rounding moved an index out of range.
+            return [1.0] * len(expected)
+        return [
+            _output_noise(codes[name].rounded(found) if name in codes else found, wanted)
+            for name, found, wanted in zip(
+                self._runner.graph.outputs, outputs, expected, strict=True
+            )
+        ]
+
+    def _rounded(self, layer: Layer, precision: Precision, node: Node, given: list[Array]) -> Array:
+        if node.op is ops.gather:
+            rows = computed(node, given)
+            scales = row_scales(rows, DType.INT8 if precision is Precision.BYTES else DType.INT16)
+            return np.asarray(np.rint(rows / scales) * scales)
+        codes = self._rounding.codes(layer, precision)
+        operands = list(given)
+        for position, value in enumerate(layer.activations):
+            if not self._rounding.is_rounded_before(value, layer):
+                operands[position] = codes[position].rounded(given[position])
+        if layer.filter is None or precision is Precision.FULL:
+            return computed(node, operands)
+        (weights,) = self._rounding.weights(layer, precision)
+        steps = weights.elements * weights.scale.astype(np.float32)
+        operands[1] = steps / layer.filter.along_channels(codes[0].byte_scale)
+        if node.op is not ops.matmul:
+            operands[2] = np.zeros(1, np.float32)
+        return computed(node, operands) + weights.bias.astype(np.float32)
+
+
+def widened(
+    rounding: Rounding, trials: Trials, plan: Plan, costs: Mapping[Layer, float], goal: float
+) -> Plan:
+    """`plan` with 16-bit activations in enough of the costliest layers to reach the goal in dB.
+
+    Where the weights' noise forbids that, it comes within 3 dB of what they allow.
+    """
+
+    def with_first(count: int) -> Plan:
+        return rounding.raised(plan, list(costs)[:count], Precision.ACTIVATIONS)
+
+    allowed, noise = 10 ** (-goal / 10), trials.noise(plan)
+    if noise <= allowed:
+        return plan
+    least = trials.noise(with_first(len(costs)))
+    if least > allowed:
+        allowed = 2 * least
+    # Noises roughly add, so the costs tell how many more layers it will take.
+    count = 0
+    while noise > allowed and count < len(costs):
+        gains = np.cumsum(list(costs.values())[count:])
+        needed = gains[-1] * (noise - allowed) / (noise - least)
+        count += max(int(np.searchsorted(gains, needed)) + 1, count // 2)
+        noise = trials.noise(with_first(count))
+    return with_first(count)

@@ -1,0 +1,1 @@
+"""What a runtime is given, as plain data."""

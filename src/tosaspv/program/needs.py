@@ -1,0 +1,85 @@
+"""What a plan needs of a device, read from its shaders so that nothing can be left out."""
+
+import itertools
+from collections.abc import Sequence
+
+from tosaspv.program.device_profile import DeviceProfile, MatrixShape
+from tosaspv.program.plan import Dispatch, Needs
+from tosaspv.spirv import Capability, ExecutionMode, Op, read_instructions
+
+_FEATURES = {
+    Capability.PhysicalStorageBufferAddresses: ((1, 2), "bufferDeviceAddress"),
+    Capability.Float16: ((1, 2), "shaderFloat16"),
+    Capability.Int8: ((1, 2), "shaderInt8"),
+    Capability.VulkanMemoryModel: ((1, 2), "vulkanMemoryModel"),
+    Capability.DotProduct: ((1, 3), "shaderIntegerDotProduct"),
+    Capability.CooperativeMatrixKHR: ((1, 3), "cooperativeMatrix"),
+}
+"""With the version of Vulkan in which we ask for each."""
+_FLOAT_CONTROLS = {
+    ExecutionMode.SignedZeroInfNanPreserve: "shaderSignedZeroInfNanPreserveFloat",
+    ExecutionMode.RoundingModeRTE: "shaderRoundingModeRTEFloat",
+    ExecutionMode.DenormPreserve: "shaderDenormPreserveFloat",
+}
+_SUBGROUP_OPERATIONS = {Capability.GroupNonUniform: 0x1, Capability.GroupNonUniformArithmetic: 0x4}
+_HEADER = {
+    Op.Capability,
+    Op.Extension,
+    Op.ExtInstImport,
+    Op.MemoryModel,
+    Op.EntryPoint,
+    Op.ExecutionMode,
+}
+
+
+def needs_of(
+    dispatches: Sequence[Dispatch],
+    device: DeviceProfile,
+    shared_bytes: int,
+    matrix_shapes: Sequence[MatrixShape],
+) -> Needs:
+    capabilities, modes = _declared({dispatch.code for dispatch in dispatches})
+    features = [feature for key, feature in _FEATURES.items() if key in capabilities]
+    if any(dispatch.full_subgroups for dispatch in dispatches):
+        features.append(((1, 3), "computeFullSubgroups"))
+    properties = [f"{_FLOAT_CONTROLS[mode]}{n}" for mode, n in modes if mode in _FLOAT_CONTROLS]
+    lanes = max((n for mode, n in modes if mode == ExecutionMode.LocalSize), default=0)
+    bound = [
+        [argument.region.size for argument in dispatch.arguments if not argument.by_address]
+        for dispatch in dispatches
+    ]
+    limits = {
+        "maxComputeWorkGroupCount": max((max(d.workgroups) for d in dispatches), default=0),
+        "maxComputeWorkGroupInvocations": lanes,
+        "maxComputeWorkGroupSize": lanes,
+        "maxComputeSharedMemorySize": shared_bytes,
+        "maxPerStageDescriptorStorageBuffers": max(map(len, bound), default=0),
+        "maxStorageBufferRange": max(itertools.chain(*bound), default=0),
+    }
+    return Needs(
+        api_version=max([(1, 2) if properties else (1, 1), *(since for since, _ in features)]),
+        extensions=("VK_KHR_cooperative_matrix",) if matrix_shapes else (),
+        features=tuple(name for _, name in features),
+        properties=tuple(sorted(properties)),
+        limits=tuple(limits.items()),
+        binding_alignment=max(32, device.binding_alignment),
+        subgroup_operations=sum(
+            flag for capability, flag in _SUBGROUP_OPERATIONS.items() if capability in capabilities
+        ),
+        subgroup_size=device.subgroup_size if matrix_shapes else 0,
+        matrix_shapes=tuple(matrix_shapes),
+    )
+
+
+def _declared(codes: set[bytes]) -> tuple[set[int], set[tuple[int, int]]]:
+    """The capabilities, and each execution mode with its first operand."""
+    capabilities, modes = set(), set()
+    for code in codes:
+        for opcode, operands, _ in read_instructions(code):
+            if opcode not in _HEADER:
+                break
+            if opcode == Op.Capability:
+                capabilities.add(operands[0])
+            elif opcode == Op.ExecutionMode:
+                modes.add((operands[1], operands[2]))
+    return capabilities, modes
