@@ -10,7 +10,7 @@ from typing import TypeAlias
 from tosaspv.api.arrays import StoredArray, arrays_in
 from tosaspv.ir import Array, Graph, InputError
 from tosaspv.ir.input_shapes import NameOrPosition
-from tosaspv.runtime.arguments import position_of
+from tosaspv.runtime.arguments import position_finder
 
 Key: TypeAlias = str | int | NameOrPosition
 
@@ -72,9 +72,10 @@ def read_expected(folder: Path, graph: Graph) -> dict[str, Array]:
 
 def _by_position(graph: Graph, found: Mapping[Key, StoredArray]) -> dict[int, StoredArray]:
     records = graph.interface.inputs
+    position_of = position_finder(records)
     chosen: dict[int, StoredArray] = {}
     for key, stored in found.items():
-        positions = (position_of(records, meaning) for meaning in _meanings_of(key))
+        positions = (position_of(meaning) for meaning in _meanings_of(key))
         position = next((position for position in positions if position is not None), None)
         if position is None:
             known = ", ".join(repr(record.name) for record in records) or "none"

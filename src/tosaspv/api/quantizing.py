@@ -69,7 +69,7 @@ def quantize(
     shapes = [array.shape for sample in first for array in sample]
     if isinstance(graph, ResizableGraph) and first:
         graph = graph.resized(shapes)
-    pairs = {} if state is None else state_pairs(graph, state)
+    pairs = state_pairs(graph, state)
     tested = checked_samples(graph, one_by_one(graph, test_samples), "test sample", shapes)
     stream = Samples(graph, itertools.chain(first, given), tested, clips=to == "int8")
     if to == "f16":

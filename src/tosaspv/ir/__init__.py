@@ -1,7 +1,7 @@
 """The graph representation. It knows no file format and no particular operator."""
 
 from tosaspv.ir.graph import Graph, Origin
-from tosaspv.ir.interface import Interface, InterfaceTensor
+from tosaspv.ir.interface import Interface, InterfaceTensor, State
 from tosaspv.ir.nodes import Constant, Input, Node, Op, Result, Value
 from tosaspv.ir.types import (
     UNKNOWN,
@@ -51,6 +51,7 @@ __all__ = [
     "ResizeMode",
     "Result",
     "RoundingMode",
+    "State",
     "TensorType",
     "ToolError",
     "TosaError",

@@ -1,12 +1,16 @@
 """Graphs. One never changes once made: a pass builds another."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tosaspv.ir.interface import Interface
+import numpy as np
+
+from tosaspv.ir.interface import Interface, State
 from tosaspv.ir.nodes import Constant, Input, Value, nodes_behind
 from tosaspv.ir.printing import format_graph
+from tosaspv.support.aliases import Array
 from tosaspv.support.errors import Fault, GraphError
 
 
@@ -51,6 +55,7 @@ class Graph:
         self.interface = interface or plain
         if self.interface.names != plain.names:
             raise _bad_interface("the interface must name the graph's inputs and outputs, in order")
+        self._check_state()
         self.nodes = nodes_behind(self.outputs.values())
         declared = set(self.inputs)
         for value in self._used():
@@ -69,6 +74,41 @@ class Graph:
 
     def with_interface(self, interface: Interface) -> "Graph":
         return Graph(self.inputs, self.outputs, self.name, self.origin, interface)
+
+    def with_state(
+        self, pairs: Mapping[str, str], first: Mapping[str, Array] | None = None
+    ) -> "Graph":
+        """With exactly this state. `pairs` names each input by the output that feeds it.
+
+        `first` gives first values by the names of inputs. The others keep theirs, or start at zero.
+        """
+        starts = {each.name: each.state.first for each in self.interface.inputs if each.state}
+        starts |= first or {}
+        states = {input: State(output, starts.get(input)) for output, input in pairs.items()}
+        if len(states) < len(pairs):
+            raise _bad_interface("two outputs feed one input")
+        inputs = tuple(
+            each._replace(state=states.pop(each.name, None)) for each in self.interface.inputs
+        )
+        for name in states:
+            raise _bad_interface(f"the graph has no input {name!r}, to be state")
+        return self.with_interface(self.interface._replace(inputs=inputs))
+
+    def first_state(self) -> dict[str, Array]:
+        """The state of the first run, in the graph's own types, by the names of its inputs."""
+        scales = {each.name: each.quantization for each in self.interface.outputs}
+        arrays = {}
+        for value, record in zip(self.inputs, self.interface.inputs, strict=True):
+            if record.state is None:
+                continue
+            if record.state.first is None:
+                _, zero = record.quantization or scales[record.state.output] or (1, 0)
+                element = np.array(zero if value.dtype.is_integer else 0).astype(value.dtype.numpy)
+                arrays[value.name] = np.broadcast_to(element, value.shape)
+            else:
+                elements = record.state.first.astype(value.dtype.numpy, copy=False)
+                arrays[value.name] = elements.reshape(value.shape)
+        return arrays
 
     def with_notes(self, *notes: str) -> "Graph":
         origin = replace(self.origin, notes=(*self.origin.notes, *notes))
@@ -95,6 +135,22 @@ class Graph:
         for name, value in self.outputs.items():
             if not isinstance(value, Value):
                 raise _bad_interface(f"output {name!r} is a {type(value).__name__}, not a tensor")
+
+    def _check_state(self) -> None:
+        unfed = dict(self.outputs)
+        for value, record in zip(self.inputs, self.interface.inputs, strict=True):
+            if (state := record.state) is None:
+                continue
+            refusal = f"output {state.output!r} cannot be fed back as input {value.name!r}"
+            if (output := unfed.pop(state.output, None)) is None:
+                raise _bad_interface(f"{refusal}: the graph lacks it, or it feeds another")
+            if output.type != value.type:
+                raise _bad_interface(
+                    f"{refusal}: it is {output.type}, and the input is {value.type}"
+                )
+            if state.first is not None and state.first.size != math.prod(value.shape):
+                found = f"its first value has the shape {list(state.first.shape)}"
+                raise _bad_interface(f"state {value.name!r} is {value.type}, and {found}")
 
     def __str__(self) -> str:
         return format_graph(self.name, self.inputs, self.nodes, self.outputs)

@@ -5,11 +5,12 @@ Readers fill these records in, and writers and sessions use them. A pass keeps t
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaspv.support.aliases import Ints
+from tosaspv.support.aliases import Array, Ints
 from tosaspv.support.errors import InputError
 
 _WORD_LIMIT = 2**32 - 1
@@ -33,6 +34,24 @@ class Binding(NamedTuple):
         return f"set {self.descriptor_set}, binding {self.number}"
 
 
+@dataclass(frozen=True)
+class State:
+    """An input is what `output` was in the run before."""
+
+    output: str
+    first: Array | None = None
+    """Its elements in the first run. None is zero, which if it is quantized is its zero point."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash(self.output)
+
+    def _content(self) -> tuple[str, bytes | None]:
+        return self.output, None if self.first is None else self.first.tobytes()
+
+
 class InterfaceTensor(NamedTuple):
     name: str
     caller_dtype: np.dtype[Any] | None = None
@@ -49,6 +68,8 @@ class InterfaceTensor(NamedTuple):
     """A VGF binds it as unsigned, though its model has no sign. It takes arrays of either sign."""
     caller_shape: Ints | None = None
     """The caller's shape, if the graph holds the same elements at a lower rank."""
+    state: State | None = None
+    """Of an input that the graph feeds itself, and that a caller does not give."""
 
     @property
     def is_unsigned(self) -> bool:
@@ -69,6 +90,15 @@ class Interface(NamedTuple):
     @property
     def tensors(self) -> tuple[InterfaceTensor, ...]:
         return (*self.inputs, *self.outputs)
+
+    @property
+    def state(self) -> dict[str, str]:
+        """The name of each input that is state, by that of the output that feeds it."""
+        return {each.state.output: each.name for each in self.inputs if each.state}
+
+    def without_state(self) -> "Interface":
+        """With both ends of each state as ordinary tensors."""
+        return self._replace(inputs=tuple(each._replace(state=None) for each in self.inputs))
 
     def with_tensors(self, tensors: Iterable[InterfaceTensor]) -> "Interface":
         """With these records for the inputs and then the outputs."""

@@ -2,7 +2,7 @@
 
 import reprlib
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
@@ -125,13 +125,14 @@ def as_the_callers(array: Array, record: InterfaceTensor) -> Array:
     return Conversion.of(DType.of(array.dtype), record, real_values=False).to_caller(array)
 
 
-def position_of(records: Sequence[InterfaceTensor], key: object) -> int | None:
-    """Of the tensor that `key` is the position, the name or else an alias of."""
-    if isinstance(key, Integral):
-        return int(key) if int(key) in range(len(records)) else None
-    named = [position for position, record in enumerate(records) if key == record.name]
-    named = named or [position for position, record in enumerate(records) if key in record.aliases]
-    return named[0] if named else None
+def position_finder(records: Sequence[InterfaceTensor]) -> Callable[[object], int | None]:
+    """From the position, the name or else an alias of a tensor, to its position."""
+    numbered = [*enumerate(records)]
+    positions: dict[object, int] = {
+        alias: position for position, record in reversed(numbered) for alias in record.aliases
+    }
+    positions |= {key: position for position, record in numbered for key in (position, record.name)}
+    return lambda key: positions.get(key) if isinstance(key, str | Integral) else None
 
 
 def by_position(
@@ -139,9 +140,10 @@ def by_position(
 ) -> dict[int, ArrayLike]:
     """`given` by the positions of the inputs that its keys mean. `owner` has those inputs."""
     records = [parameter.record for parameter in parameters]
+    position_of = position_finder(records)
     keys: dict[int, object] = {}
     for key in given:
-        position = position_of(records, key)
+        position = position_of(key)
         if position is None:
             raise InputError(f"{owner} has no input {key!r}{_listing(parameters)}")
         if position in keys:

@@ -53,8 +53,9 @@ class Session:
     kernels to run, on whatever device is in use.
 
     With `real_values`, a tensor that has a scale and a zero point is taken and given as floats.
-    `state` maps outputs to the inputs that they become in the next run. These stay on the device,
-    start as zeros, and are left out of what `run` takes and gives.
+    The graph's state stays on the device, and is left out of what `run` takes and gives. `state`
+    adds to it, and maps outputs to the inputs that they become in the next run; these start at
+    zero. With `state={}` nothing is state.
     """
 
     def __init__(
@@ -75,7 +76,7 @@ class Session:
             found = type(graph).__name__
             raise InputError(f"a session needs a Graph, not a {found}; tosaspv.load reads a file")
         require_target(target)
-        pairs = {} if state is None else state_pairs(graph, state)
+        pairs = state_pairs(graph, state)
         target = target or Target(level=level)
         self._options = Options(backend_named(backend, gpu), fold, device, target, tune, gpu, pairs)
         self._resized = graph.resized if isinstance(graph, ResizableGraph) else None
@@ -90,6 +91,8 @@ class Session:
         self._state = [
             inputs.pop(name)._replace(pattern=self._shapes[name]) for name in pairs.values()
         ]
+        first = runnable.with_state(pairs).first_state()
+        self._first_state = [first[each.name] for each in self._state]
         self._inputs = [*inputs.values()]
         self._outputs = {
             record.name: Conversion.of(runnable.outputs[record.name].dtype, record, real_values)
@@ -159,10 +162,10 @@ class Session:
             self._latest.executor.set_state(data)
 
     def reset_state(self) -> None:
-        """Make the state zeros, as it was at first."""
-        self.set_state(
-            {each.name: np.zeros(each.pattern, each.conversion.accepted[0]) for each in self._state}
-        )
+        """Make the state what it was before the first run."""
+        first = {at: np.asarray(array, order="C") for at, array in enumerate(self._first_state)}
+        with self._in_use():
+            self._latest.executor.set_state(first)
 
     def profile(self, inputs: Inputs = ()) -> list[KernelTime]:
         """Run the kernels one after another, and time each with the device's timestamps."""

@@ -1,41 +1,56 @@
-"""Which outputs of a graph are fed back as its inputs."""
+"""A caller's `state=`: which outputs of a graph are fed back as its inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tosaspv.ir import Graph, InputError, InterfaceTensor
-from tosaspv.runtime.arguments import position_of
+from tosaspv.ir import Graph, InputError, InterfaceTensor, TensorType
+from tosaspv.runtime.arguments import position_finder
 
 
-def state_pairs(graph: Graph, state: Mapping[Any, Any]) -> dict[str, str]:
-    """The name of each input by that of its output. `state` may give positions and aliases."""
+def state_pairs(graph: Graph, state: Mapping[Any, Any] | None) -> dict[str, str]:
+    """The name of each input by that of its output.
+
+    `state` adds to the graph's own pairs, and may give positions and aliases. If it is empty,
+    nothing is state.
+    """
+    own = graph.interface.state
+    if state is None:
+        return own
     if not isinstance(state, Mapping):
         raise InputError(f"state must map outputs to inputs, as {{'next': 'h'}}, not be {state!r}")
+    find_output = _finder(graph.interface.outputs, "output")
+    find_input = _finder(graph.interface.inputs, "input")
+    types = {value.name: value.type for value in graph.inputs}
     pairs: dict[str, str] = {}
+    fed: set[str] = set()
     for output_key, input_key in state.items():
-        output = _found(graph.interface.outputs, output_key, "output")
-        input = _found(graph.interface.inputs, input_key, "input")
-        if output.name in pairs or input.name in pairs.values():
+        output, input = find_output(output_key), find_input(input_key)
+        if output.name in pairs or input.name in fed:
             twice = f"output {output.name!r}" if output.name in pairs else f"input {input.name!r}"
             raise InputError(f"state names {twice} twice")
-        _require_alike(graph, output, input)
+        _require_alike(output, graph.outputs[output.name].type, input, types[input.name])
         pairs[output.name] = input.name
-    return pairs
+        fed.add(input.name)
+    return pairs and {output: input for output, input in own.items() if input not in fed} | pairs
 
 
-def _found(records: Sequence[InterfaceTensor], key: object, side: str) -> InterfaceTensor:
-    position = position_of(records, key)
-    if position is None:
-        names = ", ".join(repr(record.name) for record in records) or "none"
-        raise InputError(
-            f"state maps outputs to inputs, and the graph has no {side} {key!r}; it has {names}"
-        )
-    return records[position]
+def _finder(records: Sequence[InterfaceTensor], side: str) -> Callable[[object], InterfaceTensor]:
+    position_of = position_finder(records)
+
+    def find(key: object) -> InterfaceTensor:
+        if (position := position_of(key)) is None:
+            names = ", ".join(repr(record.name) for record in records) or "none"
+            raise InputError(
+                f"state maps outputs to inputs, and the graph has no {side} {key!r}; it has {names}"
+            )
+        return records[position]
+
+    return find
 
 
-def _require_alike(graph: Graph, output: InterfaceTensor, input: InterfaceTensor) -> None:
-    made = graph.outputs[output.name].type
-    taken = graph.inputs[graph.interface.inputs.index(input)].type
+def _require_alike(
+    output: InterfaceTensor, made: TensorType, input: InterfaceTensor, taken: TensorType
+) -> None:
     refusal = f"output {output.name!r} cannot be fed back as input {input.name!r}"
     if made != taken:
         raise InputError(f"{refusal}: it is {made}, and the input is {taken}")
