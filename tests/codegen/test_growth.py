@@ -95,3 +95,14 @@ def test_work_is_bounded_in_each_dispatch_and_submission(draft, any_device):
     assert len(starts) >= 4
     work = np.add.reduceat([dispatch.work for dispatch in plan.dispatches], [0, *starts])
     assert work.max() <= most
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_steps_that_write_into_one_concat_share_their_code(draft, device, axis, dtype):
+    steps, weight = [draft.input((1, 3, 8), dtype)], ops.const(np.eye(8)[None, ::-1], dtype)
+    for _ in range(24):
+        steps.append(ops.add(ops.matmul(steps[-1], weight), 1))
+    plan = draft.check(ops.concat(steps[1:], axis), device)
+    assert len(plan.dispatches) == 24
+    assert len({dispatch.code for dispatch in plan.dispatches}) <= 3

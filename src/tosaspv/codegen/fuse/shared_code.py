@@ -11,7 +11,7 @@ import numpy as np
 
 from tosaspv.codegen.fuse.groups import Group
 from tosaspv.codegen.kernel.elements import OFFSETS
-from tosaspv.codegen.kernel.tensor_access import Pushed, immediate, is_table
+from tosaspv.codegen.kernel.tensor_access import FRAME_START, Pushed, immediate, is_table
 from tosaspv.codegen.shader.buffers import MAX_SCALARS
 from tosaspv.ir import Array, DType, Node, Value
 
@@ -34,14 +34,16 @@ def push_what_differs(groups: Sequence[Group]) -> None:
             least, most = min(column), max(column)
             step = math.gcd(*(number - least for number in column))
             for group, own in zip(family, numbers, strict=True):
-                key = list(own)[place]
-                group.pushed[key] = Pushed(len(group.pushed) + 1, least, most, step, own[key])
+                value, element = key = list(own)[place]
+                slot = len(group.pushed) + 1
+                is_offset = element == FRAME_START or value.dtype is DType.SHAPE
+                group.pushed[key] = Pushed(slot, least, most, step, own[key], is_offset)
 
 
 def structure(group: Group) -> Hashable:
     """All that a kernel's code depends on."""
     numbers = [
-        group.pushed[key].encoding(key[0]) if key in group.pushed else number
+        group.pushed[key].encoding if key in group.pushed else number
         for key, number in numbers_of(group).items()
     ]
     return outline(group), tuple(numbers)
@@ -51,7 +53,7 @@ def outline(group: Group) -> Hashable:
     """The structure without the numbers that could be pushed."""
     names: dict[Value, int] = {value: slot for slot, value in enumerate(group.stored)}
     description: list[Hashable] = [
-        (value.type, value.known is None, is_table(value), group.frames.get(value))
+        (value.type, value.known is None, is_table(value), _frame_outline(group, value))
         for value in group.stored
     ]
     for node in reversed(group.nodes):
@@ -64,12 +66,18 @@ def outline(group: Group) -> Hashable:
                 operands.append((value.type, data.tobytes()))
         description.append((node.op.name, *operands, repr(node.attributes), node.output.type))
         names[node.output] = len(names)
-    return *description, group.overwrites is None, group.frames.get(group.root), group.margins
+    return *description, group.overwrites is None, _frame_outline(group, group.root), group.margins
+
+
+def _frame_outline(group: Group, value: Value) -> Hashable:
+    frame = group.frames.get(value)
+    return frame and (frame.shape, frame.whole)
 
 
 def numbers_of(group: Group) -> dict[tuple[Value, int], int]:
-    """Each element of each immediate that could be pushed. A float is given as its bits in f32."""
-    return {
+    """The frames' starts and the immediates' elements. A float is given as its bits in f32."""
+    framed = (value for value in (group.root, *group.stored) if value in group.frames)
+    return {(value, FRAME_START): group.frames[value].first for value in framed} | {
         (value, place): number
         for value, data in _pushable(group)
         for place, number in enumerate(_as_integers(data, value.dtype))

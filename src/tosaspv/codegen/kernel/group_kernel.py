@@ -19,7 +19,7 @@ from tosaspv.codegen.kernel.storage import (
     padded,
     rounded,
 )
-from tosaspv.codegen.kernel.tensor_access import immediate, is_table
+from tosaspv.codegen.kernel.tensor_access import FRAME_START, immediate, is_table
 from tosaspv.codegen.shader import Index, Int, Position, Shader, ravel, unravel
 from tosaspv.codegen.shader.buffers import VECTOR_WORDS, Words
 from tosaspv.ir import DType, Node, UnsupportedError, Value
@@ -194,10 +194,10 @@ class Kernel:
             return tuple(sizes)
         return tuple(self._offset(operand, axis, size) for axis, size in enumerate(sizes))
 
-    def _offset(self, shape: Value, axis: int, size: int) -> Index:
-        if (shape, axis) not in self.group.pushed:
-            return Index(self.shader, size)
-        slot, least, most, step, _ = self.group.pushed[shape, axis]
+    def _offset(self, value: Value, element: int, own: int) -> Index:
+        if (value, element) not in self.group.pushed:
+            return Index(self.shader, own)
+        slot, least, most, step, *_ = self.group.pushed[value, element]
         return Index.of(self.shader.buffers.scalar(slot), 0, (most - least) // step) * step + least
 
     def tensor(self, value: Value) -> StoredTensor:
@@ -211,7 +211,9 @@ class Kernel:
     def _whole(self, value: Value, key: int, is_written: bool) -> StoredTensor:
         words = self._open(key, bytes_of(self.group, value), is_written)
         frame = self.group.frames.get(value)
-        return StoredTensor(words, value.dtype, elements_per_word(value.dtype), frame=frame)
+        first = self._offset(value, FRAME_START, frame.first) if frame else 0
+        per_word = elements_per_word(value.dtype)
+        return StoredTensor(words, value.dtype, per_word, frame=frame, frame_start=first)
 
     def _fill_margins(self, invocation: Index, invocations: int) -> None:
         """Every invocation writes its share of the padding around the root."""
@@ -224,8 +226,8 @@ class Kernel:
             with shader.loop(-(-count // invocations)) as turn:
                 vector = turn * invocations + invocation
                 with shader.when(vector.within(count)):
-                    offset = margin.place(vector.confined(count) * length) // root.per_word
-                    root.words.store(offset, [shader.integer(word)] * VECTOR_WORDS)
+                    offset = margin.distance(vector.confined(count) * length) + margin.first
+                    root.words.store(offset // root.per_word, [shader.integer(word)] * VECTOR_WORDS)
 
     def _open(self, key: int, size: int, is_written: bool) -> Words:
         device = self.shader.device

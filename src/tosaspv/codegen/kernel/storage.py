@@ -7,6 +7,8 @@ an `Int`, and a narrow float is a `Float` that its type holds exactly.
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from tosaspv.codegen.shader import (
     Bool,
     Float,
@@ -68,10 +70,14 @@ class Frame(NamedTuple):
     whole: Ints
     start: Ints
 
-    def place(self, offset: Index) -> Index:
-        """From an offset in the tensor to one in the whole."""
-        position = zip(unravel(offset, self.shape), self.start, strict=True)
-        return ravel(offset.code, [index + first for index, first in position], self.whole)
+    @property
+    def first(self) -> int:
+        """The offset of its first element in the whole."""
+        return int(np.ravel_multi_index(self.start, self.whole))
+
+    def distance(self, offset: Index) -> Index:
+        """How far from its first element the one at `offset` lies in the whole."""
+        return ravel(offset.code, unravel(offset, self.shape), self.whole)
 
     def margins(self) -> Iterator[tuple[Ints, Ints]]:
         """The start and the shape of each of the boxes that make up the rest of the whole."""
@@ -91,6 +97,8 @@ class StoredTensor(NamedTuple):
     per_word: int
     start: int = 0
     frame: Frame | None = None
+    frame_start: Index | int = 0
+    """`frame.first`, which the code may get from a push constant."""
 
     def load(self, offset: Index) -> Element:
         offset = self._placed(offset)
@@ -133,7 +141,7 @@ class StoredTensor(NamedTuple):
         self.words.store(place + self.start, words)
 
     def _placed(self, offset: Index) -> Index:
-        return self.frame.place(offset) if self.frame else offset
+        return self.frame.distance(offset) + self.frame_start if self.frame else offset
 
 
 def packed(values: Sequence[Element], dtype: DType) -> Int:

@@ -10,10 +10,12 @@ from tosaspv.ir import Array, DType, Graph, Node, Value
 from tosaspv.ops.conditions import without_repeats
 
 _TABLE_BYTES = 2**14
+FRAME_START = -1
+"""In place of an element's number, for where a tensor starts inside a larger one."""
 
 
 class Pushed(NamedTuple):
-    """An element of an immediate that comes in `Dispatch.scalars[slot]`.
+    """An element of an immediate, or the start of a frame, that comes in `Dispatch.scalars[slot]`.
 
     Over the dispatches that share the code it runs from `least` to `most`, by multiples of `step`.
     An offset is sent as the count of those steps, so that the code still knows its alignment.
@@ -24,14 +26,16 @@ class Pushed(NamedTuple):
     most: int
     step: int
     number: int
+    is_offset: bool
 
-    def encoding(self, value: Value) -> tuple[int, ...]:
+    @property
+    def encoding(self) -> tuple[int, ...]:
         """What of it the code depends on."""
-        return self[:4] if value.dtype is DType.SHAPE else self[:1]
+        return self[:4] if self.is_offset else self[:1]
 
-    def word(self, value: Value) -> int:
-        is_offset = value.dtype is DType.SHAPE
-        return (self.number - self.least) // self.step if is_offset else self.number % 2**32
+    @property
+    def word(self) -> int:
+        return (self.number - self.least) // self.step if self.is_offset else self.number % 2**32
 
 
 def immediate(value: Value) -> Array | None:

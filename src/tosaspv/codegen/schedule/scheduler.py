@@ -89,7 +89,7 @@ class Schedule:
         sources = (self._origins.get(node, (node,)) for node in reversed(group.nodes))
         originals = dict.fromkeys(node for origin in sources for node in origin)
         layers = dict.fromkeys(node.location.layer for node in originals if node.location.layer)
-        pushed = [each.word(value) for (value, _), each in group.pushed.items()]
+        pushed = [each.word for each in group.pushed.values()]
         products = self._multiply_adds.get(group.anchor, 0) if group.anchor else 0
         for stage in stages:
             is_main = stage is stages[0]

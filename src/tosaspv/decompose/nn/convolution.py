@@ -1,6 +1,7 @@
 """Convolutions of images [N, *spatial, C] with one to three spatial axes.
 
-Integers give their raw sums: i32 from i8, and i48 from i16.
+Integers give their raw sums: i32 from i8, and i48 from i16. Floats have `local_bound`, since no
+framework lets a NaN or a large value spoil the results whose windows do not hold it.
 """
 
 from tosaspv import ops
@@ -74,6 +75,7 @@ def _slid(
         window.flat_pads,
         window.stride,
         window.dilation,
+        local_bound=x.dtype.is_float,
     )
     return shapes.reshape(sums, (x.shape[0], *counts, -1))
 
@@ -96,7 +98,9 @@ def convolve_transposed(
         planar = window.planar()
         out_pad = [-amount for amount in planar.flat_pads]
         operands = as_planar(x), as_planar(weight), 0 if bias is None else bias
-        sums = ops.transpose_conv2d(*operands, *zero_points, out_pad, planar.stride)
+        sums = ops.transpose_conv2d(
+            *operands, *zero_points, out_pad, planar.stride, local_bound=x.dtype.is_float
+        )
         return shapes.squeeze(sums, 1) if x.rank == 3 else sums
     # It is the plain convolution of the spread input with the mirrored kernel.
     for axis, stride in enumerate(window.stride, 1):
