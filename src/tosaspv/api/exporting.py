@@ -1,7 +1,7 @@
 """A graph to a C library."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from tosaspv.native.ports import Ports
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
 from tosaspv.program.device_profile import typical_device
-from tosaspv.runtime.state import state_pairs
 from tosaspv.support.atomic import write_files
 
 SAFE_FAMILY = "generic"
@@ -37,7 +36,6 @@ def export(
     *,
     native: Graph | None = None,
     target: Target | None = None,
-    state: Mapping[str, str] | None = None,
 ) -> Exported:
     """Write a folded graph as a library. Either every file changes, or none.
 
@@ -48,8 +46,7 @@ def export(
     _require_ours(folder)
     native = native or graph
     requirements = require_valid(native, target)
-    pairs = state_pairs(graph, state or {})
-    ports = Ports.of(graph, pairs)
+    ports = Ports.of(graph)
     with tempfile.TemporaryFile() as spool:
         library = Library(checked_name(name), ports, spool)
         tables, weights = library.tables, library.weights
@@ -58,8 +55,8 @@ def export(
         routes = [graph_route(module, requirements, ports, tables, weights)]
         route_bytes = {"graph": weights.size}
         for family, profile in profiles.items():
-            plan = lower(graph, profile, state=pairs)
-            routes.append(compute_route(family, plan, tables, weights))
+            plan = lower(graph, profile, state=graph.interface.state)
+            routes.append(compute_route(family, plan, ports, tables, weights))
             route_bytes[family] = weights.size - sum(route_bytes.values())
         write_files({folder / path: content for path, content in library.files(routes).items()})
     return Exported(ports, requirements, route_bytes)

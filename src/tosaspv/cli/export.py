@@ -45,8 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     target = options.target(arguments)
-    source = _laid_out(options.loaded(arguments), arguments)
-    state = options.state(source, arguments)
+    source = _laid_out(options.with_state(options.loaded(arguments), arguments), arguments)
     native = options.folded(source, arguments)
     # Kernels run all of TOSA, and faster than what a target must make do with.
     graph = options.folded(source, arguments, for_target=False) if target else native
@@ -60,7 +59,6 @@ def execute(arguments: argparse.Namespace) -> int:
             families,
             native=native,
             target=target or tosaspv.Target(level=arguments.level),
-            state=state,
         )
     ports = exported.ports
     sides = {"input": ports.inputs, "output": ports.outputs, "state": [p[0] for p in ports.states]}

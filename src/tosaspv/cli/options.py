@@ -208,17 +208,25 @@ def rules_fired(log: "tosaspv.FoldLog") -> str:
 
 
 def add_state(parser: argparse.ArgumentParser, purpose: str) -> None:
-    parser.add_argument(
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
         "--state",
         action="append",
         default=[],
         metavar="OUTPUT=INPUT",
         help=f"{purpose}; once for each",
     )
+    choice.add_argument(
+        "--no-state",
+        action="store_true",
+        help="make the model's own state ordinary inputs and outputs",
+    )
 
 
-def state(graph: Graph, arguments: argparse.Namespace) -> dict[str, str]:
+def with_state(graph: Graph, arguments: argparse.Namespace) -> Graph:
     """A name may hold an equals sign, so the graph's outputs decide where the first one ends."""
+    from tosaspv.runtime.state import stateful
+
     pairs: dict[str, str] = {}
     for text in arguments.state:
         splits = [(text[: at.start()], text[at.end() :]) for at in re.finditer("=", text)]
@@ -227,7 +235,7 @@ def state(graph: Graph, arguments: argparse.Namespace) -> dict[str, str]:
         output, input = next((pair for pair in splits if pair[0] in graph.outputs), splits[0])
         if pairs.setdefault(output.strip(), input.strip()) != input.strip():
             raise UsageError(f"--state feeds {output!r} to two inputs")
-    return pairs
+    return stateful(graph, pairs) if pairs or arguments.no_state else graph
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:

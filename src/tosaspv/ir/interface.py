@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosaspv.ir.types import DType
 from tosaspv.support.aliases import Array, Ints
 from tosaspv.support.errors import InputError
 
@@ -74,6 +75,14 @@ class InterfaceTensor(NamedTuple):
     @property
     def is_unsigned(self) -> bool:
         return self.caller_dtype is not None and self.caller_dtype.kind == "u"
+
+    def accepted(self, dtype: DType) -> list[np.dtype[Any]]:
+        """The types in which a caller may give what the graph holds as `dtype`, its own first."""
+        own = dtype.numpy if self.caller_dtype is None else self.caller_dtype
+        if self.has_unsigned_format:
+            return [own, np.dtype(f"u{dtype.numpy.itemsize}")]
+        is_narrowed = own.itemsize > dtype.numpy.itemsize
+        return [own, dtype.numpy] if is_narrowed and not self.is_unsigned else [own]
 
 
 class Interface(NamedTuple):

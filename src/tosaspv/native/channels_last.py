@@ -13,24 +13,38 @@ _TO_NCHW = (0, 3, 1, 2)
 
 
 def with_channels_last(graph: Graph, names: Collection[str]) -> Graph:
-    """The named NCHW tensors become NHWC. Folding then cancels the TRANSPOSEs that this adds."""
+    """The named NCHW tensors become NHWC. Folding then cancels the TRANSPOSEs that this adds.
+
+    Naming one end of a state turns both.
+    """
     interface = [*((value.name, value) for value in graph.inputs), *graph.outputs.items()]
     images = [name for name, value in interface if value.rank == len(_TO_NHWC)]
     for name in names:
         if name not in images:
             listing = ", ".join(map(repr, images)) or "none"
             raise InputError(f"{name!r} is not an input or output of rank 4; those are {listing}")
+    taken, given = set(names), set(names)
+    for output, input in graph.interface.state.items():
+        if output in names or input in names:
+            taken.add(input)
+            given.add(output)
     turned: dict[Value, Value] = {
         value: Input(TensorType(value.dtype, tuple(value.shape[a] for a in _TO_NHWC)), value.name)
         for value in graph.inputs
-        if value.name in names
+        if value.name in taken
     }
     restored = {value: ops.transpose(image, _TO_NCHW) for value, image in turned.items()}
     mapped = map_nodes(graph.nodes, replaced=restored)
     outputs = {name: mapped.get(value, value) for name, value in graph.outputs.items()}
-    outputs |= {name: ops.transpose(outputs[name], _TO_NHWC) for name in outputs.keys() & names}
+    outputs |= {name: ops.transpose(outputs[name], _TO_NHWC) for name in outputs.keys() & given}
     inputs = [turned.get(value, value) for value in graph.inputs]
-    return Graph(inputs, outputs, graph.name, graph.origin, graph.interface)
+    first = {
+        record.name: record.state.first.reshape(value.shape).transpose(_TO_NHWC)
+        for value, record in zip(graph.inputs, graph.interface.inputs, strict=True)
+        if value in turned and record.state and record.state.first is not None
+    }
+    result = Graph(inputs, outputs, graph.name, graph.origin, graph.interface)
+    return result.with_state(graph.interface.state, first)
 
 
 def transposed_at_the_boundary(graph: Graph) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tosaspv.ir import DType
 from tosaspv.native.c_source import Initializer, Tables, literal
 from tosaspv.native.features import device_members
+from tosaspv.native.ports import Ports
 from tosaspv.native.weights_file import Weights
 from tosaspv.program.device_profile import FAMILY_OF_VENDOR
 from tosaspv.program.plan import Needs, Plan, Region
@@ -53,7 +54,9 @@ class _Buffers:
         return region._replace(buffer=self._port_count + region.buffer)
 
 
-def compute_route(family: str, plan: Plan, tables: Tables, weights: Weights) -> Initializer:
+def compute_route(
+    family: str, plan: Plan, ports: Ports, tables: Tables, weights: Weights
+) -> Initializer:
     """A `tosaspv_route`."""
     buffers = _Buffers(plan)
     uploads = [
@@ -66,7 +69,7 @@ def compute_route(family: str, plan: Plan, tables: Tables, weights: Weights) -> 
         *tables.counted("tosaspv_upload", "uploads", uploads),
         0,
         *tables.counted("tosaspv_copy", "copies", buffers.copies),
-        tables.array("tosaspv_region", "states", states),
+        ports.state_table(states, tables, weights),
         _compute(family, plan, buffers, tables, weights),
         "NULL",
     )

@@ -58,7 +58,7 @@ def graph_route(
         *(0, "NULL"),
         len(ports.inputs),
         *tables.counted("tosaspv_copy", "copies", copies),
-        tables.array("tosaspv_region", "states", states),
+        ports.state_table(states, tables, weights),
         "NULL",
         _graph(module, needs, types, tables, weights),
     )

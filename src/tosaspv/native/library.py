@@ -14,7 +14,7 @@ from tosaspv.native.weights_file import Weights
 from tosaspv.support.atomic import Content
 
 SETTINGS_FILE = "model.cmake"
-_TABLES_VERSION = 1
+_TABLES_VERSION = 2
 _MOST_NAME_LETTERS = 64
 _NOTICE = "Written by `tosaspv export`."
 

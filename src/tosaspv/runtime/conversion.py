@@ -22,28 +22,16 @@ class Conversion(NamedTuple):
     dtype: DType
     caller_dtype: np.dtype[Any]
     quantization: Quantization | None
-    has_unsigned_format: bool
+    accepted: list[np.dtype[Any]]
+    """The types that `to_graph` takes. The first is the one that `to_caller` gives."""
     caller_shape: Ints | None
 
     @staticmethod
     def of(dtype: DType, record: InterfaceTensor, real_values: bool) -> "Conversion":
-        caller_dtype = dtype.numpy if record.caller_dtype is None else record.caller_dtype
+        stored = record.accepted(dtype)
         quantization = record.quantization if real_values and dtype.is_integer else None
-        return Conversion(
-            dtype, caller_dtype, quantization, record.has_unsigned_format, record.caller_shape
-        )
-
-    @property
-    def accepted(self) -> list[np.dtype[Any]]:
-        """The types that `to_graph` takes. The first is the one that `to_caller` gives."""
-        if self.quantization:
-            return _REAL_TYPES
-        if self.has_unsigned_format:
-            return [self.caller_dtype, np.dtype(f"u{self.dtype.numpy.itemsize}")]
-        is_narrowed = self.caller_dtype.itemsize > self.dtype.numpy.itemsize
-        if is_narrowed and not self.is_unsigned:
-            return [self.caller_dtype, self.dtype.numpy]
-        return [self.caller_dtype]
+        accepted = _REAL_TYPES if quantization else stored
+        return Conversion(dtype, stored[0], quantization, accepted, record.caller_shape)
 
     @property
     def is_unsigned(self) -> bool:

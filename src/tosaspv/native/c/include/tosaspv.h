@@ -43,6 +43,11 @@ typedef struct tosaspv_tensor {
     /* An element q stands for (q - zero_point) * scale. The scale is 0 unless it is quantized. */
     double scale;
     int32_t zero_point;
+    /* The source model's shape. A buffer may hold the same elements at a lower rank. */
+    uint32_t source_rank;
+    const int64_t *source_shape;
+    uint32_t bits;        /* Of an element's value: 4 for an int4, which a buffer holds in a byte. */
+    const char *accepted; /* The types of the `.npy` arrays that `run` takes, such as "i8 i4". */
 } tosaspv_tensor;
 
 /* A feature to enable: a VkBool32 in the structure that `structure` is the sType of. */
@@ -137,7 +142,7 @@ tosaspv_status tosaspv_create(const tosaspv_create_info *info, tosaspv_session *
 /* None of the session's commands may be pending. NULL is ignored. */
 void tosaspv_destroy(tosaspv_session *session);
 
-/* Puts the weights in place, and zeros the states. These commands must run before any others. */
+/* Puts the weights in place, and resets the states. These commands must run before any others. */
 tosaspv_status tosaspv_record_upload(tosaspv_session *session, VkCommandBuffer commands);
 
 /* Frees the upload's staging memory, once its commands have completed. */
@@ -164,7 +169,7 @@ uint32_t tosaspv_part_count(const tosaspv_session *session);
 tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uint32_t part,
                                    VkCommandBuffer commands);
 
-/* Copy a state to or from a buffer that allows transfers, or zero every state. */
+/* Copy a state to or from a buffer that allows transfers, or give every state its first value. */
 tosaspv_status tosaspv_record_read_state(tosaspv_session *session, uint32_t state, tosaspv_range to,
                                          VkCommandBuffer commands);
 tosaspv_status tosaspv_record_write_state(tosaspv_session *session, uint32_t state,

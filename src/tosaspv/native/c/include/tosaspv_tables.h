@@ -6,7 +6,7 @@
 #include "tosaspv.h"
 
 /* Models that are linked into one program share a runtime, so their tables must be of its form. */
-#define TOSASPV_TABLES_VERSION 1
+#define TOSASPV_TABLES_VERSION 2
 
 enum { TOSASPV_PUSH_CONSTANT_BYTES = 128, TOSASPV_MOST_BINDINGS = 64 };
 
@@ -30,6 +30,13 @@ typedef struct tosaspv_upload {
 typedef struct tosaspv_copy {
     tosaspv_region from, to;
 } tosaspv_copy;
+
+/* It starts as the bytes of `first`, or if there are none, as `word` repeated. */
+typedef struct tosaspv_state {
+    tosaspv_region region;
+    uint32_t word;
+    tosaspv_blob first;
+} tosaspv_state;
 
 typedef struct tosaspv_kernel {
     tosaspv_blob code;
@@ -126,7 +133,7 @@ typedef struct tosaspv_plan {
     const tosaspv_upload *uploads;
     uint32_t copies_before, copy_count;
     const tosaspv_copy *copies;
-    const tosaspv_region *states;
+    const tosaspv_state *states;
     const tosaspv_compute *compute; /* One of these two is NULL. */
     const tosaspv_graph *graph;
 } tosaspv_plan;

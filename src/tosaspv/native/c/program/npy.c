@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,23 +77,19 @@ static void format_shape(char *text, uint32_t rank, const int64_t *shape) {
     snprintf(text + length, MOST_TEXT - length, ")");
 }
 
-/* numpy has no names for bf16 and fp8, so they come as raw bytes or as unsigned integers. */
-static bool is_element(const char *found, const char *wanted) {
-    const bool is_raw = found[1] == 'V' || (wanted[1] == 'V' && found[1] == 'u');
-    return found[2] == wanted[2] && (found[1] == wanted[1] || is_raw);
-}
-
 static bool fits(const char *path, const header *found, const tosaspv_tensor *tensor) {
-    char shapes[2][MOST_TEXT];
-    format_shape(shapes[0], tensor->rank, tensor->shape);
-    format_shape(shapes[1], found->rank, found->shape);
-    const bool is_typed = is_element(found->element, tensor->source_element) ||
-                          is_element(found->element, tensor->element);
-    if (is_typed && strcmp(shapes[0], shapes[1]) == 0) {
+    char shape[MOST_TEXT];
+    char held[MOST_TEXT];
+    char wanted[MOST_TEXT];
+    format_shape(shape, found->rank, found->shape);
+    format_shape(held, tensor->rank, tensor->shape);
+    format_shape(wanted, tensor->source_rank, tensor->source_shape);
+    const bool is_shaped = strcmp(shape, wanted) == 0 || strcmp(shape, held) == 0;
+    if (is_shaped && strstr(tensor->accepted, found->element + 1)) {
         return true;
     }
     fprintf(stderr, "error: %s: input '%s' needs %s %s, and got %s %s\n", path, tensor->name,
-            tensor->source_element + 1, shapes[0], found->element + 1, shapes[1]);
+            tensor->source_element + 1, wanted, found->element + 1, shape);
     return false;
 }
 
@@ -107,19 +104,26 @@ static size_t fortran_place(const header *found, size_t place) {
     return moved;
 }
 
-/* 64 bits as 32. False if an integer does not fit. */
-static bool narrow(char kind, const char *from, char *to) {
-    if (kind == 'f') {
-        double wide = 0;
-        memcpy(&wide, from, sizeof wide);
-        const float narrowed = (float)wide;
-        memcpy(to, &narrowed, sizeof narrowed);
+/* Whether the model can hold an element of `stored` bytes. If so, its first bytes are made that. */
+static bool narrow(const tosaspv_tensor *tensor, size_t stored, char *element) {
+    const char kind = tensor->element[1];
+    if (8 * stored <= tensor->bits || kind == 'b') {
         return true;
     }
+    if (kind == 'f') {
+        double wide = 0;
+        memcpy(&wide, element, sizeof wide);
+        const float narrowed = (float)wide;
+        memcpy(element, &narrowed, sizeof narrowed);
+        return !isinf(narrowed) || isinf(wide);
+    }
+    if (kind == 'i' && element[stored - 1] & 0x80) {
+        memset(element + stored, 0xFF, MOST_ELEMENT_BYTES - stored);
+    }
     int64_t wide = 0;
-    memcpy(&wide, from, sizeof wide);
-    memcpy(to, from, sizeof(int32_t));
-    return kind == 'u' ? wide >= 0 && wide <= UINT32_MAX : wide >= INT32_MIN && wide <= INT32_MAX;
+    memcpy(&wide, element, sizeof wide);
+    const int64_t half = (int64_t)1 << (tensor->bits - 1);
+    return kind == 'u' ? wide >= 0 && wide < 2 * half : wide >= -half && wide < half;
 }
 
 static void widen(char kind, const char *from, char *to) {
@@ -146,11 +150,12 @@ static bool convert(const char *path, const header *found, const char *data, siz
         for (size_t byte = 0; byte < stored; byte++) {
             element[byte] = from[found->element[0] == '>' ? stored - 1 - byte : byte];
         }
-        if (stored == held) {
-            memcpy(elements + (i * held), element, held);
-        } else if (!narrow(tensor->element[1], element, elements + (i * held))) {
-            return host_fail(path, "it holds an integer that does not fit 32 bits");
+        if (!narrow(tensor, stored, element)) {
+            fprintf(stderr, "error: %s: element %zu does not fit %u bits\n", path, i,
+                    (unsigned)tensor->bits);
+            return false;
         }
+        memcpy(elements + (i * held), element, held);
     }
     return true;
 }
@@ -175,7 +180,7 @@ bool npy_read(const char *path, const tosaspv_tensor *tensor, void *elements) {
 static void write_array(FILE *file, const tosaspv_tensor *tensor, const char *elements) {
     char shape[MOST_TEXT];
     char text[2 * MOST_TEXT];
-    format_shape(shape, tensor->rank, tensor->shape);
+    format_shape(shape, tensor->source_rank, tensor->source_shape);
     const int length =
         snprintf(text, sizeof text, "{'descr': '%s', 'fortran_order': False, 'shape': %s, }",
                  tensor->source_element, shape);

@@ -93,6 +93,16 @@ static bool transfer(host *app, const work *job, bool is_in) {
     return host_end(commands) && host_run(app, &commands, 1);
 }
 
+static bool has_no_further_input(const char *folder) {
+    char path[MOST_PATH];
+    snprintf(path, sizeof path, "%s/input_%u.npy", folder, (unsigned)MODEL.input_count);
+    FILE *file = fopen(path, "rb");
+    if (file) {
+        fclose(file);
+    }
+    return !file || host_fail(path, "the model has no such input");
+}
+
 static bool read_inputs(host *app, const work *job, const char *folder) {
     for (uint32_t port = 0; port < job->port_count; port++) {
         const VkDeviceSize size = tensor_at(port)->padded_bytes;
@@ -109,7 +119,7 @@ static bool read_inputs(host *app, const work *job, const char *folder) {
             return false;
         }
     }
-    return transfer(app, job, true);
+    return has_no_further_input(folder) && transfer(app, job, true);
 }
 
 /* Each is written beside its place and then renamed, so that a failure spoils no earlier file. */
@@ -119,7 +129,7 @@ static bool write_outputs(const work *job, const char *folder) {
         char path[MOST_PATH];
         char draft[MOST_PATH];
         snprintf(path, sizeof path, "%s/output_%u.npy", folder, (unsigned)i);
-        snprintf(draft, sizeof draft, "%s/output_%u.npy.tmp", folder, (unsigned)i);
+        snprintf(draft, sizeof draft, "%s/.tosaspv-output_%u.tmp", folder, (unsigned)i);
         if (!npy_write(draft, &MODEL.outputs[i], job->stages[MODEL.input_count + i]->mapped)) {
             return false;
         }

@@ -2,7 +2,8 @@
 
 #include "session.h"
 
-enum { VECTOR_BYTES = 16 }; /* Kernels load this much at once. */
+enum { VECTOR_BYTES = 16 };         /* Kernels load this much at once. */
+enum { MOST_UPDATE_BYTES = 65536 }; /* Of one vkCmdUpdateBuffer. */
 
 static tosaspv_status misuse(const char *message) { return failure(TOSASPV_MISUSE, message, ""); }
 
@@ -44,10 +45,20 @@ static void record_copies(const tosaspv_session *session, uint32_t frame, uint32
 
 void tosaspv_record_reset_states(tosaspv_session *session, VkCommandBuffer commands) {
     full_barrier(session, commands);
+    const char *first = session->first_states;
     for (uint32_t i = 0; i < session->info.model->state_count; i++) {
-        const tosaspv_region *state = &session->plan->states[i];
-        const tosaspv_range range = range_of(session, 0, state);
-        session->vk.CmdFillBuffer(commands, range.buffer, range.offset, state->size, 0);
+        const tosaspv_state *state = &session->plan->states[i];
+        const tosaspv_range to = range_of(session, 0, &state->region);
+        if (!state->first.size) {
+            session->vk.CmdFillBuffer(commands, to.buffer, to.offset, state->region.size,
+                                      state->word);
+        }
+        for (VkDeviceSize done = 0; done < state->first.size; done += MOST_UPDATE_BYTES) {
+            const VkDeviceSize left = state->first.size - done;
+            const VkDeviceSize size = left < MOST_UPDATE_BYTES ? left : (size_t)MOST_UPDATE_BYTES;
+            session->vk.CmdUpdateBuffer(commands, to.buffer, to.offset + done, size, first + done);
+        }
+        first += state->first.size;
     }
     full_barrier(session, commands);
 }
@@ -136,7 +147,7 @@ static tosaspv_status copy_state(tosaspv_session *session, uint32_t state, tosas
     if (state >= session->info.model->state_count) {
         return misuse("the model has no such state");
     }
-    const tosaspv_range inside = range_of(session, 0, &session->plan->states[state]);
+    const tosaspv_range inside = range_of(session, 0, &session->plan->states[state].region);
     full_barrier(session, commands);
     copy(session, is_read ? inside : outside, is_read ? outside : inside,
          session->info.model->states[state].bytes, commands);

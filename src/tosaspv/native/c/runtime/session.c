@@ -24,6 +24,22 @@ static tosaspv_status load_functions(tosaspv_session *session) {
     return success();
 }
 
+/* A reset needs them after the application has freed the weights. */
+static tosaspv_status keep_first_states(tosaspv_session *session) {
+    const tosaspv_state *states = session->plan->states;
+    size_t size = 0;
+    for (uint32_t i = 0; i < session->info.model->state_count; i++) {
+        size += (size_t)states[i].first.size;
+    }
+    ALLOCATE(session->first_states, char, size);
+    char *next = session->first_states;
+    for (uint32_t i = 0; i < session->info.model->state_count; i++) {
+        memcpy(next, data_of(session, states[i].first), (size_t)states[i].first.size);
+        next += states[i].first.size;
+    }
+    return success();
+}
+
 static tosaspv_status fill(tosaspv_session *session) {
     const tosaspv_gpu *gpu = &session->info.gpu;
     const tosaspv_plan *plan = session->plan;
@@ -39,6 +55,7 @@ static tosaspv_status fill(tosaspv_session *session) {
     ALLOCATE(session->places, place, (size_t)frames * (session->port_count + plan->buffer_count));
     ALLOCATE(session->is_bound, bool, frames);
     ALLOCATE(session->programs, program, session->program_count);
+    TRY(keep_first_states(session));
     TRY(plan->compute ? tosaspv_create_compute(session) : tosaspv_create_graph(session));
     return tosaspv_stage_uploads(session);
 }
@@ -112,6 +129,7 @@ void tosaspv_destroy(tosaspv_session *session) {
     free(session->tensors);
     free((void *)session->sets);
     free(session->programs);
+    free(session->first_states);
     free(session->is_bound);
     free(session->places);
     free(session);

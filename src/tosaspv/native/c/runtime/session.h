@@ -15,7 +15,7 @@
     X(CreateDescriptorSetLayout) X(CreatePipelineLayout) X(CreateShaderModule) X(DestroyBuffer)    \
     X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) X(DestroyPipeline)                      \
     X(DestroyPipelineLayout) X(DestroyShaderModule) X(FreeMemory) X(GetBufferMemoryRequirements)   \
-    X(MapMemory) X(UpdateDescriptorSets)
+    X(CmdUpdateBuffer) X(MapMemory) X(UpdateDescriptorSets)
 #define ADDRESS_FUNCTIONS(X) X(GetBufferDeviceAddress)
 #define GRAPH_FUNCTIONS(X)                                                                         \
     X(BindDataGraphPipelineSessionMemoryARM) X(BindTensorMemoryARM) X(CmdDispatchDataGraphARM)     \
@@ -67,6 +67,7 @@ struct tosaspv_session {
     owned_buffer *stages; /* The uploads of each of them, until the upload is finished. */
     place *places;        /* For each frame, its ports and then the plan's buffers. */
     bool *is_bound;       /* For each frame. */
+    char *first_states;   /* The blobs of the states, one after another. */
     bool is_uploaded;
     uint32_t program_count;
     program *programs; /* One for each kernel, or the graph's. */
