@@ -22,7 +22,7 @@ def find_inputs(specifications: Iterable[str]) -> dict[Key, StoredArray]:
     """
     found: dict[Key, StoredArray] = {}
     for specification in specifications:
-        name, path = _split(specification)
+        name, path = name_and_path(specification)
         for own_name, stored in _arrays_at(path, name):
             key: Key = name or own_name or len(found)
             # `np.savez` calls the arrays that it is given without names arr_0, arr_1 and so on.
@@ -113,7 +113,7 @@ def _arrays_at(path: Path, name: str) -> Iterator[tuple[str, StoredArray]]:
     yield from arrays.items()
 
 
-def _split(specification: str) -> tuple[str, Path]:
+def name_and_path(specification: str) -> tuple[str, Path]:
     """A name and a path. Either may hold an equals sign, so the path that exists decides."""
     splits = [("", specification)] + [
         (specification[: sign.start()].strip(), specification[sign.end() :].strip())

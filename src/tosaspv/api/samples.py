@@ -1,17 +1,34 @@
-"""Samples of a model's inputs, from lists, stacked arrays and files."""
+"""Samples of a model's inputs, from lists and stacked arrays."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.api.arrays import StoredArray
-from tosaspv.api.inputs import Key, find_inputs, read_inputs
+from tosaspv.api.inputs import find_inputs, read_inputs
+from tosaspv.api.sample_files import sample_files
 from tosaspv.ir import Array, Graph, InputError, Ints
-from tosaspv.runtime.arguments import Inputs, arrays_for, by_position, parameters_of
+from tosaspv.runtime.arguments import Inputs, by_position, data_for, parameters_of
+from tosaspv.runtime.conversion import Conversion
+from tosaspv.runtime.executor import on_host
+
+
+class _AnyWidth(Conversion):
+    """Samples only teach ranges, so numpy's default types will do. A value must still fit."""
+
+    @property
+    def accepted(self) -> list[np.dtype[Any]]:
+        others = "efd" if self.dtype.is_float else "bhiq" if self.caller_dtype.kind == "i" else ""
+        return [*super().accepted, *map(np.dtype, others)]
+
+
+def arrays_of(graph: Graph, sample: Inputs) -> list[Array]:
+    """An array for each input, in order, of that input's type."""
+    parameters = [
+        each._replace(conversion=_AnyWidth(*each.conversion)) for each in parameters_of(graph)
+    ]
+    return [on_host(data) for data in data_for(parameters, sample)]
 
 
 def one_by_one(graph: Graph, samples: Iterable[Inputs]) -> Iterable[Inputs]:
@@ -62,7 +79,7 @@ def checked_samples(
 def _checked(graph: Graph, sample: Inputs) -> list[Array]:
     """Copies, since a generator may fill one buffer again and again."""
     arrays = []
-    for value, array in zip(graph.inputs, arrays_for(graph, sample), strict=True):
+    for value, array in zip(graph.inputs, arrays_of(graph, sample), strict=True):
         arrays.append(np.array(array, np.float32 if value.dtype.is_float else None, order="C"))
         if value.dtype.is_float and np.isnan(arrays[-1]).any():
             raise InputError(f"input {value.name!r} holds NaN, which has no range")
@@ -70,48 +87,11 @@ def _checked(graph: Graph, sample: Inputs) -> list[Array]:
 
 
 def stored_samples(graph: Graph, specifications: Iterable[str]) -> Iterator[Inputs]:
-    """From files that `find_inputs` takes, or folders of them, which are read one at a time.
-
-    Files are taken together until they have an array for each input.
-    """
-    waiting: list[str] = []
-    for specification in _with_folders_opened(specifications):
-        waiting.append(specification)
-        found = find_inputs(waiting)
-        if len(found) >= len(graph.inputs):
-            yield from _read(graph, found, waiting)
-            waiting = []
-    if waiting:
-        yield from _read(graph, find_inputs(waiting), waiting)
-
-
-def _read(
-    graph: Graph, found: Mapping[Key, StoredArray], sources: Sequence[str]
-) -> Iterator[Inputs]:
-    try:
-        for sample in _unstacked(graph, read_inputs(graph, found)):
-            arrays_for(graph, sample)  # So that a refusal names the file.
-            yield sample
-    except InputError as error:
-        raise InputError(f"{', '.join(sources)}: {error.problem}", remedy=error.remedy) from None
-
-
-def _with_folders_opened(specifications: Iterable[str]) -> Iterator[str]:
-    for specification in specifications:
-        folder = Path(specification)
-        if not folder.is_dir() or (folder / "input_0.npy").exists():
-            yield specification
-            continue
-        entries = [
-            entry
-            for entry in folder.iterdir()
-            if not entry.name.startswith(".")
-            and (entry.suffix.lower() in (".npy", ".npz") or (entry / "input_0.npy").exists())
-        ]
-        if not entries:
-            raise InputError(f"{folder}: has no .npy or .npz file, and no folder with input_0.npy")
-        yield from map(str, sorted(entries, key=_in_counting_order))
-
-
-def _in_counting_order(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+    """From `[NAME=]FILE` and `[NAME=]FOLDER`. Their data is read one sample at a time."""
+    for files in sample_files([value.name for value in graph.inputs], specifications):
+        try:
+            for sample in one_by_one(graph, read_inputs(graph, find_inputs(files))):
+                arrays_of(graph, sample)  # So that a refusal names the file.
+                yield sample
+        except InputError as error:
+            raise InputError(f"{', '.join(files)}: {error.problem}", remedy=error.remedy) from None

@@ -11,6 +11,7 @@ from tosaspv import DType, ops
 
 GRAPH = graph_of(lambda x: ops.matmul(x, weights(1, 8, 4)), (1, 2, 8))
 STACK = np.concatenate([x for (x,) in drawn(GRAPH, 6)])
+WIDE = STACK.astype(np.float64)
 
 
 def refilled():
@@ -22,8 +23,8 @@ def refilled():
 
 @pytest.mark.parametrize(
     "samples",
-    [STACK, STACK[:, None], {"x": STACK}, [{"x": x[None]} for x in STACK], refilled()],
-    ids=["batch", "extra axis", "mapping", "mappings", "one buffer"],
+    [STACK, STACK[:, None], {"x": STACK}, [{"x": x[None]} for x in STACK], refilled(), WIDE],
+    ids=["batch", "extra axis", "mapping", "mappings", "one buffer", "float64"],
 )
 def test_every_form_of_samples_gives_the_same(samples):
     expected = tosaspv.quantize(GRAPH, [[x[None]] for x in STACK])
@@ -55,6 +56,7 @@ def test_samples_stream(monkeypatch):
         ("data.npy", {}, "must be a list"),
         ([STACK[:1], STACK[:1, :1]], {}, r"sample 1: input 'x' needs float32 \[1, 2, 8\]"),
         ([STACK[:1] * np.nan], {}, "sample 0: input 'x' holds NaN"),
+        (WIDE * 1e300, {}, "sample 0: input 'x' holds .* does not fit f32"),
         (STACK, {"test_samples": [STACK]}, "test sample 0"),
         (STACK, {"precise": ["matmul"]}, "no layer.*'matmul'.*nearest are 'matmul_1'"),
         (STACK, {"precise": [3]}, "must list the names"),

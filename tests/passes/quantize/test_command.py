@@ -65,3 +65,46 @@ def test_bad_samples_are_named_and_nothing_is_written(data, complaint):
     np.savez("each/7.npz", x=SAMPLES[0][0], y=np.zeros((1, 3, 8), np.float32))
     assert complaint in command(*QUANTIZE, "--calibrate", data, "-o", "out.spv").error
     assert not Path("out.spv").exists()
+
+
+def scatter(x_names, y_names):
+    """Each sample in two files of float64, named by these patterns."""
+    for number, arrays in enumerate(SAMPLES):
+        for pattern, array in zip((x_names, y_names), arrays, strict=True):
+            Path(pattern).parent.mkdir(exist_ok=True, parents=True)
+            np.save(pattern.format(number), array.astype(np.float64))
+
+
+@pytest.mark.parametrize(
+    ("x_names", "y_names", "data"),
+    [
+        ("p/{}.npy", "q/{}.npy", ["p", "q"]),
+        ("p/{}.npy", "q/m{:03}.npy", ["y=q", "x=p"]),
+        ("x/{}.npy", "y/{}.npy", ["y", "x"]),
+        ("p/input_{}.npy", "q/input_{}.npy", ["p", "q"]),
+        ("d/x/{}.npy", "d/y/{}.npy", ["d"]),
+        ("d/x_{}.npy", "d/y_{}.npy", ["d"]),
+        ("d/{}-x.npy", "d/{}-y.npy", ["d"]),
+        ("p/{}.npy", "q/{}.npy", [f"{side}/{n}.npy" for side in "pq" for n in range(12)]),
+        ("p/{}.npy", "q/{}.npy", [f"{side}/{n}.npy" for n in range(12) for side in "pq"]),
+    ],
+)
+def test_files_for_each_input_are_paired(x_names, y_names, data):
+    scatter(x_names, y_names)
+    succeeding(*QUANTIZE, "--calibrate", *data, "-o", "found.spv")
+    succeeding(*QUANTIZE, "--calibrate", "all.npz", "-o", "expected.spv")
+    assert Path("found.spv").read_bytes() == Path("expected.spv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("x_names", "y_names", "data", "complaint"),
+    [
+        ("d/p{}.npy", "d/q{}.npy", ["d"], "cannot tell which input"),
+        ("p/{}.npy", "q/{}.npy", ["p"], "cannot tell which input"),
+        ("p/{}.npy", "q/1{}.npy", ["p", "q"], "their names differ"),
+        ("p/{}.npy", "q/one.npy", ["p", "q"], "12 for 'x', 1 for 'y'"),
+    ],
+)
+def test_files_that_cannot_be_paired_are_refused(x_names, y_names, data, complaint):
+    scatter(x_names, y_names)
+    assert complaint in command(*QUANTIZE, "--calibrate", *data, "-o", "out.spv").error

@@ -70,6 +70,8 @@ def check_random_graph(seed):
     graph = random_graph(random)
     size = random.choice([0, 1e-20, 1e-3, 1, 1, 1, 50, 1e6, 1e20])
     samples = drawn(graph, 3, seed, low=random.choice([-size, 0, size / 2]), high=size)
+    if not size:  # Samples of nothing but zeros are refused.
+        samples[0][1].flat[0] = 1
     target = PLAIN if seed % 3 else WITH_I16
     safely_quantized(graph, samples, target, precise="*" if seed % 2 else (), goal=0)
 

@@ -7,6 +7,7 @@ from tosaspv.ops.checker import check
 from tosaspv.ops.target import Target
 from tosaspv.passes.folding import fold
 from tosaspv.passes.quantize.calibration import Calibration
+from tosaspv.passes.quantize.coverage import Coverage
 from tosaspv.passes.quantize.halves import in_halves, needing_f32
 from tosaspv.passes.quantize.integer.converting import integer_graph
 from tosaspv.passes.quantize.measuring import output_errors
@@ -35,7 +36,10 @@ def to_integers(
     layers = rounding.layers
     chosen = named({layer: layer.name for layer in layers}, precise)
     plan = rounding.raised(dict.fromkeys(layers, Precision.BYTES), chosen, Precision.FULL)
-    rounding.calibrate(samples)
+    coverage = Coverage(floats, samples)
+    rounding.calibrate(coverage)
+    if idle := [layer.name for layer in rounding.idle_layers()]:
+        coverage.gaps.append(f"only zeros reached {_listed(idle)}, so other values may saturate")
 
     trials = Trials(rounding, samples.kept)
     costs = trials.costs(plan)
@@ -58,7 +62,7 @@ def to_integers(
     if samples.outliers:
         notes.append(f"clipped {counted(samples.outliers, 'sample')} far outside the others' range")
     # Folding and legalizing keep every bit, and the graph before them is quicker to run.
-    report = _report(floats, integers, samples, notes)
+    report = _report(floats, integers, samples, coverage, notes)
     return QuantizedGraph(result, report._replace(layers=tuple(ranked)))
 
 
@@ -70,12 +74,13 @@ def to_halves(
     names = names_of(floats)
     chosen = named(names, precise)
     calibration = Calibration(floats, (), {})
-    calibration.observe(samples)
+    coverage = Coverage(floats, samples)
+    calibration.observe(coverage)
     kept = dict.fromkeys([*needing_f32(floats, calibration.ranges), *chosen])
     result = _for_target(in_halves(floats, kept, graph), target)
     listed = _listed([names[node] for node in kept])
     notes = [f"f32 in {len(kept)} of {counted(len(names), 'operator')}: {listed}"] if kept else []
-    return QuantizedGraph(result, _report(floats, result, samples, notes))
+    return QuantizedGraph(result, _report(floats, result, samples, coverage, notes))
 
 
 def _for_target(graph: Graph, target: Target) -> Graph:
@@ -84,9 +89,17 @@ def _for_target(graph: Graph, target: Target) -> Graph:
     return result
 
 
-def _report(original: Graph, result: Graph, samples: Samples, notes: Sequence[str]) -> Report:
+def _report(
+    original: Graph, result: Graph, samples: Samples, coverage: Coverage, notes: Sequence[str]
+) -> Report:
     errors = output_errors(original, result, samples.tested or samples.kept)
-    return Report(tuple(errors), samples.calibrated, len(samples.tested), notes=tuple(notes))
+    gaps = list(coverage.gaps)
+    if coverage.masked:
+        unset = f"no sample has the mask {_listed(list(map(repr, coverage.unset_masks)))} set"
+        masked = output_errors(original, result, [coverage.masked])
+        gaps += [f"{unset}, and with it {it.name!r} is poor ({it})" for it in masked if it.is_poor]
+    counts = samples.calibrated, len(samples.tested)
+    return Report(tuple(errors), *counts, notes=tuple(notes), gaps=tuple(gaps))
 
 
 def _listed(names: Sequence[str]) -> str:

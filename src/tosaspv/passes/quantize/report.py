@@ -55,10 +55,16 @@ class Report(NamedTuple):
     layers: tuple[LayerCost, ...] = ()
     """The costliest first."""
     notes: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()
+    """What the samples did not show, and so the errors here do not include."""
 
     @property
     def warning(self) -> str:
-        """Empty unless the result is poor."""
+        """Empty unless the result is poor, or the samples cannot show that it is good."""
+        return "; ".join(filter(None, (self._poor_outputs, *self.gaps)))
+
+    @property
+    def _poor_outputs(self) -> str:
         poor = [f"{output.name!r} ({output})" for output in self.outputs if output.is_poor]
         if not poor:
             return ""
@@ -82,7 +88,7 @@ class Report(NamedTuple):
             f"  {layer.share:4.0%}  {layer.name} ({layer.kind}, {layer.bits} bits)"
             for layer in self._costliest
         ]
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([*lines, *self.notes, *self.gaps])
 
 
 class QuantizedGraph(Graph):

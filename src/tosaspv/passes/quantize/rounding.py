@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.ir import DType, Graph, Value
+from tosaspv.ir import DType, Graph, Node, Value
 from tosaspv.passes.quantize import masks
 from tosaspv.passes.quantize.calibration import Calibration, Range
 from tosaspv.passes.quantize.codes import Code
@@ -39,6 +39,7 @@ class Rounding:
         self.graph = graph
         self.layers = layers_of(graph)
         self.peaks: dict[Value, float] = {}
+        self.infinite: set[Node] = set()
         self._ranges: dict[Value, Range] = {}
         inputs = {value.name: value for value in graph.inputs}
         self._state = {output: inputs[name] for output, name in state.items()}
@@ -58,7 +59,17 @@ class Rounding:
     def calibrate(self, samples: Iterable[Sample]) -> None:
         self._calibration.observe(samples)
         self._ranges = masks.without_masks(self.graph, self._calibration.ranges)
-        self.peaks = masks.peaks(self.graph, self._ranges)
+        self.infinite = masks.infinite(self.graph, self._calibration.ranges)
+        self.peaks = masks.peaks(self.graph, self._ranges, self.infinite)
+
+    def idle_layers(self) -> list[Layer]:
+        """Those with a computed operand that was zero in every sample, and so has no range."""
+        ranges = self._calibration.ranges
+        return [
+            layer
+            for layer in self.layers
+            if any(value.producer and not ranges[value].peak for value in layer.activations)
+        ]
 
     def _source(self, value: Value, layer: Layer) -> Value:
         """The tensor whose code `value` has as an operand of `layer`."""

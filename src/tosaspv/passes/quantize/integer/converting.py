@@ -13,7 +13,7 @@ from tosaspv.ops.reference import constant_data
 from tosaspv.passes.quantize.codes import Code
 from tosaspv.passes.quantize.integer import integer_layers, movement
 from tosaspv.passes.quantize.integer.fixed import Fixed, Real, encoded
-from tosaspv.passes.quantize.integer.operator_forms import FORMS, from_integers
+from tosaspv.passes.quantize.integer.operator_forms import FORMS, from_integers, masked_at_zero
 from tosaspv.passes.quantize.preparing import refusal
 from tosaspv.passes.quantize.rounding import Plan, Rounding
 from tosaspv.passes.quantize.rounding_points import Layer, Precision
@@ -116,7 +116,10 @@ class _Converter:
         if node.op not in FORMS:
             raise refusal(node, "this operator has no integer form", "convert to f16 instead")
         arguments = operator_of(node).bind(given, node.attributes)
-        return FORMS[node.op](arguments | {"node": node, "peak": peak})
+        result = FORMS[node.op](arguments | {"node": node, "peak": peak})
+        if node in self._rounding.infinite and isinstance(result, Fixed):
+            return masked_at_zero(node, self._real(node.inputs[0]), result)
+        return result
 
     def _layer(self, layer: Layer, node: Node, peak: float) -> Fixed:
         precision = self._plan[layer]

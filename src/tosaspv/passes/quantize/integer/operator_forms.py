@@ -9,6 +9,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.math import reductions
+from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.ir import Array, DType, Node, Op, Value
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.parameters import ByName
@@ -20,9 +21,11 @@ from tosaspv.passes.quantize.integer.fixed import (
     Fixed,
     Real,
     encoded,
+    plain,
     rescaled,
     uniform,
 )
+from tosaspv.passes.quantize.masks import LEAST_MASK
 
 
 def from_integers(value: Value, code: Code, peak: float) -> Fixed:
@@ -33,6 +36,14 @@ def from_integers(value: Value, code: Code, peak: float) -> Fixed:
     return rescaled(
         x, float(code.scale) * 2 ** int(peak / code.scale * HEADROOM / LIMIT).bit_length()
     )
+
+
+def masked_at_zero(node: Node, operand: Real, result: Fixed) -> Fixed:
+    """The result of a LOG or a RECIPROCAL, which at zero is large enough to be a mask."""
+    x = plain(operand)
+    mask = np.full((1,) * x.value.rank, -LEAST_MASK if node.op is ops.log else LEAST_MASK, float)
+    is_zero = ops.equal(x.value, beside(x.value, 0))
+    return movement.select(is_zero, mask, result, max(result.peak, LEAST_MASK))
 
 
 def _cast(input: Fixed | Value, out_type: DType, peak: float) -> Fixed | Value:
