@@ -111,6 +111,16 @@ def convolve_transposed(
     return convolve(x, mirrored, bias, plain, groups, *zero_points)
 
 
+def transposed_filters(weight: Value, groups: int) -> Value:
+    """From [C, O / groups, *kernel], as ONNX and PyTorch hold them, to [O, *kernel, C / groups]."""
+    fits = weight.rank >= 3 and groups > 0 and weight.shape[0] % groups == 0
+    statement = "the groups must share out the weight"
+    demand(fits, "channels", statement, weight=weight.type, group=groups)
+    channels, outputs, *kernel = weight.shape
+    grouped = shapes.reshape(weight, (groups, channels // groups, outputs, *kernel))
+    return shapes.reshape(shapes.move_axis(grouped, 1, -1), (groups * outputs, *kernel, -1))
+
+
 def _check(x: Value, weight: Value, bias: Value | None, window: Window, groups: int) -> None:
     found = {"input": x.type, "weight": weight.type}
     statement = "the input and the weight must have the same one to three spatial axes"

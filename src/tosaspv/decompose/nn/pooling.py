@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.layout import moves, shapes
 from tosaspv.decompose.layout.padding import pad
 from tosaspv.decompose.math import arithmetic, logic
 from tosaspv.decompose.math.casts import in_f32
 from tosaspv.decompose.nn.windows import Window, as_planar, taps_along, without_crops
-from tosaspv.decompose.operands import demand, demand_table, filled, has_row, lowest, vector
-from tosaspv.ir import DType, Value
+from tosaspv.decompose.operands import demand, demand_table, filled, has_row, lowest
+from tosaspv.ir import Array, DType, Ints, Value
 from tosaspv.ops.declaration import Operator
 
 
@@ -94,14 +94,24 @@ def average_pool(
 
 @in_f32
 def _average_of_taps(x: Value, window: Window) -> Value:
-    means = _combined(ops.add, x, window, 0)
-    for axis, size in enumerate(x.shape[1:-1]):
-        demand_table(means.shape[axis + 1] * window.kernel[axis])
-        corners = np.arange(means.shape[axis + 1]) * window.stride[axis] - window.pads[axis][0]
-        places = np.add.outer(corners, np.arange(window.kernel[axis]) * window.dilation[axis])
-        seen = np.sum((places >= 0) & (places < size), axis=1)
-        means = ops.mul(means, vector(1 / np.maximum(seen, 1), x.dtype, axis + 1, x.rank))
-    return means
+    shares = 1 / np.maximum(window_counts(window, x.shape[1:-1]), 1)
+    sums = _combined(ops.add, x, window, 0)
+    return ops.mul(sums, moves.compact(ops.const(shares[None, ..., None], x.dtype)))
+
+
+def window_counts(
+    window: Window, sizes: Ints, ceil_mode: bool = False, count_padding: bool = False
+) -> Array:
+    """How many elements each window averages, in an image of `sizes`."""
+    steps = window.output_sizes(sizes, ceil_mode)
+    demand_table(max(math.prod(steps), max(steps) * max(window.kernel)))
+    counts: Array = np.array(1)
+    for axis, (before, after) in enumerate(window.pads):
+        corners = np.arange(steps[axis]) * window.stride[axis] - before
+        taps = np.add.outer(corners, np.arange(window.kernel[axis]) * window.dilation[axis])
+        first, end = (-before, sizes[axis] + after) if count_padding else (0, sizes[axis])
+        counts = np.multiply.outer(counts, ((first <= taps) & (taps < end)).sum(axis=1))
+    return counts
 
 
 @in_f32

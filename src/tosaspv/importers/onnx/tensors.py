@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, casts
+from tosaspv.decompose.quantized.forms import Scaled as Scaled
+from tosaspv.decompose.quantized.forms import Tabulated as Tabulated
 from tosaspv.importers.narrowing import as_int32
 from tosaspv.importers.onnx.onnx_types import Element, is_packed, name_of, storage_of
 from tosaspv.ir import Array, Constant, DType, Ints, TensorType, UnsupportedError, Value
@@ -19,34 +21,6 @@ from tosaspv.support.mapped_files import release_pages
 
 MOST_EVALUATED_ELEMENTS = 2**16
 """Shape arithmetic is far smaller. Work on larger constants is left for folding to judge."""
-
-
-class Scaled(NamedTuple):
-    """Real numbers as `(integers - zero_point) * scale`, limited to `low` and `high`.
-
-    The scale and the zero point have the rank of the integers, and broadcast to them.
-    """
-
-    integers: Value
-    scale: Array
-    zero_point: Array
-    low: float = -math.inf
-    high: float = math.inf
-
-    @property
-    def is_uniform(self) -> bool:
-        return self.scale.size == self.zero_point.size == 1
-
-    @property
-    def is_limited(self) -> bool:
-        return (self.low, self.high) != (-math.inf, math.inf)
-
-
-class Tabulated(NamedTuple):
-    """Real numbers as a function of i8 `integers`: `reals` has its results for -128 to 127."""
-
-    integers: Value
-    reals: Array
 
 
 class OnnxTensor:

@@ -7,9 +7,11 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, casts, logic, reductions
-from tosaspv.decompose.quantized import real_values, zero_points
+from tosaspv.decompose.quantized import zero_points
+from tosaspv.decompose.quantized.forms import Scaled
+from tosaspv.decompose.quantized.requantizing import Grid, quantized
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.integer_forms import dequantized, scaled_of
+from tosaspv.importers.onnx.integer_forms import dequantized
 from tosaspv.importers.onnx.onnx_types import (
     FLOAT,
     INT32,
@@ -24,7 +26,6 @@ from tosaspv.importers.onnx.operators.argument_checks import axis_in, resized
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.layout import expand, sliced_along, unsqueeze
 from tosaspv.importers.onnx.operators.windows import WINDOW, image_of, window_over
-from tosaspv.importers.onnx.requantizing import requantized
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import Array, DType, Value
@@ -48,7 +49,7 @@ def dequantize(
     _note_quantization(x, scale, zero_point)
     if is_integer(x.element) and _is_usable(scale.data) and zero_point.data is not None:
         stored_zero_point = zero_point.data.astype(np.int64) - storage_of(x.element).offset
-        return dequantized(scaled_of(x.stored, scale.data, stored_zero_point), element)
+        return dequantized(Scaled.of(x.stored, scale.data, stored_zero_point), element)
     steps = applied("Sub", cast(x, FLOAT), cast(zero_point, FLOAT))
     return cast(applied("Mul", steps, cast(scale, FLOAT)), element)
 
@@ -80,20 +81,10 @@ def quantize(
 def _quantized(x: OnnxTensor, scale: Array, zero_point: Array, element: Element) -> OnnxTensor:
     dtype, offset = storage_of(element)
     low, high = range_of(element)
-
-    def of_reals(reals: Array) -> Array:
-        steps = np.rint(np.nan_to_num(reals.astype(FLOAT) / scale, nan=-np.inf))
-        return np.asarray(np.clip(steps + zero_point, low, high))
-
+    grid = Grid(dtype, scale, zero_point - offset, low - offset, high - offset)
     if x.data is not None:
-        return OnnxTensor.of(of_reals(x.data).astype(np.int32), element)
-    integers = None
-    if x.form and scale.size == zero_point.size == 1:
-        integers = requantized(x, scale.item(), zero_point.item(), element, of_reals)
-    if integers is None:
-        integers = real_values.quantize(cast(x, FLOAT).value, scale, zero_point - offset, dtype)
-        if (low - offset, high - offset) != dtype.range:
-            integers = arithmetic.clip(integers, low - offset, high - offset)
+        return OnnxTensor.of((grid.nearest(x.data) + offset).astype(np.int32), element)
+    integers = quantized(cast(x, FLOAT).value, x.form, x.element, grid)
     return OnnxTensor.stored_as(integers, element)
 
 
