@@ -1,8 +1,8 @@
 """Which strategies could solve a problem on a device, and which one does."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol
 
 from tosaspv.codegen.problem import Problem
 from tosaspv.codegen.strategies import STRATEGIES
@@ -10,28 +10,41 @@ from tosaspv.codegen.strategy import Choice, Strategy
 from tosaspv.ir import Node
 from tosaspv.program.device_profile import DeviceProfile
 
-Chooser: TypeAlias = Callable[[Problem, Sequence[Node]], Choice]
-"""It is also given the TOSA nodes that posed the problem."""
+
+class Chooser(Protocol):
+    def __call__(self, problem: Problem, origin: Sequence[Node], layout: Hashable = None) -> Choice:
+        """`origin` is the TOSA nodes that posed it. `layout` is that which its weights have."""
 
 
 @functools.lru_cache(1024)
-def candidates(problem: Problem, device: DeviceProfile) -> tuple[Strategy[Any], ...]:
-    """All that are right for the problem on the device, the cheapest first."""
+def candidates(
+    problem: Problem, device: DeviceProfile, layout: Hashable = None
+) -> tuple[Strategy[Any], ...]:
+    """All that are right for the problem on the device, the cheapest first.
+
+    Given a layout, they are those that read it. If none can, the weights are stored a second time.
+    """
     offered = dict.fromkeys(
         candidate
         for strategy in STRATEGIES
         if strategy.solves is type(problem)
-        for candidate in strategy.candidates(problem, device)
+        for candidate in (
+            strategy.readers(layout, problem, device)
+            if layout
+            else strategy.candidates(problem, device)
+        )
     )
     right = [each for each in offered if not any(each.refusals(problem, device))]
+    if layout and not right:
+        return candidates(problem, device)
     if not right:
         raise NotImplementedError(f"no strategy in STRATEGIES solves {problem}")
     return tuple(sorted(right, key=lambda each: each.cost(problem, device)))
 
 
 def cheapest(device: DeviceProfile) -> Chooser:
-    def choose(problem: Problem, origin: Sequence[Node]) -> Choice:
-        strategy = candidates(problem, device)[0]
+    def choose(problem: Problem, origin: Sequence[Node], layout: Hashable = None) -> Choice:
+        strategy = candidates(problem, device, layout)[0]
         return Choice(strategy, strategy.reason)
 
     return choose
@@ -42,5 +55,10 @@ def forcing(strategy: Strategy[Any], wanted: Problem, device: DeviceProfile) -> 
     if refusals := [*strategy.refusals(wanted, device)]:
         raise ValueError(f"{strategy} refuses {wanted}: {'; '.join(refusals)}")
     usual = cheapest(device)
-    choice = Choice(strategy, strategy.reason)
-    return lambda problem, origin: choice if problem == wanted else usual(problem, origin)
+
+    def choose(problem: Problem, origin: Sequence[Node], layout: Hashable = None) -> Choice:
+        if problem == wanted:
+            return Choice(strategy, strategy.reason)
+        return usual(problem, origin, layout)
+
+    return choose

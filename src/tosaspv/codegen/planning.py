@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tosaspv.codegen.choosing import Chooser
+from tosaspv.codegen.contents import Contents
 from tosaspv.codegen.expand import expand
 from tosaspv.codegen.fuse.feedback import feed_back, with_state_last
 from tosaspv.codegen.fuse.framing import frame
@@ -23,10 +24,11 @@ def plan_with(
     choose: Chooser,
     store: Cache | None = None,
     state: Mapping[str, str] | None = None,
+    contents: Contents | None = None,
 ) -> Plan:
     store, state = store or Cache(None, device), state or {}
     require_indexable(graph)
-    expanded, origins = expand(with_state_last(graph, state), device, choose)
+    expanded, origins = expand(with_state_last(graph, state), device, choose, contents)
     groups = fuse(expanded, min(device.max_bindings, MAX_ADDRESSES))
     groups, ports = feed_back(expanded, groups, state)
     groups = frame(groups, expanded.inputs, {*expanded.outputs.values()})

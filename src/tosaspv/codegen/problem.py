@@ -1,9 +1,10 @@
 """What expansion and fusion know of a piece of work, whichever strategy does it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tosaspv.ir import Ints
+from tosaspv.ir import Ints, Value
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,10 @@ class Problem:
     def work(self) -> int:
         """Its multiply-adds, or like operations, beyond one for each result."""
         return 0
+
+    def weights_among(self, operands: Sequence[Value]) -> Value | None:
+        """The operand whose layout a program decides once, for all the problems that use it."""
+        return None
 
 
 class Fusing(NamedTuple):

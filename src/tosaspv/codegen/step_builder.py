@@ -1,6 +1,6 @@
 """Builds steps. Unlike the public builders it allows any types, as kernels do."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tosaspv import ops
 from tosaspv.codegen import steps
+from tosaspv.codegen.contents import Contents
 from tosaspv.codegen.problem import Fusing, Problem
 from tosaspv.ir import Constant, DType, Ints, Node, TensorType, Value
 from tosaspv.ops.declaration import Operator
@@ -41,6 +42,7 @@ class Solver(Protocol):
 
     @property
     def fusing(self) -> Fusing: ...
+    def weight_layout(self, problem: Any) -> Hashable: ...
     def expand(self, build: "Builder", problem: Any, operands: Sequence[Value]) -> Value: ...
 
 
@@ -49,10 +51,15 @@ class Chosen(Protocol):
     def strategy(self) -> Solver: ...
 
 
+class Choosing(Protocol):
+    def __call__(self, problem: Problem, origin: Origin, layout: Hashable = None) -> Chosen: ...
+
+
 @dataclass(frozen=True)
 class Builder:
     device: DeviceProfile
-    choose: Callable[[Problem, Origin], Chosen]
+    choose: Choosing
+    contents: Contents = field(default_factory=Contents)
     origin: Origin = ()
     origins: dict[Node, Origin] = field(default_factory=dict)
     _is_packing: bool = False
@@ -63,7 +70,7 @@ class Builder:
     def packing(self) -> "Builder":
         """For arranging weights: constant ones are arranged now, and others on each run.
 
-        The same step on the same weights is made once, however many operators use them.
+        The same step on the same weights is made once, however many operators and variants use it.
         """
         return replace(self, _is_packing=True)
 
@@ -74,9 +81,9 @@ class Builder:
         if key not in self._packed:
             node = self._step(op, inputs, attributes)
             self._packed[key] = node.output
-            arrays = [value.known for value in inputs if value.known is not None]
-            if len(arrays) == len(inputs):
-                self._packed[key] = Constant(node.output.type, op.compute(node, arrays)[0])
+            if all(value.known is not None for value in inputs):
+                made = self.contents.computed(node, lambda arrays: op.compute(node, arrays)[0])
+                self._packed[key] = made
         return self._packed[key]
 
     def _step(self, op: Operator, inputs: Sequence[Value], attributes: dict[str, Any]) -> Node:
@@ -85,8 +92,17 @@ class Builder:
         return node
 
     def solve(self, problem: Problem, *operands: Value) -> Value:
-        """The problem's result, by the strategy that is chosen for it."""
+        """The problem's result, by the strategy that is chosen for it.
+
+        The first problem to use a weight decides its layout, and later ones must read that.
+        """
         choice = self.choose(problem, self.origin)
+        weights = problem.weights_among(operands)
+        if content := weights and self.contents.of(weights):
+            wanted = choice.strategy.weight_layout(problem)
+            content.layout = content.layout or wanted
+            if wanted != content.layout:
+                choice = self.choose(problem, self.origin, content.layout)
         inner = replace(self, _solving=(problem, choice))
         return choice.strategy.expand(inner, problem, operands)
 

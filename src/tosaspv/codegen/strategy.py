@@ -5,7 +5,7 @@ strategy's fields are its parameters, such as the size of a tile.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -50,6 +50,15 @@ class Strategy(ABC, Generic[P]):
     def candidates(cls, problem: P, device: DeviceProfile) -> Iterable[Self]:
         """The parameters worth trying. Those with a refusal are passed over."""
         return [cls()]
+
+    def weight_layout(self, problem: P) -> Hashable:
+        """How it stores the problem's weights. By default only the same strategy reads that."""
+        return self
+
+    @classmethod
+    def readers(cls, layout: Hashable, problem: P, device: DeviceProfile) -> Iterable[Self]:
+        """The candidates for weights that the program already holds in this `weight_layout`."""
+        return [layout] if isinstance(layout, cls) else []
 
     def refusals(self, problem: P, device: DeviceProfile) -> Iterator[str]:
         """Each reason why it would be wrong, or would not run. Nothing with one is ever used."""

@@ -1,6 +1,6 @@
 """Every candidate of a strategy on a graph, for the tests and for `doctor --test`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from tosaspv.codegen.choosing import candidates, cheapest, forcing
@@ -25,9 +25,9 @@ def trials(
 def problems_of(graph: Graph, device: DeviceProfile) -> list[Problem]:
     posed: dict[Problem, None] = {}
 
-    def choose(problem: Problem, origin: Sequence[Node]) -> Choice:
+    def choose(problem: Problem, origin: Sequence[Node], layout: Hashable = None) -> Choice:
         posed[problem] = None
-        return cheapest(device)(problem, origin)
+        return cheapest(device)(problem, origin, layout)
 
     plan_with(graph, device, choose)
     return [*posed]

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -26,20 +26,26 @@ _MOST_TIMED = 8
 
 
 def fastest(device: DeviceProfile, measure: Measure, store: Cache) -> Chooser:
-    def choose(problem: Problem, origin: Sequence[Node]) -> Choice:
-        offered = candidates(problem, device)
+    def choose(problem: Problem, origin: Sequence[Node], layout: Hashable = None) -> Choice:
+        offered = candidates(problem, device, layout)
         winner = None
         if len(offered) > 1:
-            winner = store.get(problem, lambda: _race(problem, origin, device, measure))
+            winner = store.get(
+                (problem, layout), lambda: _race(offered, problem, origin, device, measure)
+            )
         if winner is None:
-            return cheapest(device)(problem, origin)
+            return cheapest(device)(problem, origin, layout)
         return Choice(offered[winner], "the fastest of those timed on this device")
 
     return choose
 
 
 def _race(
-    problem: Problem, origin: Sequence[Node], device: DeviceProfile, measure: Measure
+    offered: Sequence[Strategy[Any]],
+    problem: Problem,
+    origin: Sequence[Node],
+    device: DeviceProfile,
+    measure: Measure,
 ) -> int | None:
     """The winner's place among the candidates, or None if none could be checked."""
     graph = _alone(origin)
@@ -49,7 +55,7 @@ def _race(
         [expected] = evaluate(graph, inputs)
     except GraphError:  # Random data can break a condition, such as an index's range.
         return None
-    offered, times = candidates(problem, device), {}
+    times = {}
     for strategy in _worth_timing(offered):
         plan = plan_with(graph, device, forcing(strategy, problem, device))
         seconds, [found] = measure(plan, inputs)

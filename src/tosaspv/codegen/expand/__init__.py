@@ -1,16 +1,15 @@
 """Rewrites TOSA as the steps that have kernels, and packs weights as those kernels read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tosaspv import ops
+from tosaspv.codegen.contents import Contents
 from tosaspv.codegen.expand import attention_pattern, simple, to_products, to_rows, to_windows
 from tosaspv.codegen.expand.expansions import EXPANSIONS, PATTERNS, Match
 from tosaspv.codegen.kernel.tensor_access import users_in
-from tosaspv.codegen.problem import Problem
-from tosaspv.codegen.step_builder import Builder, Origin
-from tosaspv.codegen.strategy import Choice
-from tosaspv.ir import Graph, Node, Value
+from tosaspv.codegen.step_builder import Builder, Choosing, Origin
+from tosaspv.ir import Constant, Graph, Node, Value
 from tosaspv.ops.declaration import arguments_of, operator_of
 from tosaspv.ops.traits import Trait
 from tosaspv.program.device_profile import DeviceProfile
@@ -19,10 +18,12 @@ __all__ = ["attention_pattern", "expand", "simple", "to_products", "to_rows", "t
 
 
 def expand(
-    graph: Graph, device: DeviceProfile, choose: Callable[[Problem, Origin], Choice]
+    graph: Graph, device: DeviceProfile, choose: Choosing, contents: Contents | None = None
 ) -> tuple[Graph, dict[Node, Origin]]:
     """The graph of steps, and the TOSA nodes that each of its nodes stands for."""
-    builder, matches, tables = Builder(device, choose), _matches(graph, device), _tables(graph)
+    contents = contents or Contents()
+    builder, matches = Builder(device, choose, contents), _matches(graph, device)
+    tables = [Constant(table.type, contents.data_of(table)) for table in _tables(graph)]
     made: dict[Value, Value] = {}
     varying: set[Value] = {*graph.inputs}
     for original in graph.nodes:

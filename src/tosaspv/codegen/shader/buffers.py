@@ -36,9 +36,10 @@ class Words:
         """A kernel never reads what it writes, so a repeated load is made once."""
         code = self._code
         if self._buffers.across:
-            lane, number = self._buffers.across
-            if offset % (lane.high + 1) == lane:
-                word, *others = (self.load(offset - lane + n) for n in range(lane.high + 1))
+            lane, number, stride = self._buffers.across
+            if offset // stride % (lane.high + 1) == lane:
+                first = offset - lane * stride
+                word, *others = (self.load(first + n * stride) for n in range(lane.high + 1))
                 for place, other in enumerate(others, 1):
                     word = select(number.equals(place), other, word)
                 return word
@@ -85,8 +86,8 @@ class Buffers:
     def __init__(self, code: Emitter) -> None:
         self.code = code
         self.opened: dict[int, Words] = {}
-        self.across: tuple[Index, Int] | None = None
-        """The lane twice over, as `Shader.load_across_lanes` gives it."""
+        self.across: tuple[Index, Int, int] | None = None
+        """The lane twice over and the stride, as `Shader.load_across_lanes` gives them."""
         self._declared: dict[Hashable, int] = {}
         self._scalars: dict[int, tuple[int, int]] = {}
 

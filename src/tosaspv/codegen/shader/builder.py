@@ -194,8 +194,8 @@ class Shader(Emitter):
         self.shared_bytes += 4 * length * _words_in(like)
         return SharedArray(like, length)
 
-    def load_across_lanes(self, lane: Index) -> None:
-        """On a CPU: where lanes read neighbouring words, each reads them all and keeps its own.
+    def load_across_lanes(self, lane: Index, stride: int) -> None:
+        """On a CPU: where lanes read words `stride` apart, each reads them all and keeps its own.
 
         LLVM makes that one vector load, where it would otherwise gather. It is better still at
         that with the lane's number in its subgroup, which it knows to be 0, 1, 2 and so on.
@@ -205,7 +205,7 @@ class Shader(Emitter):
             self.module.require(Capability.GroupNonUniform)
             number = self._builtin(BuiltIn.SubgroupLocalInvocationId)
         if VECTOR_WORDS <= self.workgroup_size <= _MOST_CPU_LANES:
-            self.buffers.across = lane, number
+            self.buffers.across = lane, number, stride
 
     def use_matrices(self, shape: MatrixShape) -> None:
         """Call this first, since it changes how shared memory is accessed."""

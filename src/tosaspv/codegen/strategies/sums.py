@@ -10,7 +10,17 @@ from tosaspv import ops
 from tosaspv.codegen import steps
 from tosaspv.codegen.step_builder import Builder, constant, filled
 from tosaspv.codegen.strategies.rows import reduce
-from tosaspv.ir import DType, Value
+from tosaspv.ir import DType, TensorType, Value
+from tosaspv.ops.declaration import operator
+
+
+@operator(None)
+def column_sums(filters: Value) -> TensorType:
+    """Of constant integer weights [batches, columns, taps, channels]. They wrap."""
+    return TensorType(DType.INT32, filters.shape[:2])
+
+
+column_sums.reference(lambda filters: filters.sum(axis=(2, 3), dtype=np.int32))
 
 
 def sum_type(result: DType) -> DType:
@@ -37,7 +47,9 @@ def without_zero_point(
     batches, columns, taps, channels = filters.shape
     shape = (batches, *[1] * (sums.rank - 2), columns)
     if filters.known is not None:
-        known = filters.known.sum(axis=(2, 3), dtype=np.int64) - weight_zp * taps * channels
+        stored = build.packing(column_sums, filters).known
+        assert stored is not None
+        known = stored.astype(np.int64) - weight_zp * taps * channels
         return build(steps.add_term, sums, constant(known.reshape(shape) * -input_zp, DType.INT32))
     matrix = build.reshape(centred(build, filters, weight_zp), (batches, columns, taps * channels))
     totals = build.reshape(reduce(build, ops.reduce_sum, matrix, 2), shape)

@@ -23,12 +23,12 @@ class Twins:
         """The first constant that equals this one."""
         if constant.data is None or constant in self._keys:
             return constant
-        key: Hashable = constant.type, _ends(constant.data)
+        key: Hashable = constant.type, ends_of(constant.data)
         first = self._constants.setdefault(key, constant)
         if first is not constant and constant.data.size > 2 * _SAMPLE:
             assert first.data is not None
-            if not _same_bits(first.data, constant.data):
-                key = key, _digest(constant.data)
+            if not same_bits(first.data, constant.data):
+                key = key, digest_of(constant.data)
                 first = self._constants.setdefault(key, constant)
         if first is constant:
             self._keys[constant] = key
@@ -53,18 +53,18 @@ def _key(node: Node) -> Hashable:
     return node.op, node.inputs, node.output.type, *attributes
 
 
-def _ends(data: Array) -> bytes:
+def ends_of(data: Array) -> bytes:
     if data.size <= 2 * _SAMPLE:
         return data.tobytes()
     return data.flat[:_SAMPLE].tobytes() + data.flat[-_SAMPLE:].tobytes()
 
 
-def _same_bits(left: Array, right: Array) -> bool:
+def same_bits(left: Array, right: Array) -> bool:
     bits = f"u{left.itemsize}"
     return bool(np.all(without_repeats(left).view(bits) == without_repeats(right).view(bits)))
 
 
-def _digest(data: Array) -> Hashable:
+def digest_of(data: Array) -> Hashable:
     import hashlib  # Slow to import, and rarely needed.
 
     distinct = np.ascontiguousarray(without_repeats(data))

@@ -1,13 +1,15 @@
 """A MATMUL as MUL and REDUCE_SUM, which fuse, and read both sides where they lie."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from tosaspv import ops
 from tosaspv.codegen import steps
 from tosaspv.codegen.step_builder import Builder, number
 from tosaspv.codegen.strategies.products.examples import half_matmul, long_matmul
+from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.rows import reduce
 from tosaspv.codegen.strategies.sums import centred
@@ -24,6 +26,13 @@ class ByReduction(Strategy[Product]):
     reason = "each weight is used too little to repay packing"
     solves = Product
     examples = (half_matmul, long_matmul)
+
+    def weight_layout(self, problem: Product) -> Packing:
+        return Packing(problem.depth)
+
+    @classmethod
+    def readers(cls, layout: Hashable, problem: Product, device: DeviceProfile) -> list[Self]:
+        return [cls()] if layout == cls().weight_layout(problem) else []
 
     def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
         if len(problem.axes) > 1:
@@ -43,6 +52,12 @@ class ByReduction(Strategy[Product]):
         input, filters, zero_point = operands
         batches, rows, depth = input.shape
         left = centred(build, build.reshape(input, (batches, rows, depth, 1)), number(zero_point))
-        right = build.packing.transpose(filters, (0, 2, 3, 1))
-        products = build(steps.multiply, left, centred(build, right, problem.weight_zp), shift=0)
+        if problem.weights is Weights.VARYING:
+            right = centred(
+                build, build.packing.transpose(filters, (0, 2, 3, 1)), problem.weight_zp
+            )
+        else:
+            stored = self.weight_layout(problem).arranged(build.packing, filters, problem.weight_zp)
+            right = centred(build, build.transpose(stored, (0, 2, 3, 1)), 0)
+        products = build(steps.multiply, left, right, shift=0)
         return build.reshape(reduce(build, ops.reduce_sum, products, 2), problem.result.shape)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from tosaspv import ops
 from tosaspv.codegen.kernel.group_kernel import Kernel
-from tosaspv.codegen.kernel.storage import Element, kind_of
+from tosaspv.codegen.kernel.storage import Element, elements_per_word, kind_of
 from tosaspv.codegen.shader import Bool, Float, Index, Vector, select, unravel
 from tosaspv.codegen.step_builder import Builder, filled, number
+from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.rows import reduce
-from tosaspv.codegen.strategies.sums import centred, without_zero_point
+from tosaspv.codegen.strategies.sums import without_zero_point
 from tosaspv.codegen.strategies.taps import read_tap
 from tosaspv.ir import DType, TensorType, Value
 from tosaspv.program.device_profile import DeviceProfile
@@ -52,20 +53,6 @@ def is_best_in_place(problem: Product, terms: Terms) -> bool:
     return problem.weights is Weights.TIED or (problem.weights is Weights.VARYING and is_matrix)
 
 
-class Panels(NamedTuple):
-    """Weights in the order that a kernel reads them, so that neighbouring lanes read neighbours.
-
-    That is [batches, blocks, steps, columns / together, lanes, together, depth]. A block has
-    `columns` columns for each of `lanes`, and a step has `depth` terms.
-    """
-
-    columns: int
-    lanes: int
-    depth: int
-    steps: int
-    together: int
-
-
 @dataclass(frozen=True)
 class Layout:
     terms: Terms
@@ -75,6 +62,8 @@ class Layout:
     """The input's padding is stored around it, so that a kernel tests for none."""
     is_packed: bool = True
     """The weights are in panels. Otherwise they are read where they lie."""
+    packing: Packing | None = None
+    """How the weights lie, if the program has decided that. Otherwise the tile does."""
 
     def applied(self, problem: Product) -> Product:
         """The problem as the kernel finds it."""
@@ -102,7 +91,7 @@ class Layout:
         build: Builder,
         problem: Product,
         operands: Sequence[Value],
-        panels: Panels,
+        packing: Packing,
         splits: int,
     ) -> Value:
         """The steps around an anchor whose result is [splits, N, ..., columns]."""
@@ -113,28 +102,13 @@ class Layout:
         ]
         # Packing makes this once for all the convolutions that pad the input alike.
         input = pack.pad_to(input, applied.input.shape, zero_point, before=(0, *before, 0))
-        weights = centred(pack, filters, problem.weight_zp) if problem.weight_zp else filters
-        weights = pack.pad_to(weights, applied.filters.shape)
-        if self.is_packed:
-            weights = self._in_panels(pack, weights, panels)
-        if self.terms is Terms.WIDENED:
-            weights = centred(pack, weights, 0)
+        weights = packing.arranged(pack, filters, problem.weight_zp)
         if self.terms.elements > 1:
             fill = filled(int(zero_point) % 256 * 0x1010101, DType.INT32)
         dtype, shape = problem.result
         parts = build.anchor(input, weights, fill, result=TensorType(dtype, (splits, *shape)))
         sums = build.reshape(reduce(build, ops.reduce_sum, parts, 0), shape)
         return without_zero_point(build, sums, filters, zero_point, problem.weight_zp)
-
-    def _in_panels(self, pack: Builder, filters: Value, panels: Panels) -> Value:
-        batches, columns, taps, channels = filters.shape
-        width, depth = panels.columns * panels.lanes, panels.depth * self.terms.elements
-        blocks = -(-columns // width)
-        matrix = pack.reshape(filters, (batches, columns, taps * channels))
-        matrix = pack.pad_to(matrix, (batches, blocks * width, panels.steps * depth))
-        runs = panels.columns // panels.together
-        tiled = (batches, blocks, panels.lanes, runs, panels.together, panels.steps, depth)
-        return pack.transpose(pack.reshape(matrix, tiled), (0, 1, 5, 3, 2, 4, 6))
 
 
 class Run(NamedTuple):
@@ -148,8 +122,11 @@ class Run(NamedTuple):
 class Factors:
     """Reads the terms of one of a product's batches, and stores its sums."""
 
-    def __init__(self, kernel: Kernel, problem: Product, layout: Layout, batch: Index) -> None:
+    def __init__(
+        self, kernel: Kernel, problem: Product, layout: Layout, packing: Packing, batch: Index
+    ) -> None:
         assert kernel.group.anchor
+        self.packing = packing
         self.kernel, self.layout, self.batch = kernel, layout, batch
         self.problem = layout.applied(problem)
         input, weights, self._fill = kernel.group.anchor.inputs
@@ -170,16 +147,38 @@ class Factors:
         # The weights past the window's end are 0, but 0 times an infinity is not.
         return select(problem.input.dtype.is_integer or place.within(self.depth), term, 0)
 
-    def right(self, panel: Index, lane: Index, column: Index, place: Index) -> Element:
-        """Term number `place` of the `column` of a `lane`, in one block of the panels."""
-        step, term = divmod(place, self._weights.shape[-1])
-        run, column = divmod(column, self._weights.shape[-2])
-        return self._weights.at((self.batch, panel, step, run, lane, column, term))
+    def right(self, column: Index, place: Index) -> Element:
+        """Term number `place` of a column's weights, which is 0 past their end."""
+        taps, channels = self.problem.filters.shape[2], self.window[-1]
+        stored_channels = self.packing.channels // self.layout.terms.elements
+        is_real: Bool | bool = True
+        if taps > 1 and channels != stored_channels:
+            tap, channel = divmod(place.confined(self.depth), channels)
+            is_real = place.within(self.depth) & channel.within(stored_channels)
+            place = tap * stored_channels + channel.confined(stored_channels)
+        if panels := self.packing.panels:
+            _, blocks, steps, *_, depth = self._weights.shape
+            length = steps * depth
+            block, column = divmod(column.confined(blocks * panels.width), panels.width)
+            lane, column = divmod(column, panels.columns)
+            run, column = divmod(column, panels.together)
+            step, term = divmod(place.confined(length), depth)
+            position = (block, step, run, lane, column, term)
+            weight = self._weights.at((self.batch, *position))
+        else:
+            length = taps * stored_channels
+            tap, channel = divmod(place.confined(length), stored_channels)
+            column = column.confined(self.problem.columns)
+            weight = self._weights.at((self.batch, column, tap, channel))
+        return select(is_real & place.within(length), weight, 0)
 
-    def right_in_place(self, column: Index, place: Index) -> Element:
-        tap, channel = divmod(place.confined(self.depth), self._weights.shape[-1])
-        term = self._weights.at((self.batch, column.confined(self.problem.columns), tap, channel))
-        return select(place.within(self.depth), term, 0)
+    def words_between_lanes(self, columns: int) -> int:
+        """In the weights, for lanes that have `columns` each, or that share theirs."""
+        panels = self.packing.panels
+        if panels is None:
+            return 1
+        elements = (columns if panels.lanes == 1 else panels.together) * self._weights.shape[-1]
+        return max(1, elements // elements_per_word(self._weights.dtype))
 
     def plus_product(self, total: Element, a: Element, b: Element) -> Element:
         if self.layout.terms is Terms.BYTES:

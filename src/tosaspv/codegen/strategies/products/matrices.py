@@ -16,8 +16,9 @@ from tosaspv.codegen.strategies.products.examples import (
     ragged_convolution,
 )
 from tosaspv.codegen.strategies.products.factors import Terms
+from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product
-from tosaspv.codegen.strategies.products.staged import shares, staged_layout
+from tosaspv.codegen.strategies.products.staged import is_staged_in_vectors, shares, staged_layout
 from tosaspv.codegen.strategies.products.tiles import Tile, Tiled
 from tosaspv.ir import DType
 from tosaspv.program.device_profile import DeviceProfile, MatrixShape
@@ -66,6 +67,12 @@ class Matrices(Tiled):
     @property
     def steps_at_once(self) -> int:
         return _STAGES
+
+    def fitted_to(
+        self, packing: Packing, problem: Product, device: DeviceProfile
+    ) -> Iterator[Self]:
+        if is_staged_in_vectors(packing):
+            yield self
 
     def arithmetic_refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
         shape, terms = self.shape, self.layout.terms

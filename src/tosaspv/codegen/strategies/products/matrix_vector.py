@@ -1,22 +1,25 @@
 """For a few rows: lanes read along each column's weights together, and add their sums."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from tosaspv.codegen.fuse.groups import Group
 from tosaspv.codegen.kernel.group_kernel import Stage
-from tosaspv.codegen.kernel.storage import elements_per_word
+from tosaspv.codegen.kernel.storage import VECTOR_BYTES, elements_per_word
 from tosaspv.codegen.shader import Variables
 from tosaspv.codegen.strategies.products.costs import with_splits
 from tosaspv.codegen.strategies.products.examples import FEW_ROWS
 from tosaspv.codegen.strategies.products.factors import Layout, Terms, fastest_terms, whole_sum
+from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tile, Tiled
 from tosaspv.ir import DType
 from tosaspv.program.device_profile import DeviceProfile
 
 _MOST_ROWS = 4
+_LANES_ACROSS_PANELS = 8
+"""Together they read 128 bytes of one step."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,24 @@ class MatrixVector(Tiled):
         tiling = cls(problem.rows, 4, depth, 1, across, layout, team=team)
         yield from with_splits(tiling, problem, device)
 
+    def own_packing(self, problem: Product) -> Packing:
+        """Fixed weights have whole vectors in each tap, for this tile and for any that follows."""
+        packing = super().own_packing(problem)
+        vector = VECTOR_BYTES // problem.filters.dtype.numpy.itemsize
+        if problem.weights is not Weights.FIXED or packing.channels < vector:
+            return packing
+        return packing._replace(channels=packing.channels + -packing.channels % vector)
+
+    def fitted_to(
+        self, packing: Packing, problem: Product, device: DeviceProfile
+    ) -> Iterator[Self]:
+        if packing.panels is None:
+            yield self
+        elif self.splits == 1:
+            across = min(_LANES_ACROSS_PANELS, -(-problem.columns // self.columns))
+            team = min(self.team, device.architecture.lanes // across)
+            yield from with_splits(replace(self, column_lanes=across, team=team), problem, device)
+
     @property
     def depth_lanes(self) -> int:
         return self.team
@@ -75,10 +96,11 @@ class MatrixVector(Tiled):
         shader.barrier()
         with shader.when(tile.depth_lane.within(1)):
             totals = Variables([total.like(0) for total in own])
-            with shader.loop(self.team) as other:
+            with shader.loop(self.team) as member:
+                other = tile.lane + member * tile.team_stride
                 totals.set(
                     [
-                        total.plus_term(parts.load(tile.lane + other + number * self.lanes))
+                        total.plus_term(parts.load(other + number * self.lanes))
                         for number, total in enumerate(totals.get())
                     ]
                 )

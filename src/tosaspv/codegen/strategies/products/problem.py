@@ -2,10 +2,11 @@
 
 import enum
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tosaspv.codegen.problem import Problem
-from tosaspv.ir import Ints, TensorType
+from tosaspv.ir import Ints, TensorType, Value
 from tosaspv.ops.windows import Axis
 
 
@@ -36,6 +37,9 @@ class Product(Problem):
     allows_half_sums: bool = False
     has_local_bound: bool = True
     """Each result's error is bounded by its own window, which rules out Winograd's algorithm."""
+
+    def weights_among(self, operands: Sequence[Value]) -> Value | None:
+        return None if self.weights is Weights.VARYING else operands[1]
 
     @property
     def batches(self) -> int:

@@ -1,10 +1,11 @@
 """Each lane takes a row, and all take the same columns. A CPU loads each weight once for all."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from tosaspv.codegen.strategies.products.factors import Layout, Terms
+from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.ir import DType
@@ -38,6 +39,18 @@ class RowLanes(Tiled):
                 columns += -columns % 4
             lanes, splits = max(device.subgroup_size, 4), splits_of_a_long_sum(problem)
             yield cls(1, columns, min(depth, problem.depth), lanes, 1, layout, splits)
+
+    def fitted_to(
+        self, packing: Packing, problem: Product, device: DeviceProfile
+    ) -> Iterator[Self]:
+        """A tile of whole blocks finds each column at a constant offset."""
+        width = packing.panels.width if packing.panels else self.columns
+        is_within_a_block = width % self.columns == 0 or width >= problem.columns
+        yield (
+            self
+            if is_within_a_block
+            else replace(self, columns=max(1, self.columns // width) * width)
+        )
 
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         return problem.work * (1 if problem.rows >= 4 else 3)

@@ -16,6 +16,7 @@ from tosaspv.codegen.strategies.products.factors import (
     fastest_terms,
     is_best_in_place,
 )
+from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product
 from tosaspv.codegen.strategies.products.tiles import Tile, Tiled
 from tosaspv.ir import DType
@@ -55,6 +56,12 @@ class Staged(Tiled):
                 stages = 2 if rows * columns > 32 else 4
                 tiling = cls(rows, columns, 4, down, across, layout, unrolled=stages)
                 yield from with_splits(tiling, problem, device)
+
+    def fitted_to(
+        self, packing: Packing, problem: Product, device: DeviceProfile
+    ) -> Iterator[Self]:
+        if is_staged_in_vectors(packing):
+            yield self
 
     def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
         yield from super().refusals(problem, device)
@@ -106,6 +113,11 @@ def staged_layout(problem: Product, terms: Terms) -> Layout:
     """Very few channels are not padded. Staging gathers a vector from several taps instead."""
     alignment = 4 if problem.window[-1] > 2 * terms.elements else 1
     return Layout(terms, alignment, is_packed=not is_best_in_place(problem, terms))
+
+
+def is_staged_in_vectors(packing: Packing) -> bool:
+    """A lane stages one column at a time, so it cannot use a vector that holds several."""
+    return packing.panels is None or packing.panels.together == 1
 
 
 def shares(tile: Tile, *shape: int) -> Iterator[tuple[Index, ...]]:

@@ -1,8 +1,9 @@
 """The products whose invocations each keep a tile of sums."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from tosaspv.codegen.fuse.groups import Group
 from tosaspv.codegen.kernel.group_kernel import Kernel, Stage
@@ -16,11 +17,12 @@ from tosaspv.codegen.strategies.products.examples import EVERY_KIND
 from tosaspv.codegen.strategies.products.factors import (
     Factors,
     Layout,
-    Panels,
     Run,
     Terms,
+    fastest_terms,
     whole_sum,
 )
+from tosaspv.codegen.strategies.products.packing import Packing, Panels
 from tosaspv.codegen.strategies.products.problem import Product
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import DType, Value
@@ -81,13 +83,47 @@ class Tiled(Strategy[Product]):
         return self.unrolled * self.depth_lanes
 
     def steps(self, problem: Product) -> int:
-        """Of each split."""
+        """The loop steps in each split."""
         at_once = self.steps_at_once
         return -(-self.layout.depth(problem) // (self.depth * self.splits * at_once)) * at_once
 
     def columns_together(self, problem: Product) -> int:
         """How many of a lane's columns lie side by side in the panels, to fill a vector."""
         return 1
+
+    def weight_layout(self, problem: Product) -> Packing:
+        return self.layout.packing or self.own_packing(problem)
+
+    def own_packing(self, problem: Product) -> Packing:
+        """The one that this tile reads fastest."""
+        layout = self.layout
+        panels = Panels(
+            columns=self.columns,
+            lanes=self.column_lanes,
+            depth=self.depth * layout.terms.elements,
+            steps=self.steps(problem) * self.splits,
+            together=self.columns_together(problem),
+        )
+        channels = layout.applied(problem).window[-1]
+        return Packing(
+            channels, panels if layout.is_packed else None, layout.terms is Terms.WIDENED
+        )
+
+    @classmethod
+    def readers(cls, layout: Hashable, problem: Product, device: DeviceProfile) -> Iterator[Self]:
+        if not isinstance(layout, Packing):
+            return
+        if not layout.has_words_of(fastest_terms(problem, device).elements):
+            device = replace(device, fast_dot_product=False, float16=False)
+        for tiling in cls.candidates(problem, device):
+            given = replace(tiling.layout, is_packed=layout.panels is not None, packing=layout)
+            yield from replace(tiling, layout=given).fitted_to(layout, problem, device)
+
+    def fitted_to(
+        self, packing: Packing, problem: Product, device: DeviceProfile
+    ) -> Iterator[Self]:
+        """Tiles like this one that read another's packing in vectors, at steady offsets."""
+        yield self
 
     def blocks(self, problem: Product) -> tuple[int, int, int, int]:
         """The workgroups: for each split and batch, across and down."""
@@ -110,6 +146,8 @@ class Tiled(Strategy[Product]):
             yield "its workgroup is too large"
         if not terms.suit(problem):
             yield f"its terms are {terms.value}"
+        if not self.weight_layout(problem).has_words_of(terms.elements):
+            yield f"the weights are not packed as {terms.value}"
         if self.layout.is_bordered and problem.has_gaps:
             yield "a border does not fill the gaps"
         if self.is_in_lines and self.line(problem) < self.rows:
@@ -135,11 +173,7 @@ class Tiled(Strategy[Product]):
         return notes
 
     def expand(self, build: Builder, problem: Product, operands: Sequence[Value]) -> Value:
-        steps = self.steps(problem) * self.splits
-        panels = Panels(
-            self.columns, self.column_lanes, self.depth, steps, self.columns_together(problem)
-        )
-        return self.layout.sums(build, problem, operands, panels, self.splits)
+        return self.layout.sums(build, problem, operands, self.weight_layout(problem), self.splits)
 
     def generate(self, group: Group, problem: Product, device: DeviceProfile) -> list[Stage]:
         tile = Tile(self, group, problem, device)
@@ -172,8 +206,14 @@ class Tile:
         tiling = self.tiling
         workgroup, self.lane = divmod(number, tiling.lanes)
         self.split, batch, self.panel, self.band = unravel(workgroup, tiling.blocks(self.problem))
-        self.factors = Factors(self.kernel, self.problem, tiling.layout, batch)
-        others, self.depth_lane = divmod(self.lane, tiling.depth_lanes)
+        packing = tiling.weight_layout(self.problem)
+        self.factors = Factors(self.kernel, self.problem, tiling.layout, packing, batch)
+        # Neighbouring lanes read neighbours: columns in panels, and steps in a plain matrix.
+        self.team_stride = tiling.row_lanes * tiling.column_lanes if packing.panels else 1
+        if packing.panels and tiling.depth_lanes > 1:
+            self.depth_lane, others = divmod(self.lane, self.team_stride)
+        else:
+            others, self.depth_lane = divmod(self.lane, tiling.depth_lanes)
         self.row_lane, self.column_lane = divmod(others, tiling.column_lanes)
         self._tile = self.band * tiling.row_lanes + self.row_lane
         self.top, self._repeated = self._tile * tiling.rows, Index(self.shader, 0)
@@ -202,7 +242,9 @@ class Tile:
         tiling, turns = self.tiling, steps // self.tiling.steps_at_once
         is_on_a_cpu = self.shader.device.architecture.gathers
         if is_on_a_cpu:
-            self.shader.load_across_lanes(self.lane)
+            self.shader.load_across_lanes(
+                self.lane, self.factors.words_between_lanes(tiling.columns)
+            )
         with self.shader.loop(turns, hoists=not is_on_a_cpu) as turn:
             first = self.split * steps + turn * tiling.steps_at_once + self.depth_lane
             for step in range(tiling.unrolled):
@@ -231,11 +273,8 @@ class Tile:
 
     def right(self, lane: Index, column: Index, step: Index) -> list[Element]:
         """One step of a `column` of the tiles in column `lane` of the workgroup."""
-        tiling, factors, places = self.tiling, self.factors, self._places(step)
-        if tiling.layout.is_packed:
-            return [factors.right(self.panel, lane, column, place) for place in places]
-        column += self.panel * tiling.width + lane * tiling.columns
-        return [factors.right_in_place(column, place) for place in places]
+        column += self.panel * self.tiling.width + lane * self.tiling.columns
+        return [self.factors.right(column, place) for place in self._places(step)]
 
     def _places(self, step: Index) -> list[Index]:
         return [step * self.tiling.depth + term for term in range(self.tiling.depth)]
