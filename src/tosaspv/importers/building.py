@@ -42,6 +42,9 @@ def require_supported(name: str, location: Location) -> None:
     if name in _NO_INSTRUCTION:
         reason = f"TOSA.001000.1 has no instruction for {_NO_INSTRUCTION[name]}"
         raise UnsupportedError(f"{location}: {name} is not supported: {reason}")
+    if name in ("DIV", "FULLY_CONNECTED", "REDUCE_PROD"):
+        problem = f"{location}: {name} is an operator of TOSA from before 1.0"
+        raise UnsupportedError(problem, remedy="export the model for TOSA 1.0")
     if name not in _READABLE and name not in SHAPE_OPERATORS:
         raise UnsupportedError(f"{location}: {name} is not an operator of TOSA 1.0")
 
@@ -88,6 +91,10 @@ class GraphBuilder:
         ]
         self._narrowing = Narrowing()
         self._narrowing.record(self._fixed.declared.values(), self.inputs)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def narrowed(self, value: Value) -> Value:
         """An i64 constant as i32. Any other value is returned as it is."""

@@ -69,7 +69,13 @@ class Table:
         self.buffer = buffer
         self._start = position
         vtable = position - buffer.number(packer.soffset, position)
+        self._vtable = vtable
         self._offsets = buffer.offsets.setdefault(vtable, {})
+
+    def field_count(self) -> int:
+        """One more than the number of the last field that is present."""
+        slots = self.buffer.number(packer.voffset, self._vtable) // 2 - 2
+        return next((count for count in range(slots, 0, -1) if self.position(count - 1)), 0)
 
     def int32(self, field: int, default: int = 0) -> int:
         return self._scalar(field, packer.int32, default)

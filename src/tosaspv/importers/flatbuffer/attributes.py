@@ -6,8 +6,9 @@ from typing import Any
 from tosaspv.importers.building import stored_attributes
 from tosaspv.importers.flatbuffer.schema import CHOICES, OPERATOR_NAMES, OperatorField
 from tosaspv.importers.stored_bytes import Storage
-from tosaspv.ir import DType, Location
+from tosaspv.ir import DType, Location, UnsupportedError
 from tosaspv.ops.parameters import Kind, Parameter
+from tosaspv.ops.tosa_1_1 import unsigned_cast
 from tosaspv.support.flatbuffer_tables import Damage, Table
 
 
@@ -15,10 +16,19 @@ def attributes_of(name: str, operator: Table, dtype: DType, location: Location) 
     """`dtype` is the element type of the first operand, in which CLAMP stores its bounds."""
     table = operator.table(OperatorField.ATTRIBUTE)
     fields = _in_schema_order(stored_attributes(name))
-    if not fields:
-        return {}
-    if table is None or OPERATOR_NAMES.get(operator.byte(OperatorField.ATTRIBUTE_TYPE)) != name:
+    is_cast = name in ("CAST", unsigned_cast.name)
+    owner = OPERATOR_NAMES.get(operator.byte(OperatorField.ATTRIBUTE_TYPE))
+    is_own = table is not None and owner == ("CAST" if is_cast else name)
+    # Writers are careless about the type of an empty table.
+    if not is_own and (fields or (table and table.field_count())):
         raise Damage(f"{location.place} is {name}, but does not have that operator's attributes")
+    if table is None:
+        return {}
+    if table.field_count() > len(fields) + is_cast:
+        raise UnsupportedError(
+            f"{location}: {name} has an attribute that TOSA 1.0 lacks, "
+            f"in field {table.field_count() - 1} of its table"
+        )
     return {
         parameter.name: _attribute(table, field, parameter, dtype, location)
         for field, parameter in enumerate(fields)
@@ -52,6 +62,10 @@ def _attribute(
             if len(data) < storage.packed_bytes:
                 raise Damage(f"{parameter.name} of {location.place} is too short to be {dtype}")
             element = storage.unpack(data)
+            # What follows is padding, or else the sign of a wider integer.
+            fillers = b"\0\xff" if dtype.is_integer and element < 0 else b"\0"
+            if bytes(data[storage.packed_bytes :]).strip(fillers):
+                raise Damage(f"{parameter.name} of {location.place} is too long to be {dtype}")
             return float(element) if dtype.is_float else int(element)
     code = table.int32(field)
     if code not in CHOICES[parameter.kind]:

@@ -18,6 +18,7 @@ from tosaspv.ir.interface import Binding
 _NUMBERS = re.compile(rb'(?:[^>/"%{}]++|//[^\r\n]*+)*+')
 _PLAIN_DICTIONARY = re.compile(rb"\{(?:(?!dense)[-+\w =:,.<>]){0,400}+\}")
 _ENUM_CASE = re.compile(rb"\s*(?:\w+\s+)?(\w+)\s*")
+_INTEGER_TYPE = re.compile(r"([su]?)i([1-9]\d{0,2})")
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -47,6 +48,12 @@ class AttributeParser(TypeParser):
     def dictionary(self) -> dict[str, Any]:
         """`{name = attribute, ...}`, or nothing if there is no brace."""
         return dict(self.once(_PLAIN_DICTIONARY, self._dictionary)) if self.token == "{" else {}
+
+    def more_attributes(self, earlier: dict[str, Any], later: dict[str, Any]) -> None:
+        """Add those that the same operation has in another place."""
+        for name in earlier.keys() & later.keys():
+            raise self.error(f"the attribute {name} is given twice")
+        earlier |= later
 
     def _dictionary(self) -> dict[str, Any]:
         start = self.start
@@ -149,7 +156,7 @@ class AttributeParser(TypeParser):
         text = sign + self.advance()
         type = self.type() if self.accept(":") else Type("i64" if is_integer else "f64")
         try:
-            return _number_of(text, type.element, is_integer), type
+            return _number_of(text, type.element), type
         except ValueError as error:
             raise self.error(f"bad {type} number: {error}", start) from None
 
@@ -174,10 +181,20 @@ class AttributeParser(TypeParser):
 
 
 @functools.lru_cache(maxsize=1024)
-def _number_of(text: str, element: str, is_integer: bool) -> int | float:
+def _number_of(text: str, element: str) -> int | float:
     """Rounded or wrapped as an element of a tensor would be."""
-    storage = STORAGES.get(element)
-    if storage is None or (storage.bits == 64 and not storage.is_float):
-        return int(text, 16 if "x" in text else 10) if is_integer else float(text)
-    number = literals.from_text(text.encode(), storage)
-    return float(number) if storage.is_float else int(number)
+    if integer := _INTEGER_TYPE.fullmatch(element.replace("index", "i64")):
+        return _integer_of(int(text, 16 if "x" in text else 10), integer[1], int(integer[2]))
+    if element not in STORAGES:
+        raise ValueError("TOSA has no such type")
+    return float(literals.from_text(text.encode(), STORAGES[element]))
+
+
+def _integer_of(number: int, sign: str, bits: int) -> int:
+    """A signless integer may be written in either range, and means the signed one. i1 is a bool."""
+    half = 2**bits // 2
+    if not (0 if sign == "u" else -half) <= number < (half if sign == "s" else 2 * half):
+        raise ValueError(f"{number} does not fit {bits} bits")
+    if bits == 1:
+        return bool(number)
+    return number if sign else (number + half) % (2 * half) - half

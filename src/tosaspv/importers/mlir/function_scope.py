@@ -51,8 +51,7 @@ class Context:
         """The type of a value inside the function. torch-mlir computes variances in f64."""
         if type.element != "f64":
             return type.declared(location)
-        if _F64_NOTE not in self.builder.notes:
-            self.builder.notes.append(_F64_NOTE)
+        self.builder.note(_F64_NOTE)
         return Declared(DType.FP32, type.shape)
 
     def constant(self, dense: Dense, name: str = "") -> Value:

@@ -136,7 +136,7 @@ class Parser(AttributeParser):
             self.expect(">")
         if self.token == "(":
             operation.regions = self.bracketed("()", self.region)
-        operation.attributes |= self.dictionary()
+        self.more_attributes(operation.attributes, self.dictionary())
         operation.result_types = self.signature(operation.operands)
         return operation
 

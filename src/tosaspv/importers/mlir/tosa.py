@@ -1,6 +1,5 @@
 """The TOSA dialect: one syntax and one builder for all its operators."""
 
-import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,25 +10,22 @@ from tosaspv.importers.custom import custom_results
 from tosaspv.importers.mlir.dense_constants import Dense
 from tosaspv.importers.mlir.function_scope import Context
 from tosaspv.importers.mlir.parser import Parser
-from tosaspv.importers.mlir.syntax import DTYPES, Operation, Type
+from tosaspv.importers.mlir.syntax import Operation
+from tosaspv.importers.mlir.tosa_attributes import attribute_of, before_1_0, unread_labels
 from tosaspv.importers.mlir.unsigned import with_signless_operands
 from tosaspv.importers.shape_operands import LONGEST_SHAPE
-from tosaspv.ir import Constant, DType, Location, NanMode, TensorType, Value
+from tosaspv.ir import Constant, DType, Location, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
-from tosaspv.ops.parameters import ENUMS, Kind, Parameter
+from tosaspv.ops.parameters import Kind, Parameter
+from tosaspv.support.wording import counted
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
-_OPTIONAL = {
-    "nan_mode": NanMode.PROPAGATE,
-    **dict.fromkeys(["local_bound", "input_unsigned", "output_unsigned", "allow_broadcast"], False),
-}
-_WANTED = {
-    Kind.INT: "an integer",
-    Kind.INTS: "an array of integers",
-    Kind.BOOL: "true or false",
-    Kind.ACC_TYPE: "an element type",
-    Kind.SCALAR: "a number of the input's type",
-    **{kind: " or ".join(enumeration) for kind, enumeration in ENUMS.items()},
+_CUSTOM_KEYS = ("operator_name", "domain_name", "implementation_attrs")
+_INPUT_UNSIGNED = Parameter("input_unsigned", Kind.BOOL, False)
+_OPERANDS_BEFORE_1_0 = {
+    **dict.fromkeys(["CONV2D", "CONV3D", "DEPTHWISE_CONV2D", "TRANSPOSE_CONV2D"], 3),
+    **dict.fromkeys(["MATMUL", "MUL", "PAD", "TRANSPOSE"], 2),
+    **dict.fromkeys(["AVG_POOL2D", "NEGATE"], 1),
 }
 
 
@@ -47,12 +43,13 @@ def syntax(parser: Parser) -> Operation:
     while parser.at_word():
         keyword = parser.advance()
         closing = {"(": ")", "<": ">"}.get(parser.token)
-        operation.attributes[keyword] = True
+        value = True
         if closing:
             parser.advance()
-            operation.attributes[keyword] = parser.attribute()
+            value = parser.attribute()
             parser.expect(closing)
-    operation.attributes |= parser.dictionary()
+        parser.more_attributes(operation.attributes, {keyword: value})
+    parser.more_attributes(operation.attributes, parser.dictionary())
     operation.result_types = parser.signature(operation.operands)
     return operation
 
@@ -60,12 +57,12 @@ def syntax(parser: Parser) -> Operation:
 def build(operation: Operation, context: Context) -> Sequence[Value]:
     location = operation.location
     name = supported_name(operation.name, location)
+    attributes = _attributes(name, operation, context)
     if name in _CONSTANTS:
         return [_constant(name, operation, context)]
     results = [context.declared(type, location) for type in operation.result_types]
     if name == "CUSTOM":
         return _custom(operation, context, results)
-    attributes = {each.name: _attribute(each, operation) for each in stored_attributes(name)}
     operands = with_signless_operands(name, operation, context.operands(operation), attributes)
     if name == "CAST" and _changes_nothing(operands, results):
         return operands
@@ -73,9 +70,27 @@ def build(operation: Operation, context: Context) -> Sequence[Value]:
     return context.builder.apply(name, operands, attributes, results, location, names)
 
 
+def _attributes(name: str, operation: Operation, context: Context) -> dict[str, Any]:
+    """Those that the operator declares, once it is certain that no other matters."""
+    parameters: Sequence[Parameter] = ()
+    if name in _CONSTANTS:
+        read = ["values" if "values" in operation.attributes else "value"]
+    elif name == "CUSTOM":
+        read = list(_CUSTOM_KEYS)
+    else:
+        parameters = [_INPUT_UNSIGNED] if name == "CAST" else stored_attributes(name)
+        read = [each.name for each in parameters]
+    for label in unread_labels(operation, read):
+        context.builder.note(f"the attribute {label!r} is not TOSA's, and is taken for a label")
+    if len(operation.operands) == _OPERANDS_BEFORE_1_0.get(name):
+        raise before_1_0(operation, f"it has {counted(len(operation.operands), 'operand')}")
+    if operation.regions:
+        raise operation.malformed("it cannot have a region")
+    return {each.name: attribute_of(each, operation) for each in parameters}
+
+
 def _custom(operation: Operation, context: Context, results: Sequence[Declared]) -> Sequence[Value]:
-    keys = "operator_name", "domain_name", "implementation_attrs"
-    name, domain, settings = (str(operation.attributes.get(key, "")) for key in keys)
+    name, domain, settings = (str(operation.attributes.get(key, "")) for key in _CUSTOM_KEYS)
     operands = list(map(context.builder.narrowed, context.operands(operation)))
     return custom_results(name, domain, settings, operands, results, operation.location)
 
@@ -109,35 +124,3 @@ def _shape(dense: Dense, declared: Declared) -> Value:
     # An empty shape is also written with one value, which means nothing.
     sizes = np.zeros(0, np.int64) if declared.shape == (0,) else dense.array
     return Constant(TensorType(DType.SHAPE, sizes.shape), sizes)
-
-
-def _attribute(parameter: Parameter, operation: Operation) -> Any:
-    name, kind, _ = parameter
-    written = operation.attributes.get(name, _OPTIONAL.get(name))
-    if written is None:
-        raise operation.malformed(f"the attribute {name}, which TOSA 1.0 requires, is missing")
-    match kind, written:
-        case Kind.BOOL, bool():
-            return written
-        case Kind.INT, int():
-            return int(written)
-        case Kind.INTS, list() if all(type(item) is int for item in written):
-            return tuple(written)
-        case Kind.ACC_TYPE, Type(element, (), False) if element in DTYPES:
-            return DTYPES[element]
-        case Kind.SCALAR, int() | float():
-            if (scalar := _scalar(written, operation)) is not None:
-                return scalar
-        case _, str() if kind in ENUMS and written in ENUMS[kind].__members__:
-            return ENUMS[kind](written)
-    raise operation.malformed(f"{name} must be {_WANTED[kind]}, not {reprlib.repr(written)}")
-
-
-def _scalar(number: float, operation: Operation) -> float | None:
-    """A bound on the first operand, or None if it is the wrong kind of number."""
-    element = operation.operands[0].type.element if operation.operands else ""
-    if element == "f64" and isinstance(number, float):
-        with np.errstate(all="ignore"):
-            return float(np.float32(number))
-    is_float = element in DTYPES and DTYPES[element].is_float
-    return number if is_float == isinstance(number, float) else None

@@ -16,7 +16,7 @@ def with_signless_operands(
     """Operands that give the unsigned result. RESCALE's `attributes` are updated instead."""
     inputs = [operand.type.is_unsigned for operand in operation.operands]
     outputs = [type.is_unsigned for type in operation.result_types]
-    if name == "CAST" and operation.attributes.get("input_unsigned") is True:
+    if name == "CAST" and attributes["input_unsigned"]:
         inputs = [True] * len(inputs)
     if _is_blind_to_sign(name) or not any(inputs + outputs):
         return operands
