@@ -81,7 +81,7 @@ def test_only_the_runtime_imports_vulkan():
     assert users == {"runtime"}
 
 
-HEAVY = {"vulkan", "cffi", "tqdm", "rattler", "vgfpy", "filelock", "tosaspv.codegen"}
+HEAVY = {"vulkan", "cffi", "tqdm", "rattler", "filelock", "tosaspv.codegen"}
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def findings():
 
 def test_a_machine_that_is_set_up_has_no_gap():
     found = findings()
-    assert {"spirv-val", "device 0", "graph backend", "vgf extra", "cache"} <= found.keys()
+    assert {"spirv-val", "device 0", "graph backend", "onnx extra", "cache"} <= found.keys()
     gaps = {subject for subject, finding in found.items() if not finding.ok}
     assert gaps <= {"torch extra", "driver"}  # The tests need no PyTorch, and no system driver.
     assert "PRO-INT" in found["graph backend"].features[0]

@@ -91,16 +91,16 @@ def numbered_constants(folder, operation):
     return tosaspv.load(folder / "a.spv")
 
 
-@pytest.mark.parametrize("name", ["b.spv", "b.vgf"])
-def test_graph_constants_keep_their_ids_however_small(tmp_path, caplog, name):
+@pytest.mark.parametrize(("name", "greater"), [("b.spv", 40), ("b.vgf", 1)])
+def test_graph_constants_stay_so_however_small(tmp_path, caplog, name, greater):
     graph = numbered_constants(tmp_path, "%y = OpExtInst %matrix %tosa BITWISE_XOR %s %b")
     tosaspv.save(graph, tmp_path / name)
     constants = serialize(tosaspv.load(tmp_path / name)).constants
     assert {id: data.tolist() for id, data in constants.items()} == {
-        40: K.tolist(),
+        greater: K.tolist(),
         0: (K + 1).tolist(),
     }
-    assert not caplog.text
+    assert bool(caplog.text) == (greater != 40)
 
 
 def test_an_id_that_folding_removes_is_noted_and_not_used_again(tmp_path, caplog):

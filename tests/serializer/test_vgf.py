@@ -1,7 +1,5 @@
-import io
 import shutil
 import struct
-import sys
 
 import flatbuffers
 import numpy as np
@@ -13,12 +11,15 @@ from support.interfaces import with_callers_types
 from support.model_files import MIXED, assert_gives_expected, content_of, flatbuffer_table
 
 import tosaspv
-from tosaspv import FormatError, Graph, ToolError, ops
+from tosaspv import FormatError, Graph, ops
+from tosaspv.ir.interface import Binding
+from tosaspv.ops.opaque import custom
 from tosaspv.ops.reference import evaluate
 from tosaspv.serializer import serialize
 from tosaspv.serializer.constant_bits import raw_bytes
-from tosaspv.serializer.vgf.segments import segments_of
-from tosaspv.serializer.vgf.writing import encoder_for
+from tosaspv.serializer.declarations import GraphConstant
+from tosaspv.serializer.vgf.reading import Model
+from tosaspv.serializer.vgf.shaders import Shader, ShaderPort, View
 
 TENSOR, R32_SINT = 1000460000, 99
 K = np.arange(17, dtype=np.int32)
@@ -35,14 +36,83 @@ def from_mlir(folder, text, *options):
     return arm_sdk.convert(folder / "model.mlir", folder / "model.vgf", *options)
 
 
-def test_our_file_is_byte_for_byte_what_vgfpy_writes_alone(tmp_path):
+def constant_ids(vgf):
+    """As each segment's module and the file's table number them."""
+    segments = arm_sdk.dump(vgf)["model_sequence"]["segments"]
+    modules = Model(str(vgf), memoryview(vgf.read_bytes())).modules
+    indices = [
+        [each["constant_table_index"] for each in one["constant_bindings"]] for one in segments
+    ]
+    return [sorted(module.graph_constants) for module in modules], list(filter(None, indices))
+
+
+def test_arms_decoder_reads_our_file_as_format_0_4(tmp_path):
     graph = small_graph()
     tosaspv.save(graph, tmp_path / "a.vgf", fold=False)
-    whole = io.BytesIO()
-    encoder_for(segments_of(graph, serialize), raw_bytes).WriteTo(whole)
-    assert (tmp_path / "a.vgf").read_bytes() == whole.getvalue()
-    sequence = arm_sdk.dump(tmp_path / "a.vgf")["model_sequence"]
-    assert [slot["name"] for slot in sequence["outputs"]] == list(graph.outputs)
+    dump = arm_sdk.dump(tmp_path / "a.vgf")
+    assert (dump["header"]["major"], dump["header"]["minor"]) == (0, 4)
+    assert [slot["name"] for slot in dump["model_sequence"]["outputs"]] == list(graph.outputs)
+
+
+@pytest.mark.parametrize(("given", "is_noted"), [((1, 0), False), ((12, 5), True)])
+def test_a_constants_id_is_its_index(tmp_path, caplog, given, is_noted):
+    x = ops.input("x", [17], "i32")
+    first, second = (GraphConstant(x.type, *pair) for pair in zip((K, 3 * K), given, strict=True))
+    tosaspv.save(Graph([x], ops.mul(ops.sub(x, first), second)), tmp_path / "a.spv")
+    tosaspv.save(tosaspv.load(tmp_path / "a.spv"), tmp_path / "a.vgf")
+    assert constant_ids(tmp_path / "a.vgf") == ([[0, 1]], [[0, 1]])
+    assert ("{5: 0, 12: 1}" in caplog.text) == is_noted
+    assert evaluate(tosaspv.load(tmp_path / "a.vgf"), [K + 1])[0].tolist() == (3 * K).tolist()
+
+
+def test_ids_run_on_across_segments(tmp_path):
+    x = ops.input("x", [17], "i32")
+    view = View(TENSOR, R32_SINT, (17,))
+    ports = [(ShaderPort(Binding(0, number), view),) for number in (0, 1)]
+    shader = Shader("between", "main", None, b"", (1, 1, 1), *ports, (x.type,))
+    shaded = custom.build([ops.add(x, K)], {"body": shader}).output
+    tosaspv.save(Graph([x], ops.sub(shaded, 2 * K)), tmp_path / "a.vgf")
+    assert constant_ids(tmp_path / "a.vgf") == ([[0], [1]], [[0], [1]])
+
+
+def pruned(shape, dtype, seed=0):
+    rng = np.random.default_rng(seed)
+    kept = rng.permuted(np.tile([0, 0, 1, 1], (np.prod(shape) // 4, 1)), axis=1).reshape(shape)
+    return (kept * rng.integers(1, 9, shape)).astype(dtype)
+
+
+def sparse_axes_in(vgf):
+    constants = arm_sdk.dump(vgf)["constants"]
+    return sorted(each.get("sparsity_dimension", -1) for each in constants)
+
+
+def test_sparse_weights_are_marked_as_by_arms_converter(tmp_path):
+    almost = pruned((4, 3, 3, 8), "f4")
+    almost[-1, -1, -1, :3] = 1
+    weights = [pruned((4, 3, 3, 8), "f4"), pruned((4, 1, 1, 8), "f4"), almost]
+    x = "tensor<1x3x3x8xf32>"
+    lines = ['%z = "tosa.const"() {values = dense<0.0> : tensor<1xf32>} : () -> tensor<1xf32>']
+    results = [f"tensor<1x{4 - w.shape[1]}x{4 - w.shape[1]}x4xf32>" for w in weights]
+    for at, (weight, result) in enumerate(zip(weights, results, strict=True)):
+        type = f"tensor<{'x'.join(map(str, weight.shape))}xf32>"
+        lines.append(f"""%w{at} = "tosa.const"() {{values = dense<{weight.tolist()}> : {type}}}
+            : () -> {type}
+          %y{at} = tosa.conv2d %x, %w{at}, %z, %z, %z {{acc_type = f32, dilation = array<i64: 1, 1>,
+            pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 1, 1>}}
+            : ({x}, {type}, tensor<1xf32>, tensor<1xf32>, tensor<1xf32>) -> {result}""")
+    body, types = "\n".join(lines), ", ".join(results)
+    text = f"func.func @main(%x: {x}) -> ({types}) {{ {body} return %y0, %y1, %y2 : {types} }}"
+    arms = from_mlir(tmp_path, text)
+    tosaspv.save(tosaspv.load(tmp_path / "model.mlir"), tmp_path / "ours.vgf")
+    assert sparse_axes_in(tmp_path / "ours.vgf") == sparse_axes_in(arms) == [-1, -1, 3]
+
+
+def test_a_weight_stays_sparse_when_a_negative_scale_is_folded_into_it(tmp_path):
+    x = ops.input("x", [1, 3, 3, 8], "f32")
+    y = ops.mul(ops.conv2d(x, pruned((4, 3, 3, 8), "f4"), np.zeros(4, "f4")), -2.0)
+    saved = tosaspv.save(Graph([x], ops.add(y, 1.0)), tmp_path / "a.vgf")
+    assert len(saved.graph.nodes) == 1
+    assert sparse_axes_in(tmp_path / "a.vgf") == [3]
 
 
 def test_it_loads_as_the_module_does(tmp_path):
@@ -82,13 +152,6 @@ def test_the_scenario_runner_takes_a_replicated_constant(tmp_path):
     np.save(tmp_path / "input_0.npy", data)
     arm_sdk.run_scenario(saved.files[1])
     assert np.array_equal(np.load(tmp_path / "output_0.npy"), data - 7)
-
-
-def test_a_missing_vgfpy_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "vgfpy", None)
-    with pytest.raises(ToolError, match="pip install ai-ml-sdk-vgf-library"):
-        tosaspv.save(small_graph(), tmp_path / "a.vgf")
-    assert not list(tmp_path.iterdir())
 
 
 def test_arms_converter_encodes_each_operator_as_we_do(tmp_path):

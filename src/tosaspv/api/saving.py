@@ -72,12 +72,14 @@ def save(
     if path.suffix.lower() == ".spv":
         modules = [write(graph)]
         contents = _spv_files(modules[0], path)
+        ids = [(number, number) for number in modules[0].constants]
     else:
         segments = segments_of(graph, write)
         modules, contents = segments.modules, _vgf_files(segments, path, scenario)
+        ids = [(given, index) for index, given in enumerate(segments.given_ids)]
     verdict = _verdict(modules, validate)
     write_files(contents)
-    _note_new_constants(graph, modules)
+    _note_new_constants(graph, ids)
     files = tuple(file for file, content in contents.items() if content is not None)
     return Saved(files, graph, requirements, verdict)
 
@@ -122,15 +124,18 @@ def _rebound(interface: Interface, bindings: Mapping[str, tuple[int, int]]) -> I
     return interface.with_tensors(records)
 
 
-def _note_new_constants(graph: Graph, modules: Sequence[Module]) -> None:
-    """An application that gives the constants by number must hear that the numbers changed."""
-    known, written = (
-        graph.origin.constant_ids,
-        {id for module in modules for id in module.constants},
-    )
+def _note_new_constants(graph: Graph, ids: Sequence[tuple[int, int]]) -> None:
+    """An application that gives the constants by number must hear that the numbers changed.
+
+    `ids` has each constant's number in the graph, and the one that it has in the file.
+    """
+    known, written = graph.origin.constant_ids, {given for given, _ in ids}
     if known and known != written:
         gone, new = (reprlib.repr(sorted(ids)) for ids in (known - written, written - known))
         _log.warning("the graph constants have changed: ids %s are gone, and %s are new", gone, new)
+    if known and (moved := {given: index for given, index in ids if given != index}):
+        reason = "in a VGF a constant's id is its index in the table"
+        _log.warning("%s, so these ids have changed: %s", reason, reprlib.repr(moved))
 
 
 def module_files(

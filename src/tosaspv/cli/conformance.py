@@ -141,7 +141,7 @@ def execute(arguments: argparse.Namespace) -> int:
         return _report(outcomes, arguments.backend, arguments)
     backend = case_runner.describe_backend(chosen, settings, arguments.timeout)
     if settings.modules:
-        _write_script(settings.modules)
+        standalone_cases.write_script(settings.modules)
     journal = Journal(chosen, settings, backend)
     if arguments.restart:
         journal.discard()
@@ -185,13 +185,6 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         modules=arguments.modules,
         failures=None if arguments.judge else arguments.failures,
     )
-
-
-def _write_script(folder: Path) -> None:
-    if standalone_cases.can_write_scenarios():
-        standalone_cases.write_script(folder)
-    else:
-        terminal.note("the cases get no VGF or scenario without the `vgf` extra")
 
 
 def _with_shrunk_graphs(

@@ -1,7 +1,6 @@
 """Cases that Arm's scenario runner runs alone, as on a phone, and what it leaves behind."""
 
 import importlib.resources
-import importlib.util
 import re
 import stat
 from pathlib import Path
@@ -25,10 +24,6 @@ _DRIVER_VERSION = re.compile(r"driverVersion=(\d+)")
 _ERROR = re.compile(r"ERROR: (.*)")
 
 
-def can_write_scenarios() -> bool:
-    return importlib.util.find_spec("vgfpy") is not None
-
-
 def write_script(root: Path) -> None:
     script = root / SCRIPT
     write_files({script: importlib.resources.files(__package__).joinpath(SCRIPT).read_bytes()})
@@ -42,9 +37,8 @@ def export(module: CaseModule, folder: Path) -> None:
     code, path = read_module(module.path), folder / module.path.name
     files = dict.fromkeys([*folder.glob("output_[0-9]*.npy"), folder / _LOG])
     files |= module_files(module.graph, code, path)
-    if can_write_scenarios():
-        files |= module_files(module.graph, code, path.with_suffix(".vgf"), scenario=True)
-        files |= numbered_files(folder, "input", [np.atleast_1d(x) for x in module.input_arrays()])
+    files |= module_files(module.graph, code, path.with_suffix(".vgf"), scenario=True)
+    files |= numbered_files(folder, "input", [np.atleast_1d(x) for x in module.input_arrays()])
     write_files(files)
 
 

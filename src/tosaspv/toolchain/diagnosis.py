@@ -12,7 +12,6 @@ from tosaspv.toolchain.driver_failures import DriverFailure
 from tosaspv.toolchain.tools import identify, tool_path
 
 _EXTRAS = (
-    ("vgf", "vgfpy", "ai-ml-sdk-vgf-library", "writing .vgf files"),
     ("onnx", "onnx", "onnx", "reading .onnx files"),
     ("torch", "onnxscript", "torch onnx onnxscript", "from_torch"),
     ("bytecode", "tosa_tools", "tosa-tools", "reading MLIR bytecode"),

@@ -185,6 +185,7 @@ def _scaled_weight(affine: _Affine) -> Value | None:
     else:
         scale = affine.scale.reshape(-1, *[1] * (old.ndim - 1))
     scaled = np.multiply(old, scale.astype(np.float32), dtype=np.float32, order="C")
+    np.add(scaled, 0, out=scaled, where=scale < 0)  # A sparse weight's zeros must not be -0.0.
     new = scaled.astype(old.dtype, copy=False)
     # A device may flush a subnormal weight to zero, and then an infinite input would give NaN.
     smallest_normal = 2.0**-14 if weight.dtype is DType.FP16 else 2.0**-126

@@ -15,6 +15,7 @@ from tosaspv.ir import UNKNOWN, Array, FormatError, Ints, UnsupportedError
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.interface import Binding
 from tosaspv.serializer.vgf import file_header
+from tosaspv.serializer.vgf.field_numbers import GRAPH, Field
 from tosaspv.serializer.vgf.shaders import LANGUAGES, SPIRV, View
 from tosaspv.serializer.vulkan_formats import ANY_FORMAT, UNSIGNED_FORMATS
 from tosaspv.spirv.words import WORD_MASK
@@ -30,29 +31,9 @@ _Sets = dict[tuple[int, int], int]
 
 _NEWEST_VERSION = (0, 5)
 _BYTES_IN_A_SLOT = 256
-_GRAPH = 1
 _NO_ALIAS_GROUP = _NO_SET = -1
 _ELEMENTS = {format.number: dtype for format, dtype in ANY_FORMAT.items()}
 _UNSIGNED = {format.number for format in UNSIGNED_FORMATS.values()}
-
-
-class _Field:
-    """Field numbers in the tables of the format's schema."""
-
-    ITEMS = 0
-    MODULE_NAME, MODULE_ENTRY_POINT, MODULE_CODE_TYPE, MODULE_CODE = 1, 2, 3, 4
-    RESOURCE_FORMAT, RESOURCE_DESCRIPTION, RESOURCE_ALIAS_GROUP = 1, 3, 6
-    RESOURCE_DESCRIPTOR_TYPE, RESOURCE_SAMPLER = 0, 5
-    SAMPLER_FIELDS, PUSH_RANGE_FIELDS = range(5), range(3)
-    DESCRIPTION_SHAPE, DESCRIPTION_STRIDES = 0, 1
-    SLOT_BINDING, SLOT_RESOURCE = 0, 1
-    SEGMENT_TYPE, SEGMENT_NAME, SEGMENT_MODULE, SEGMENT_SETS = 0, 1, 2, 3
-    SEGMENT_DISPATCH_SHAPE, SEGMENT_PUSH_RANGES = 7, 8
-    SET_SLOTS, SET_INDEX = 0, 1
-    SEGMENT_INPUTS, SEGMENT_OUTPUTS, SEGMENT_CONSTANTS, SEGMENT_CONSTANT_BINDINGS = 4, 5, 6, 9
-    BINDING_NUMBER, BINDING_CONSTANT = 0, 1
-    INPUTS, OUTPUTS, INPUT_NAMES, OUTPUT_NAMES = 1, 2, 3, 4
-    OLD_CONSTANT_RESOURCE, OLD_CONSTANT_BYTES = 0, 2
 
 
 class Resource(NamedTuple):
@@ -109,7 +90,7 @@ def read_container(data: memoryview, file: str) -> Container:
 def read_codes(data: memoryview, file: str) -> list[Code]:
     """Every module, which needs nothing else in the file to be sound."""
     try:
-        modules = Buffer(next(_sections(data, file))).table(0).tables(_Field.ITEMS)
+        modules = Buffer(next(_sections(data, file))).table(0).tables(Field.ITEMS)
         allowance = Allowance(len(data))
         return [_code(module, allowance) for module in modules]
     except Damage as damage:
@@ -124,20 +105,20 @@ class _Decoder:
     def __init__(self, data: memoryview, file: str) -> None:
         self._file = file
         modules, sequence, resources, constants = _sections(data, file)
-        self._modules = list(Buffer(modules).table(0).tables(_Field.ITEMS))
+        self._modules = list(Buffer(modules).table(0).tables(Field.ITEMS))
         self._sequence = Buffer(sequence).table(0)
-        self._resources = list(Buffer(resources).table(0).tables(_Field.ITEMS))
+        self._resources = list(Buffer(resources).table(0).tables(Field.ITEMS))
         self._constants = list(_constants(constants))
         self._allowance = Allowance(len(data))
 
     def container(self) -> Container:
-        tables = list(self._sequence.tables(_Field.ITEMS))
+        tables = list(self._sequence.tables(Field.ITEMS))
         segments = [self._segment(table) for table in tables]
         sets = _sets(slot for segment in segments for slot in segment.descriptors)
         return Container(
             segments,
-            self._interface("input", _Field.INPUTS, _Field.INPUT_NAMES, sets),
-            self._interface("output", _Field.OUTPUTS, _Field.OUTPUT_NAMES, sets),
+            self._interface("input", Field.INPUTS, Field.INPUT_NAMES, sets),
+            self._interface("output", Field.OUTPUTS, Field.OUTPUT_NAMES, sets),
         )
 
     def _spend(self, nbytes: int) -> None:
@@ -146,39 +127,39 @@ class _Decoder:
 
     def _segment(self, table: Table) -> Segment:
         name, is_graph = (
-            table.string(_Field.SEGMENT_NAME),
-            table.byte(_Field.SEGMENT_TYPE) == _GRAPH,
+            table.string(Field.SEGMENT_NAME),
+            table.byte(Field.SEGMENT_TYPE) == GRAPH,
         )
         self._spend(len(name))
-        module = _at(self._modules, table.int32(_Field.SEGMENT_MODULE), "module")
+        module = _at(self._modules, table.int32(Field.SEGMENT_MODULE), "module")
         code = _code(module, self._allowance)
         if is_graph and code.language != SPIRV:
             raise Damage(f"segment {name!r} has no SPIR-V")
         # Before format 0.5 a constant's position in the file was also its number in the module.
         bindings = [
-            (binding.int32(_Field.BINDING_NUMBER), binding.int32(_Field.BINDING_CONSTANT))
-            for binding in table.tables(_Field.SEGMENT_CONSTANT_BINDINGS)
-        ] or [(index, index) for index in table.int32s(_Field.SEGMENT_CONSTANTS)]
+            (binding.int32(Field.BINDING_NUMBER), binding.int32(Field.BINDING_CONSTANT))
+            for binding in table.tables(Field.SEGMENT_CONSTANT_BINDINGS)
+        ] or [(index, index) for index in table.int32s(Field.SEGMENT_CONSTANTS)]
         descriptors = list(self._descriptors(table))
         sets = _sets(descriptors)
-        ranges = table.tables(_Field.SEGMENT_PUSH_RANGES)
+        ranges = table.tables(Field.SEGMENT_PUSH_RANGES)
         return Segment(
             name,
             is_graph,
             code,
-            self._slots(table.tables(_Field.SEGMENT_INPUTS), sets),
-            self._slots(table.tables(_Field.SEGMENT_OUTPUTS), sets),
+            self._slots(table.tables(Field.SEGMENT_INPUTS), sets),
+            self._slots(table.tables(Field.SEGMENT_OUTPUTS), sets),
             {number: self._constant(index) for number, index in bindings},
             descriptors,
-            tuple(size & WORD_MASK for size in table.int32s(_Field.SEGMENT_DISPATCH_SHAPE)[:3]),
-            tuple(_words(each, _Field.PUSH_RANGE_FIELDS) for each in ranges),
+            tuple(size & WORD_MASK for size in table.int32s(Field.SEGMENT_DISPATCH_SHAPE)[:3]),
+            tuple(_words(each, Field.PUSH_RANGE_FIELDS) for each in ranges),
         )
 
     def _descriptors(self, segment: Table) -> Iterator[Slot]:
-        for position, table in enumerate(segment.tables(_Field.SEGMENT_SETS)):
-            index = table.int32(_Field.SET_INDEX, _NO_SET)
+        for position, table in enumerate(segment.tables(Field.SEGMENT_SETS)):
+            index = table.int32(Field.SET_INDEX, _NO_SET)
             descriptor_set = position if index == _NO_SET else index & WORD_MASK
-            for number, resource in map(_slot_key, table.tables(_Field.SET_SLOTS)):
+            for number, resource in map(_slot_key, table.tables(Field.SET_SLOTS)):
                 yield Slot(Binding(descriptor_set, number), self._resource(resource))
 
     def _interface(self, role: str, slots: int, names: int, sets: _Sets) -> list[tuple[str, Slot]]:
@@ -197,22 +178,22 @@ class _Decoder:
 
     def _resource(self, index: int) -> Resource:
         table = _at(self._resources, index, "resource")
-        format = table.int32(_Field.RESOURCE_FORMAT)
+        format = table.int32(Field.RESOURCE_FORMAT)
         if format not in _ELEMENTS:
             raise UnsupportedError(
                 f"{self._file}: resource {index} has the unknown VkFormat {format}"
             )
         self._spend(_BYTES_IN_A_SLOT)
-        group = table.int32(_Field.RESOURCE_ALIAS_GROUP, _NO_ALIAS_GROUP)
+        group = table.int32(Field.RESOURCE_ALIAS_GROUP, _NO_ALIAS_GROUP)
         storage = ("resource", index) if group == _NO_ALIAS_GROUP else ("alias group", group)
         shape = _shape(table, index)
-        sampler = table.table(_Field.RESOURCE_SAMPLER)
+        sampler = table.table(Field.RESOURCE_SAMPLER)
         view = View(
-            table.int32(_Field.RESOURCE_DESCRIPTOR_TYPE),
+            table.int32(Field.RESOURCE_DESCRIPTOR_TYPE),
             format,
             shape,
-            _sizes(table, _Field.DESCRIPTION_STRIDES)[:MAX_RANK],
-            _words(sampler, _Field.SAMPLER_FIELDS) if sampler else (),
+            _sizes(table, Field.DESCRIPTION_STRIDES)[:MAX_RANK],
+            _words(sampler, Field.SAMPLER_FIELDS) if sampler else (),
         )
         return Resource(index, Declared(_ELEMENTS[format], shape), storage, view)
 
@@ -227,12 +208,12 @@ class _Decoder:
 
 
 def _code(module: Table, allowance: Allowance) -> Code:
-    name, entry_point = module.string(_Field.MODULE_NAME), module.string(_Field.MODULE_ENTRY_POINT)
-    kind, code = module.byte(_Field.MODULE_CODE_TYPE), module.table(_Field.MODULE_CODE)
+    name, entry_point = module.string(Field.MODULE_NAME), module.string(Field.MODULE_ENTRY_POINT)
+    kind, code = module.byte(Field.MODULE_CODE_TYPE), module.table(Field.MODULE_CODE)
     language, data = None, memoryview(b"")
     if kind and code is not None:
         language = _at(LANGUAGES, kind - 1, "kind of code")
-        data = code.bytes(_Field.ITEMS, item_bytes=4 if language == SPIRV else 1)
+        data = code.bytes(Field.ITEMS, item_bytes=4 if language == SPIRV else 1)
     allowance.spend(len(name) + len(entry_point) + len(data), Damage)
     return Code(name, entry_point, language if data else None, data)
 
@@ -249,13 +230,13 @@ def _sets(descriptors: Iterable[Slot]) -> _Sets:
 
 
 def _slot_key(slot: Table) -> tuple[int, int]:
-    return slot.int32(_Field.SLOT_BINDING) & WORD_MASK, slot.int32(_Field.SLOT_RESOURCE)
+    return slot.int32(Field.SLOT_BINDING) & WORD_MASK, slot.int32(Field.SLOT_RESOURCE)
 
 
 def _sections(data: memoryview, file: str) -> Iterator[memoryview]:
     if len(data) < file_header.HEADER.size:
         raise Damage(f"it is cut short: {len(data)} bytes are less than a header")
-    magic, major, minor, patch, *extents = file_header.HEADER.unpack_from(data)
+    magic, _, major, minor, patch, *extents = file_header.HEADER.unpack_from(data)
     if magic not in file_header.MAGICS:
         raise Damage("the magic number is wrong")
     if (major, minor) > _NEWEST_VERSION:
@@ -274,8 +255,8 @@ def _constants(section: memoryview) -> Iterator[tuple[int, memoryview]]:
     if not section:
         return
     if section[: len(file_header.CONSTANTS_MAGIC)] != file_header.CONSTANTS_MAGIC:
-        for table in Buffer(section).table(0).tables(_Field.ITEMS):
-            yield table.int32(_Field.OLD_CONSTANT_RESOURCE), table.bytes(_Field.OLD_CONSTANT_BYTES)
+        for table in Buffer(section).table(0).tables(Field.ITEMS):
+            yield table.int32(Field.OLD_CONSTANT_RESOURCE), table.bytes(Field.OLD_CONSTANT_BYTES)
         return
     start = file_header.CONSTANTS_HEADER.size
     count = int.from_bytes(section[len(file_header.CONSTANTS_MAGIC) : start], "little")
@@ -287,13 +268,13 @@ def _constants(section: memoryview) -> Iterator[tuple[int, memoryview]]:
 
 
 def _sizes(resource: Table, field: int) -> Ints:
-    description = resource.table(_Field.RESOURCE_DESCRIPTION)
+    description = resource.table(Field.RESOURCE_DESCRIPTION)
     raw = description.bytes(field, item_bytes=8) if description else b""
     return tuple(size for (size,) in struct.iter_unpack("<q", raw[: 8 * (MAX_RANK + 1)]))
 
 
 def _shape(resource: Table, index: int) -> Ints:
-    shape = _sizes(resource, _Field.DESCRIPTION_SHAPE)
+    shape = _sizes(resource, Field.DESCRIPTION_SHAPE)
     if len(shape) > MAX_RANK or 0 in shape:
         raise Damage(f"resource {index} has a dimension of 0, or a rank above {MAX_RANK}")
     return tuple(max(size, UNKNOWN) for size in shape)

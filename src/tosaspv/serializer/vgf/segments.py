@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tosaspv.ir import Graph, Input, Interface, InterfaceTensor, Node, Value
+from tosaspv.ir import Array, Graph, Input, Interface, InterfaceTensor, Node, Value
 from tosaspv.ir.input_shapes import unique
 from tosaspv.ir.interface import Binding
 from tosaspv.ir.mapping import map_nodes
 from tosaspv.ops.opaque import is_opaque
 from tosaspv.serializer.spelling import encoded_type
+from tosaspv.serializer.vgf.constant_table import numbered_from, sparse_axes
 from tosaspv.serializer.vgf.shaders import TENSOR_DESCRIPTOR, Shader, ShaderPort, View
 from tosaspv.serializer.vulkan_formats import FORMATS, UNSIGNED_FORMATS
 from tosaspv.serializer.writing import Module
@@ -54,6 +55,15 @@ class Segments(NamedTuple):
     steps: list[Step]
     inputs: list[Stored]
     outputs: list[Stored]
+    sparse_axes: dict[int, int]
+    """By the index of each constant that is 2:4 sparse."""
+    given_ids: list[int]
+    """The GraphConstantID that each constant would have in a `.spv`."""
+
+    @property
+    def constants(self) -> list[Array]:
+        """The file's table, in which each one's index is its GraphConstantID."""
+        return [data for module in self.modules for data in module.constants.values()]
 
     @property
     def modules(self) -> list[Module]:
@@ -127,15 +137,21 @@ class _Partition:
 
     def segments(self, serialize: Callable[[Graph], Module]) -> Segments:
         steps: list[Step] = []
+        sparse: dict[int, int] = {}
+        given_ids: list[int] = []
         for stage in range(1 + max(self._stages.values(), default=0)):
             steps += map(self._shader_step, self._shaders[stage])
             if written := self._written[stage]:
                 read, part = self._part(stage, written)
-                steps.append(Step(serialize(part), _as_tensors(read), _as_tensors(written)))
+                given = serialize(part)
+                module = numbered_from(len(given_ids), given)
+                given_ids += sorted(given.constants)
+                sparse |= sparse_axes(part, module)
+                steps.append(Step(module, _as_tensors(read), _as_tensors(written)))
         for step in steps:
             for use in (*step.inputs, *step.outputs):
                 use.tensor.view = use.tensor.view or use.view
-        return Segments(self._graph.name, steps, self._inputs, self._outputs)
+        return Segments(self._graph.name, steps, self._inputs, self._outputs, sparse, given_ids)
 
     def _shader_step(self, node: Node) -> Step:
         def uses(values: Sequence[Value], ports: Sequence[ShaderPort]) -> list[Use]:
