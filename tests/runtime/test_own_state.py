@@ -42,3 +42,36 @@ def test_a_state_that_does_not_fit_is_refused():
         counter(first=(1, 2, 3))
     with pytest.raises(tosaspv.GraphError, match="the graph lacks it"):
         counter().with_state({"later": "total"})
+
+
+@pytest.mark.parametrize("suffix", [".spv", ".vgf"])
+@pytest.mark.parametrize("first", [None, np.full(70_000, 7), np.arange(70_000)], ids=type)
+def test_files_keep_the_state(tmp_path, suffix, first):
+    h = ops.input("h", (70_000,), "i32")
+    graph = tosaspv.Graph([h], {"y": ops.negate(h), "next": ops.add(h, h)})
+    graph = graph.with_state({"next": "h"}, {"h": first})
+    tosaspv.save(graph, tmp_path / f"m{suffix}")
+    assert tosaspv.load(tmp_path / f"m{suffix}").interface == graph.interface
+
+
+def test_legalizing_keeps_the_state():
+    h = ops.input("h", (2,), "i8")
+    next = ops.cast(ops.add(ops.cast(h, "i32"), 1), "i8")
+    deep = ops.reverse(ops.reshape(h, (1, 1, 1, 1, 2)), axis=4)
+    graph = tosaspv.Graph([h], {"y": ops.reshape(deep, (2,)), "next": next})
+    graph = graph.with_state({"next": "h"}, {"h": np.int8([1, 5])})
+    with tosaspv.Session(graph, "numpy", target=tosaspv.Target.named("plain-int")) as session:
+        assert [session.run()["y"].tolist() for _ in range(2)] == [[5, 1], [6, 2]]
+
+
+@pytest.mark.parametrize("to", ["int8", "f16"])
+def test_quantizing_takes_a_stream_and_keeps_the_state(to):
+    x, h = (ops.input(name, (1, 8), "f32") for name in "xh")
+    next = ops.add(ops.mul(h, 0.5), x)
+    graph = tosaspv.Graph([x, h], {"y": ops.add(next, h), "next": next})
+    graph = graph.with_state({"next": "h"}, {"h": np.float32([range(-4, 4)])})
+    stream = np.random.default_rng(0).uniform(-2, 2, (40, 1, 8)).astype(np.float32)
+    floats = tosaspv.Session(graph, "numpy")
+    narrow = tosaspv.Session(tosaspv.quantize(graph, stream, to=to), "numpy", real_values=True)
+    for sample in stream[:4]:
+        np.testing.assert_allclose(narrow.run(sample)["y"], floats.run(sample)["y"], atol=0.2)

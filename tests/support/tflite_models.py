@@ -183,4 +183,5 @@ def ours(model, data=None):
     """The results of the graph that is read from a model, or from `data` in its place."""
     graph = read_tflite(memoryview(data or bytes(model)), "model.tflite")
     require_valid(graph, Target())
-    return evaluate(graph, model.arrays)
+    results = evaluate(graph, [*model.arrays, *graph.first_state().values()])
+    return results[: len(results) - len(graph.interface.state)]

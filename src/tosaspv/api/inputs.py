@@ -46,15 +46,19 @@ def case_folder(specifications: Iterable[str], graph: Graph) -> Path | None:
     paths = {position: Path(stored.source) for position, stored in chosen.items()}
     folders = {path.parent for path in paths.values()}
     are_numbered = all(path.name == f"input_{position}.npy" for position, path in paths.items())
-    is_whole = len(folders) == 1 and len(paths) == len(graph.inputs)
+    needed = {
+        position for position, record in enumerate(graph.interface.inputs) if not record.state
+    }
+    is_whole = len(folders) == 1 and paths.keys() >= needed
     return folders.pop() if is_whole and are_numbered else None
 
 
 def read_expected(folder: Path, graph: Graph) -> dict[str, Array]:
     """What any `expected_N.npy` in the folder hold, by output name."""
     expected = {}
-    outputs = zip(graph.interface.outputs, graph.outputs.values(), strict=True)
-    for number, (record, value) in enumerate(outputs):
+    state = graph.interface.state
+    for number, record in enumerate(x for x in graph.interface.outputs if x.name not in state):
+        value = graph.outputs[record.name]
         path = folder / f"expected_{number}.npy"
         for stored in arrays_in(path).values() if path.exists() else ():
             shape = record.caller_shape or value.shape

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from tosaspv.api.samples import checked_samples, one_by_one
-from tosaspv.ir import Graph, InputError
+from tosaspv.api.samples import checked_samples, one_by_one, with_running_state
+from tosaspv.ir import Graph, InputError, Ints
 from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import Target
 from tosaspv.passes.quantize.quantizer import to_halves, to_integers
 from tosaspv.passes.quantize.report import QuantizedGraph
 from tosaspv.passes.quantize.sample_split import Samples
 from tosaspv.runtime.arguments import Inputs, require_target
-from tosaspv.runtime.state import state_pairs
+from tosaspv.runtime.state import state_pairs, stateful
 from tosaspv.support.progress import progress
 
 PROFILE_OF_FORM = {"int8": "PRO-INT", "f16": "PRO-FP"}
@@ -42,7 +42,8 @@ def quantize(
     bits, or stay in f32. Others get 16-bit activations until each output has a signal-to-noise
     ratio of `goal` dB. A poor result is logged as a warning.
 
-    `state` is as for `Session`: each pair gets one scale. The samples still give every input.
+    Both ends of each state get one scale. `state` names further pairs, as for `Session`, and the
+    samples give those inputs too. Samples that leave out the graph's own state are run in order.
     """
     if not isinstance(graph, Graph):
         found = type(graph).__name__
@@ -64,14 +65,19 @@ def quantize(
     if not any(value.dtype.is_float for value in values):
         raise InputError("the graph has no float to quantize", remedy="compile it as it is")
 
+    if isinstance(state, Mapping) and not state:
+        graph = stateful(graph, state)
     given = checked_samples(graph, progress(one_by_one(graph, samples), "calibrating"), "sample")
     first = list(itertools.islice(given, 1))
     shapes = [array.shape for sample in first for array in sample]
     if isinstance(graph, ResizableGraph) and first:
-        graph = graph.resized(shapes)
+        graph = graph.resized(_with_state_shapes(graph, shapes))
     pairs = state_pairs(graph, state)
     tested = checked_samples(graph, one_by_one(graph, test_samples), "test sample", shapes)
-    stream = Samples(graph, itertools.chain(first, given), tested, clips=to == "int8")
+    given, tested = (
+        with_running_state(graph, each) for each in (itertools.chain(first, given), tested)
+    )
+    stream = Samples(graph, given, tested, clips=to == "int8")
     if to == "f16":
         result = to_halves(graph, stream, target, names)
     else:
@@ -79,6 +85,14 @@ def quantize(
     if result.report.warning:
         _log.warning("%s", result.report.warning)
     return result
+
+
+def _with_state_shapes(graph: Graph, shapes: list[Ints]) -> list[Ints]:
+    if len(shapes) == len(graph.inputs):
+        return shapes
+    given = iter(shapes)
+    inputs = zip(graph.inputs, graph.interface.inputs, strict=True)
+    return [value.shape if record.state else next(given) for value, record in inputs]
 
 
 def form(name: str) -> str:

@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.api.inputs import find_inputs, read_inputs
+from tosaspv.api.inputs import find_inputs, name_and_path, read_inputs
 from tosaspv.api.sample_files import sample_files
-from tosaspv.ir import Array, Graph, InputError, Ints
-from tosaspv.runtime.arguments import Inputs, by_position, data_for, parameters_of
+from tosaspv.ir import Array, DType, Graph, InputError, Ints
+from tosaspv.ops.reference import evaluate
+from tosaspv.runtime.arguments import (
+    Inputs,
+    Parameter,
+    by_position,
+    data_for,
+    listed,
+    parameters_of,
+)
 from tosaspv.runtime.conversion import Conversion
 from tosaspv.runtime.executor import on_host
 
@@ -24,11 +32,33 @@ class _AnyWidth(Conversion):
 
 
 def arrays_of(graph: Graph, sample: Inputs) -> list[Array]:
-    """An array for each input, in order, of that input's type."""
+    """An array for each input, in order, of that input's type. The state may be left out."""
+    return [array for _, array in _given(graph, sample)]
+
+
+def _given(graph: Graph, sample: Inputs) -> list[tuple[Parameter, Array]]:
     parameters = [
         each._replace(conversion=_AnyWidth(*each.conversion)) for each in parameters_of(graph)
     ]
-    return [on_host(data) for data in data_for(parameters, sample)]
+    sample = sample if isinstance(sample, Mapping) else listed(sample)
+    if len(sample) < len(parameters):
+        parameters = [each for each in parameters if not each.record.state]
+    return [*zip(parameters, map(on_host, data_for(parameters, sample)), strict=True)]
+
+
+def with_running_state(graph: Graph, samples: Iterable[list[Array]]) -> Iterator[list[Array]]:
+    """Samples that leave out the state are one stream, and the graph gives them its own."""
+    state = graph.first_state()
+    for arrays in samples:
+        if len(arrays) == len(graph.inputs):
+            yield arrays
+            continue
+        rest = iter(arrays)
+        given = [(x, state[x.name] if x.name in state else next(rest)) for x in graph.inputs]
+        yield [_copied(array, value.dtype) for value, array in given]
+        results = evaluate(graph, [array.astype(value.dtype.numpy) for value, array in given])
+        named = dict(zip(graph.outputs, results, strict=True))
+        state = {input: named[output] for output, input in graph.interface.state.items()}
 
 
 def one_by_one(graph: Graph, samples: Iterable[Inputs]) -> Iterable[Inputs]:
@@ -48,7 +78,8 @@ def _unstacked(graph: Graph, stacks: Mapping[Any, ArrayLike]) -> list[Inputs]:
     if len({len(each) for each in parts.values()}) > 1:
         counts = ", ".join(f"{len(each)} of {graph.inputs[n].name!r}" for n, each in parts.items())
         raise InputError(f"each input needs as many samples as the others; found {counts}")
-    return [dict(zip(parts, arrays, strict=True)) for arrays in zip(*parts.values(), strict=True)]
+    names = [graph.inputs[n].name for n in parts]
+    return [dict(zip(names, arrays, strict=True)) for arrays in zip(*parts.values(), strict=True)]
 
 
 def _parts(stack: Array, shape: Ints) -> Sequence[Array]:
@@ -77,18 +108,25 @@ def checked_samples(
 
 
 def _checked(graph: Graph, sample: Inputs) -> list[Array]:
-    """Copies, since a generator may fill one buffer again and again."""
     arrays = []
-    for value, array in zip(graph.inputs, arrays_of(graph, sample), strict=True):
-        arrays.append(np.array(array, np.float32 if value.dtype.is_float else None, order="C"))
-        if value.dtype.is_float and np.isnan(arrays[-1]).any():
-            raise InputError(f"input {value.name!r} holds NaN, which has no range")
+    for each, array in _given(graph, sample):
+        arrays.append(_copied(array, each.conversion.dtype))
+        if each.conversion.dtype.is_float and np.isnan(arrays[-1]).any():
+            raise InputError(f"input {each.name!r} holds NaN, which has no range")
     return arrays
+
+
+def _copied(array: Array, dtype: DType) -> Array:
+    """A generator may fill one buffer again and again."""
+    return np.array(array, np.float32 if dtype.is_float else None, order="C")
 
 
 def stored_samples(graph: Graph, specifications: Iterable[str]) -> Iterator[Inputs]:
     """From `[NAME=]FILE` and `[NAME=]FOLDER`. Their data is read one sample at a time."""
-    for files in sample_files([value.name for value in graph.inputs], specifications):
+    specifications, state = list(specifications), set(graph.interface.state.values())
+    gives_state = any(name_and_path(each)[0] in state for each in specifications)
+    names = [value.name for value in graph.inputs if gives_state or value.name not in state]
+    for files in sample_files(names, specifications):
         try:
             for sample in one_by_one(graph, read_inputs(graph, find_inputs(files))):
                 arrays_of(graph, sample)  # So that a refusal names the file.

@@ -13,8 +13,9 @@ from tosaspv.inspect.sources.opening import open_source
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
 from tosaspv.ops.declaration import operator_of
-from tosaspv.runtime.arguments import arrays_for, as_the_callers
+from tosaspv.runtime.arguments import as_the_callers, data_for, parameters_of
 from tosaspv.runtime.backends import BACKENDS
+from tosaspv.runtime.executor import on_host
 
 _UNFOLDED, _SOURCE = "unfolded", "source"
 
@@ -55,7 +56,7 @@ class _Side:
             # The parts of a graph must run where the whole did, even if "auto" would choose anew.
             self._backend, self._where = session.backend, run_options.describe(session)
             with terminal.working("running"):
-                return session.run(inputs)
+                return run_options.run_once(session, inputs)
 
     def __str__(self) -> str:
         return self._where
@@ -68,6 +69,11 @@ def execute(arguments: argparse.Namespace) -> int:
     graph, inputs = run_options.model_and_inputs(arguments)
     if arguments.against == _SOURCE:
         return _against_source(graph, inputs, arguments)
+    # The parts of a graph lack the outputs that feed its state, so they take it as inputs.
+    first = graph.first_state()
+    inputs = {
+        x.name: as_the_callers(first[x.name], x) for x in graph.interface.inputs if x.state
+    } | inputs
     if not is_of_folding:
         graph = options.folded(graph, arguments)
     subject = _Side(arguments, arguments.backend, fold=is_of_folding)
@@ -115,9 +121,10 @@ def _explain(comparison: Comparison, whole: Trial, folder: Path | None) -> None:
 
 
 def _against_source(graph: Graph, given: Arrays, arguments: argparse.Namespace) -> int:
+    parameters = [each for each in parameters_of(graph) if not each.record.state]
     inputs = {
-        record.name: as_the_callers(array, record).reshape(record.caller_shape or array.shape)
-        for record, array in zip(graph.interface.inputs, arrays_for(graph, given), strict=True)
+        each.name: each.conversion.to_caller(on_host(data))
+        for each, data in zip(parameters, data_for(parameters, given), strict=True)
     }
     shapes = options.input_shapes(arguments) | {name: x.shape for name, x in inputs.items()}
     cut = Cut(

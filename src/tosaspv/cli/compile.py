@@ -33,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--debug-names", action="store_true", help="write the layers' names, for a profiler"
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="count the rules that fired")
+    options.add_state(parser, "record that an output is fed back as an input")
     options.add_folding(parser)
     options.add_target(parser)
     options.add_device(parser)
@@ -47,7 +48,7 @@ def _named_binding(text: str) -> tuple[str, tuple[int, int]]:
 
 def execute(arguments: argparse.Namespace) -> int:
     target = options.target(arguments)
-    source = options.loaded(arguments)
+    source = options.with_state(options.loaded(arguments), arguments)
     log = tosaspv.FoldLog() if arguments.verbose and not arguments.no_fold else None
     graph = options.folded(source, arguments, log)
     with terminal.working(f"writing {arguments.output.name}"):

@@ -224,9 +224,13 @@ def add_state(parser: argparse.ArgumentParser, purpose: str) -> None:
 
 
 def with_state(graph: Graph, arguments: argparse.Namespace) -> Graph:
-    """A name may hold an equals sign, so the graph's outputs decide where the first one ends."""
     from tosaspv.runtime.state import stateful
 
+    return stateful(graph, state(graph, arguments))
+
+
+def state(graph: Graph, arguments: argparse.Namespace) -> dict[str, str] | None:
+    """A name may hold an equals sign, so the graph's outputs decide where the first one ends."""
     pairs: dict[str, str] = {}
     for text in arguments.state:
         splits = [(text[: at.start()], text[at.end() :]) for at in re.finditer("=", text)]
@@ -235,7 +239,7 @@ def with_state(graph: Graph, arguments: argparse.Namespace) -> Graph:
         output, input = next((pair for pair in splits if pair[0] in graph.outputs), splits[0])
         if pairs.setdefault(output.strip(), input.strip()) != input.strip():
             raise UsageError(f"--state feeds {output!r} to two inputs")
-    return stateful(graph, pairs) if pairs or arguments.no_state else graph
+    return pairs if pairs or arguments.no_state else None
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:

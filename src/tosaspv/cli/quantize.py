@@ -69,7 +69,7 @@ def _form(text: str) -> str:
 
 def execute(arguments: argparse.Namespace) -> int:
     target = options.target(arguments)
-    source = options.with_state(options.loaded(arguments), arguments)
+    source = options.loaded(arguments)
     graph = tosaspv.quantize(
         source,
         stored_samples(source, arguments.calibrate),
@@ -78,6 +78,7 @@ def execute(arguments: argparse.Namespace) -> int:
         precise=arguments.precise,
         goal=arguments.goal,
         test_samples=stored_samples(source, arguments.test),
+        state=options.state(source, arguments),
     )
     with terminal.working(f"writing {arguments.output.name}"):
         saved = tosaspv.save(graph, arguments.output, fold=False, target=target)

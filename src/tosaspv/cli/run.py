@@ -47,7 +47,7 @@ def execute(arguments: argparse.Namespace) -> int:
     # This comes first, as only numpy refuses data that breaks a rule.
     reference = source if _is_a_reference(source, arguments) else graph
     with run_options.opened(reference, arguments, "numpy") as session, terminal.working("checking"):
-        expected = session.run(inputs)
+        expected = run_options.run_once(session, inputs)
     outputs = _run(graph, inputs, arguments)
     agrees = _report("numpy", differences(source, outputs, expected, arguments.tolerance))
     remedy = "" if agrees else "`tosaspv compare` finds the operator"
@@ -68,8 +68,10 @@ def execute(arguments: argparse.Namespace) -> int:
 def _run(graph: Graph, inputs: dict[str, Array], arguments: argparse.Namespace) -> dict[str, Array]:
     """The outputs in the model's own types, once they are printed and written as asked."""
     with run_options.opened(graph, arguments) as session, terminal.working("running"):
-        outputs = session.run(inputs)
-    asked = run_options.as_asked(graph, outputs, arguments)
+        outputs = run_options.run_once(session, inputs)
+    state = graph.interface.state
+    given = {name: array for name, array in outputs.items() if name not in state}
+    asked = run_options.as_asked(graph, given, arguments)
     files = (
         numbered_files(arguments.output, "output", [*asked.values()]) if arguments.output else {}
     )

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Mapping
 
 import tosaspv
 from tosaspv.api.inputs import find_inputs, read_inputs
@@ -46,7 +47,7 @@ def add_gpu(parser: argparse.ArgumentParser) -> None:
 def model_and_inputs(
     arguments: argparse.Namespace, *, random: bool = True
 ) -> tuple[Graph, dict[str, Array]]:
-    """The model with the shapes of the inputs given, and an array for each of its inputs."""
+    """The model with the shapes of the inputs given, and an array for each input but the state."""
     found = find_inputs(arguments.input)
     shapes = {key: stored.shape for key, stored in found.items()}
     for key, shape in options.input_shapes(arguments).items():
@@ -57,7 +58,8 @@ def model_and_inputs(
     inputs = read_inputs(graph, found)
     if arguments.real_values:
         inputs = _quantized(graph, inputs)
-    missing = {name: type for name, type in input_types(graph).items() if name not in inputs}
+    known = {*inputs, *graph.interface.state.values()}
+    missing = {name: type for name, type in input_types(graph).items() if name not in known}
     if not missing:
         return graph, inputs
     listing = ", ".join(f"{name!r} ({type})" for name, type in missing.items())
@@ -65,7 +67,19 @@ def model_and_inputs(
         raise InputError(f"no data for input {listing}; give -i FILE.npy for each, or --random")
     seed = arguments.seed or 0
     terminal.note(f"random data with seed {seed} for {listing}")
-    return graph, random_inputs(graph, seed) | inputs
+    drawn = random_inputs(graph, seed)
+    return graph, {name: drawn[name] for name in missing} | inputs
+
+
+def run_once(session: "tosaspv.Session", inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """`inputs` may give state too. The outputs include what the state becomes."""
+    pairs = session.graph.interface.state
+    fed = set(pairs.values())
+    session.set_state({name: array for name, array in inputs.items() if name in fed})
+    outputs = session.run({name: array for name, array in inputs.items() if name not in fed})
+    state = session.read_state()
+    outputs |= {output: state[input] for output, input in pairs.items()}
+    return {name: outputs[name] for name in session.graph.outputs}
 
 
 def _quantized(graph: Graph, inputs: dict[str, Array]) -> dict[str, Array]:

@@ -37,8 +37,10 @@ def execute(arguments: argparse.Namespace) -> int:
 def _summary(arguments: argparse.Namespace) -> None:
     source, graph = _before_and_after(arguments)
     inputs, outputs = input_types(graph), output_types(graph)
-    rows = [_interface_row("input", tensor, inputs) for tensor in graph.interface.inputs]
-    rows += [_interface_row("output", tensor, outputs) for tensor in graph.interface.outputs]
+    taken, given, state = *graph.interface, graph.interface.state
+    rows = [_interface_row("input", tensor, inputs) for tensor in taken if not tensor.state]
+    rows += [_interface_row("output", each, outputs) for each in given if each.name not in state]
+    rows += [_interface_row("state", tensor, inputs) for tensor in taken if tensor.state]
     print(terminal.table(rows))
     print(f"needs   {require_valid(graph, options.target(arguments))}\n")
 
@@ -62,6 +64,8 @@ def _interface_row(side: str, tensor: InterfaceTensor, types: dict[str, str]) ->
         notes.append(f"scale {scale:.9g}, zero point {zero_point}")
     if tensor.binding:
         notes.append(str(tensor.binding))
+    if tensor.state:
+        notes.append(f"fed by output {quote(tensor.state.output)}")
     return side, quote(tensor.name), types[tensor.name], "; ".join(notes)
 
 

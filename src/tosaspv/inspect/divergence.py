@@ -94,7 +94,9 @@ def _prefix(graph: Graph, count: int) -> Graph:
 def _returning(graph: Graph, values: list[Value] | dict[str, Value]) -> Graph:
     """It takes the inputs that `graph` takes, and gives `values` in their own types."""
     part = Graph(graph.inputs, values, graph.name)
-    return part.with_interface(part.interface._replace(inputs=graph.interface.inputs))
+    return part.with_interface(
+        part.interface._replace(inputs=graph.interface.without_state().inputs)
+    )
 
 
 def _part(graph: Graph, start: int, stop: int) -> tuple[Graph, dict[str, Value]]:

@@ -1,13 +1,12 @@
 """Graphs. One never changes once made: a pass builds another."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from tosaspv.ir.interface import Interface, State
+from tosaspv.ir.interface import Interface, InterfaceTensor, State
 from tosaspv.ir.nodes import Constant, Input, Value, nodes_behind
 from tosaspv.ir.printing import format_graph
 from tosaspv.support.aliases import Array
@@ -92,21 +91,21 @@ class Graph:
         )
         for name in states:
             raise _bad_interface(f"the graph has no input {name!r}, to be state")
-        return self.with_interface(self.interface._replace(inputs=inputs))
+        graph = self.with_interface(self.interface._replace(inputs=inputs))
+        graph._typed_states()
+        return graph
 
     def first_state(self) -> dict[str, Array]:
         """The state of the first run, in the graph's own types, by the names of its inputs."""
         scales = {each.name: each.quantization for each in self.interface.outputs}
         arrays = {}
-        for value, record in zip(self.inputs, self.interface.inputs, strict=True):
-            if record.state is None:
-                continue
-            if record.state.first is None:
-                _, zero = record.quantization or scales[record.state.output] or (1, 0)
+        for value, record, state in self._typed_states():
+            if state.first is None:
+                _, zero = record.quantization or scales[state.output] or (1, 0)
                 element = np.array(zero if value.dtype.is_integer else 0).astype(value.dtype.numpy)
                 arrays[value.name] = np.broadcast_to(element, value.shape)
             else:
-                elements = record.state.first.astype(value.dtype.numpy, copy=False)
+                elements = state.first.astype(value.dtype.numpy, copy=False)
                 arrays[value.name] = elements.reshape(value.shape)
         return arrays
 
@@ -138,19 +137,23 @@ class Graph:
 
     def _check_state(self) -> None:
         unfed = dict(self.outputs)
-        for value, record in zip(self.inputs, self.interface.inputs, strict=True):
-            if (state := record.state) is None:
-                continue
-            refusal = f"output {state.output!r} cannot be fed back as input {value.name!r}"
-            if (output := unfed.pop(state.output, None)) is None:
+        for record in self.interface.inputs:
+            if record.state and unfed.pop(record.state.output, None) is None:
+                refusal = f"output {record.state.output!r} cannot feed input {record.name!r}"
                 raise _bad_interface(f"{refusal}: the graph lacks it, or it feeds another")
-            if output.type != value.type:
-                raise _bad_interface(
-                    f"{refusal}: it is {output.type}, and the input is {value.type}"
-                )
-            if state.first is not None and state.first.size != math.prod(value.shape):
-                found = f"its first value has the shape {list(state.first.shape)}"
-                raise _bad_interface(f"state {value.name!r} is {value.type}, and {found}")
+
+    def _typed_states(self) -> list[tuple[Value, InterfaceTensor, State]]:
+        """Types are checked only here, since a pass may change one end before the other."""
+        inputs = zip(self.inputs, self.interface.inputs, strict=True)
+        states = [(value, record, record.state) for value, record in inputs if record.state]
+        for value, _, state in states:
+            subject = f"state {value.name!r} is {value.type}"
+            if (made := self.outputs[state.output].type) != value.type:
+                raise _bad_interface(f"{subject}, and output {state.output!r} is {made}")
+            if state.first is not None and state.first.size != value.type.size:
+                shape = list(state.first.shape)
+                raise _bad_interface(f"{subject}, and its first value has the shape {shape}")
+        return states
 
     def __str__(self) -> str:
         return format_graph(self.name, self.inputs, self.nodes, self.outputs)

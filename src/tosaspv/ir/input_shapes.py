@@ -106,7 +106,10 @@ class FixedInputs:
         )
 
     def resizable(self, graph: Graph, reread: Callable[[InputShapes], Graph]) -> Graph:
-        """The graph that was read for these shapes. `reread` reads its file for others."""
+        """The graph that was read for these shapes. `reread` reads its file for others.
+
+        Inputs that the reader added after the file's own, as state, get their shapes from it.
+        """
         empty = {name: shape for name, shape in self.shapes.items() if 0 in shape}
         kept = {name: type for name, type in self.declared.items() if name not in empty}
         if all(type.is_static for type in kept.values()):
@@ -115,8 +118,9 @@ class FixedInputs:
             (UNKNOWN,) * len(self.shapes[name]) if type.shape is None else type.shape
             for name, type in kept.items()
         )
+        patterns += tuple(value.shape for value in graph.inputs[len(kept) :])
         return ResizableGraph(
-            graph, patterns, lambda shapes: reread(dict(zip(kept, shapes, strict=True)) | empty)
+            graph, patterns, lambda shapes: reread(dict(zip(kept, shapes, strict=False)) | empty)
         )
 
 

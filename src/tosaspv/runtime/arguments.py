@@ -113,7 +113,7 @@ def arrays_for(graph: Graph, inputs: Inputs) -> list[Array]:
 
 
 def data_for(parameters: Sequence[Parameter], inputs: Inputs) -> list[Data]:
-    given = _by_name(parameters, inputs) if isinstance(inputs, Mapping) else _listed(inputs)
+    given = _by_name(parameters, inputs) if isinstance(inputs, Mapping) else listed(inputs)
     if len(given) != len(parameters):
         counts = f"{len(parameters)} input(s), and got {len(given)}"
         raise InputError(f"the graph takes {counts}{_listing(parameters)}")
@@ -153,7 +153,7 @@ def by_position(
     return {position: given[key] for position, key in keys.items()}
 
 
-def _listed(inputs: Inputs) -> list[Any]:
+def listed(inputs: Inputs) -> list[Any]:
     if isinstance(inputs, Sequence | ValuesView | Iterator) and not isinstance(inputs, str):
         return list(inputs)
     return [inputs]

@@ -91,8 +91,6 @@ class Session:
         self._state = [
             inputs.pop(name)._replace(pattern=self._shapes[name]) for name in pairs.values()
         ]
-        first = runnable.with_state(pairs).first_state()
-        self._first_state = [first[each.name] for each in self._state]
         self._inputs = [*inputs.values()]
         self._outputs = {
             record.name: Conversion.of(runnable.outputs[record.name].dtype, record, real_values)
@@ -160,12 +158,12 @@ class Session:
         data = {position: self._state[position].fitted(each) for position, each in given.items()}
         with self._in_use():
             self._latest.executor.set_state(data)
+            self._is_at_start = False
 
     def reset_state(self) -> None:
         """Make the state what it was before the first run."""
-        first = {at: np.asarray(array, order="C") for at, array in enumerate(self._first_state)}
         with self._in_use():
-            self._latest.executor.set_state(first)
+            self._start(self._latest)
 
     def profile(self, inputs: Inputs = ()) -> list[KernelTime]:
         """Run the kernels one after another, and time each with the device's timestamps."""
@@ -215,7 +213,26 @@ class Session:
             shapes = self._shapes | {name: given.shape for name, given in named.items()}
             self._turn_to(tuple(shapes.values()), self._resized)
         self._latest.indices.require_valid(named)
+        self._is_at_start = False
         return self._latest, data
+
+    def _start(self, program: Program) -> None:
+        first = program.graph.with_state(self._options.state).first_state()
+        arrays = (np.asarray(first[each.name], order="C") for each in self._state)
+        program.executor.set_state(dict(enumerate(arrays)))
+        self._state = [each._replace(pattern=first[each.name].shape) for each in self._state]
+        self._is_at_start = True
+
+    def _pass_state_to(self, program: Program) -> None:
+        """A reader may give a state the batch of the inputs. Only an unused one can follow it."""
+        shapes = {value.name: value.shape for value in program.graph.inputs}
+        if self._is_at_start:
+            self._start(program)
+        elif changed := [each.name for each in self._state if shapes[each.name] != each.pattern]:
+            problem = f"these inputs change the shape of the state {changed[0]!r}"
+            raise InputError(problem, remedy="call reset_state first")
+        else:
+            program.executor.set_state(dict(enumerate(self._latest.executor.copy_state())))
 
     def _turn_to(
         self, shapes: tuple[Ints, ...], resized: Callable[[Sequence[Ints]], Graph]
@@ -226,7 +243,7 @@ class Session:
             self._programs[shapes] = prepare(graph, self._options)
         program = self._programs[shapes]
         if program is not self._latest:
-            program.executor.set_state(dict(enumerate(self._latest.executor.copy_state())))
+            self._pass_state_to(program)
         self._latest = self._programs[shapes] = self._programs.pop(shapes)  # Now the newest.
         if len(self._programs) > _MOST_PROGRAMS:
             self._programs.pop(next(iter(self._programs))).executor.close()

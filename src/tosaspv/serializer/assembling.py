@@ -1,9 +1,21 @@
 """What was read from modules, as a graph with its interface."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tosaspv.ir import Graph, Input, Interface, InterfaceTensor, Node, Origin, TensorType, Value
+import numpy as np
+
+from tosaspv.ir import (
+    Graph,
+    Input,
+    Interface,
+    InterfaceTensor,
+    Node,
+    Origin,
+    State,
+    TensorType,
+    Value,
+)
 from tosaspv.ir.input_shapes import FixedInputs, InputShapes, unique
 from tosaspv.ir.interface import Binding
 from tosaspv.ops.checker import faults_of
@@ -61,8 +73,27 @@ def _graph(parts: Parts) -> Graph:
     if is_usual and not any(map(is_opaque, parts.nodes)):
         found = [record._replace(binding=None) for record in found]
     records, notes = _with_own_bindings(found, [*(value.name for value in inputs), *names])
-    interface = Interface(tuple(records[: len(inputs)]), tuple(records[len(inputs) :]))
+    interface = Interface(
+        tuple(_with_sound_state(records, inputs, outputs)), tuple(records[len(inputs) :])
+    )
     return Graph(inputs, outputs, parts.name, parts.origin, interface).with_notes(*notes)
+
+
+def _with_sound_state(
+    records: Sequence[InterfaceTensor], inputs: Sequence[Value], outputs: Mapping[str, Value]
+) -> Iterator[InterfaceTensor]:
+    """The records of the inputs. Another tool may have changed a module under its strings."""
+    unfed = {name: value.type for name, value in outputs.items()}
+    for record, value in zip(records, inputs, strict=False):
+        state = record.state
+        if state is None or unfed.pop(state.output, None) != value.type:
+            state = None
+        elif state.first is not None and state.first.size in (1, value.type.size):
+            elements = np.broadcast_to(state.first, value.type.size)
+            state = State(state.output, elements.reshape(value.shape))
+        elif state.first is not None:
+            state = None
+        yield record._replace(state=state)
 
 
 def _with_own_bindings(

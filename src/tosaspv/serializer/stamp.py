@@ -1,55 +1,59 @@
 """The strings in which a module keeps its format's version, and what its caller knows.
 
-The first gives the version, and the positions of the tensors that are int64 or unsigned to the
-caller, which every release reads. A tensor of which there is more to say has a string of its own.
+The first gives the version. A tensor of which there is more to say has a string of its own, and the
+first value of a state has as many as it needs.
 """
 
+import base64
 import json
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tosaspv.ir import DType, Interface, InterfaceTensor, TensorType, UnsupportedError
+from tosaspv.ir import Array, DType, Interface, InterfaceTensor, State, TensorType, UnsupportedError
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.interface import Quantization
 from tosaspv.serializer.spelling import MARK, encoded_type
 from tosaspv.serializer.vulkan_formats import UNSIGNED_FORMATS
+from tosaspv.spirv.words import storable
 from tosaspv.support.limits import MAX_RANK
 
 FORMAT_VERSION = 1
 """Of the marks and the constants file. Raise it only if an older release would misread them."""
 
 _ROLES = ("input", "output")
+_PART_BYTES = 3 * 2**15
+"""In base 64, that is half of what an instruction holds."""
 _CALLER_DTYPES = {
     dtype.name: dtype for dtype in (*map(np.dtype, "bhiqBHIQefd"), *(each.numpy for each in DType))
 }
 
 
 def stamp_strings(interface: Interface) -> Iterator[str]:
-    sides = list(zip(_ROLES, interface, strict=True))
-    positions = {
-        f"{kind}_{role}s": listed
-        for kind in ("int64", "unsigned")
-        for role, records in sides
-        if (listed := [at for at, record in enumerate(records) if _kind(record) == kind])
-    }
-    yield _string({"format": FORMAT_VERSION, **positions})
-    for role, records in sides:
+    yield _string({"format": FORMAT_VERSION})
+    for role, records in zip(_ROLES, interface, strict=True):
         for position, record in enumerate(records):
             if details := _details(record):
                 yield _string({role: position, **details})
+            if record.state and record.state.first is not None:
+                for number, part in enumerate(_parts(record.state.first)):
+                    yield _string({"first": position, "part": number, "bytes": part})
+
+
+def _parts(first: Array) -> Iterator[str]:
+    """One element stands for a tensor that it fills."""
+    data = first.tobytes()
+    if data == data[: first.itemsize] * first.size:
+        data = data[: first.itemsize]
+    for start in range(0, len(data), _PART_BYTES):
+        yield base64.b64encode(data[start : start + _PART_BYTES]).decode()
 
 
 def _string(fields: dict[str, Any]) -> str:
     return MARK + json.dumps(fields, separators=(",", ":"))
-
-
-def _kind(record: InterfaceTensor) -> str | None:
-    if record.is_unsigned:
-        return "unsigned"
-    return "int64" if record.caller_dtype == np.int64 else None
 
 
 def _details(record: InterfaceTensor) -> dict[str, Any]:
@@ -65,6 +69,10 @@ def _details(record: InterfaceTensor) -> dict[str, Any]:
         details["unsigned_format"] = True
     if record.caller_shape is not None:
         details["shape"] = record.caller_shape
+    if record.state is not None:
+        details["fed_by"] = storable(record.state.output)
+        if record.state.first is not None:
+            details["first_dtype"] = record.state.first.dtype.name
     return details
 
 
@@ -74,12 +82,16 @@ class Stamp:
     def __init__(self) -> None:
         self._kinds: dict[tuple[str, int], str] = {}
         self._records: dict[tuple[str, int], InterfaceTensor] = {}
+        self._first_parts: dict[int, dict[int, bytes]] = defaultdict(dict)
 
     def read(self, text: str, file: str) -> None:
         try:
             fields = json.loads(text.removeprefix(MARK)) if text.startswith(MARK) else {}
             if "format" in fields:
                 self._read_first(fields, file)
+            if "first" in fields:
+                part = base64.b64decode(fields["bytes"], validate=True)
+                self._first_parts[int(fields["first"])][int(fields["part"])] = part
             for role in _ROLES:
                 if role in fields:
                     self._records[role, int(fields[role])] = _record(fields)
@@ -92,6 +104,7 @@ class Stamp:
                 f"{file}: a later tosaspv wrote this, in format {version}; "
                 f"this release reads up to format {FORMAT_VERSION}"
             )
+        # The first modules have only these lists of positions, and no string for a tensor.
         for kind in ("int64", "unsigned"):
             for role in _ROLES:
                 self._kinds |= {(role, int(at)): kind for at in fields.get(f"{kind}_{role}s", ())}
@@ -104,15 +117,34 @@ class Stamp:
         }
         plain = InterfaceTensor(name, implied.get(self._kinds.get((role, position), "")))
         record = self._records.get((role, position), plain)
-        return record._replace(name=name) if _fits(record, type) else InterfaceTensor(name)
+        if not _fits(record, type):
+            return InterfaceTensor(name)
+        state = self._with_first(record.state, position) if role == "input" else None
+        return record._replace(name=name, state=state)
+
+    def _with_first(self, state: State | None, position: int) -> State | None:
+        """Its elements are flat. If they are damaged, the caller must give the input."""
+        if state is None or state.first is None:
+            return state
+        data = b"".join(part for _, part in sorted(self._first_parts[position].items()))
+        if len(data) % state.first.itemsize:
+            return None
+        return State(state.output, np.frombuffer(data, state.first.dtype))
 
 
 def _record(fields: dict[str, Any]) -> InterfaceTensor:
     quantization = None
     if "scale" in fields:
         quantization = Quantization(float(fields["scale"]), int(fields["zero_point"]))
+    state = None
+    if "fed_by" in fields:
+        empty = (
+            np.empty(0, _CALLER_DTYPES[fields["first_dtype"]]) if "first_dtype" in fields else None
+        )
+        state = State(str(fields["fed_by"]), empty)
     return InterfaceTensor(
         name="",
+        state=state,
         caller_dtype=_CALLER_DTYPES[fields["dtype"]] if "dtype" in fields else None,
         quantization=quantization,
         aliases=tuple(map(str, fields.get("aliases", ()))),

@@ -1,11 +1,11 @@
 """Names, signatures, shapes, scales, cuts and state: what a caller sees of a TFLite model."""
 
-import ast
 import subprocess
 
 import numpy as np
 import pytest
-from support.tflite_models import Kind, Model, litert, litert_results
+from support.commands import succeeding
+from support.tflite_models import Kind, Model, litert
 
 import tosaspv
 from tosaspv.importers.tflite import inner_tensors
@@ -162,18 +162,74 @@ def with_a_resource_variable():
     return model
 
 
-@pytest.mark.parametrize("build", [with_a_variable_tensor, with_a_resource_variable])
-def test_state_starts_afresh_or_is_kept_as_the_note_says(tmp_path, build):
-    model = build()
-    graph = tosaspv.load(model.saved(tmp_path))
-    np.testing.assert_allclose(*evaluate(graph, [X]), *litert_results(bytes(model), [X]), 0, 1e-4)
+def with_a_branch_that_assigns():
+    model = Model()
+    start, taken, other = Model(model), Model(model), Model(model)
 
-    (output,), state = graph.outputs, ast.literal_eval(graph.origin.notes[0].split("state=")[1])
-    cut = {"inputs": ["x", *state.values()], "outputs": [output, *state]}
-    graph = tosaspv.load(model.saved(tmp_path), **cut)
-    assert not graph.origin.notes
-    tosaspv.save(graph, tmp_path / "model.spv")
+    def handle(graph):
+        return graph.apply("VAR_HANDLE", [], "resource", table="VarHandle", shared_name="latest")
+
+    start.apply("ASSIGN_VARIABLE", [handle(start), start.constant(X * 5)])
+    model.apply("CALL_ONCE", [], table="CallOnce", init_subgraph_index=start.number)
+    for branch in (taken, other):
+        kept = branch.input(X)
+        if branch is taken:
+            branch.apply("ASSIGN_VARIABLE", [handle(branch), kept])
+        branch.apply("NEG", [kept], "float32")
+    x = model.input(X, name="x")
+    before = model.apply("READ_VARIABLE", [handle(model)], "float32")
+    model.graph.tensors[before].shape = X.shape
+    total = model.apply("SUM", [x, model.constant(np.int32([0, 1]))], "float32", table="Reducer")
+    is_more = model.apply("GREATER", [total, model.constant(X.sum())], "bool")
+    branches = {"then_subgraph_index": taken.number, "else_subgraph_index": other.number}
+    negated = model.apply("IF", [is_more, x], "float32", table="If", **branches)
+    model.apply("ADD", [negated, before], "float32")
+    return model
+
+
+STREAM = (X, X + 1, X - 1, X * X)
+
+
+@pytest.mark.parametrize("suffix", [".spv", ".vgf"])
+@pytest.mark.parametrize(
+    "build", [with_a_variable_tensor, with_a_resource_variable, with_a_branch_that_assigns]
+)
+def test_state_is_kept_as_litert_keeps_it(tmp_path, build, suffix):
+    model = build()
+    tosaspv.save(tosaspv.load(model.saved(tmp_path)), tmp_path / f"model{suffix}")
     theirs = litert(bytes(model))
-    with tosaspv.Session(tosaspv.load(tmp_path / "model.spv"), "numpy", state=state) as session:
-        for x in (X, X + 1, X * X):
+    with tosaspv.Session(tosaspv.load(tmp_path / f"model{suffix}"), "numpy") as session:
+        for x in STREAM:
+            np.testing.assert_allclose(*session.run([x]).values(), *theirs([x]), 0, 1e-4)
+
+
+def test_a_cut_at_a_variable_leaves_the_state_to_the_caller(tmp_path):
+    model = with_a_variable_tensor()
+    output = tosaspv.load(model.saved(tmp_path)).interface.outputs[0].name
+    graph = tosaspv.load(model.saved(tmp_path), inputs=["x", "memory"], outputs=[output, "memory"])
+    assert not graph.interface.state
+    theirs = litert(bytes(model))
+    with tosaspv.Session(graph, "numpy", state={"memory": "memory"}) as session:
+        for x in STREAM:
             np.testing.assert_allclose(session.run([x])[output], *theirs([x]), 0, 1e-4)
+
+
+def test_an_unused_state_takes_the_batch_of_the_inputs(tmp_path):
+    model = with_a_variable_tensor()
+    model.graph.tensors[0].shapeSignature = [-1, 3]
+    with tosaspv.Session(tosaspv.load(model.saved(tmp_path)), "numpy") as session:
+        session.run([np.tile(X, (2, 1))])
+        assert session.read_state()["memory"].shape == (4, 20)
+        with pytest.raises(tosaspv.InputError, match="change the shape of the state 'memory'"):
+            session.run([X])
+        session.reset_state()
+        np.testing.assert_allclose(*session.run([X]).values(), *litert(bytes(model))([X]), 0, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("run", "--random", "--check"), ("compare",), ("compare", "--against", "source"), ("show",)],
+)
+def test_commands_ask_for_no_state(tmp_path, words):
+    printed = succeeding(words[0], with_a_variable_tensor().saved(tmp_path), *words[1:]).out
+    assert "agree" in printed or "fed by output" in printed

@@ -12,7 +12,7 @@ from tosaspv.decompose.quantized.encoding import Encoding, Quantized
 from tosaspv.importers.tflite import tensors
 from tosaspv.importers.tflite.model import ABSENT, Operator, Record, item
 from tosaspv.importers.tflite.options import Options, read_options
-from tosaspv.importers.tflite.state import State
+from tosaspv.importers.tflite.state import Variables
 from tosaspv.importers.tflite.tensors import TfliteTensor
 from tosaspv.ir import UNKNOWN, Array, DType, Ints, UnsupportedError, Value
 from tosaspv.support.flatbuffer_tables import Damage
@@ -44,7 +44,7 @@ class Scope(Protocol):
     """The tensors of a subgraph that is being translated."""
 
     records: list[Record]
-    state: State
+    variables: Variables
 
     def tensor(self, index: int) -> TfliteTensor: ...
 

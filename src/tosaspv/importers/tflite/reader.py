@@ -1,10 +1,11 @@
 """A TFLite file to a graph: which subgraph, between which tensors, and under which names."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from tosaspv import ops
 from tosaspv.importers.tflite.model import Model, Record, Signature, parse_model
+from tosaspv.importers.tflite.state import Variable, Variables
 from tosaspv.importers.tflite.subgraphs import Frame, Reading, refusing_at
 from tosaspv.importers.tflite.tensors import TfliteTensor, dtype_of, encoding_of, is_quantized
 from tosaspv.ir import (
@@ -15,6 +16,8 @@ from tosaspv.ir import (
     Ints,
     Location,
     Origin,
+    State,
+    UnsupportedError,
 )
 from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes, unique
 from tosaspv.ir.interface import Quantization
@@ -59,13 +62,13 @@ def inner_tensors(
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
 ) -> tuple[Graph, TensorNumbers]:
-    """A graph whose outputs are the results of all operators, and their numbers in the file."""
+    """A graph of the first run that gives the results of all operators, and their numbers."""
     with refusing_at(Location(file)):
         source = _Source(data, file, signature)
         taken = source.ports("input", source.subgraph.inputs, source.signature.inputs)
         results = [index for each in source.subgraph.operators for index in each.results]
         given = source.ports("output", results, [])
-    graph = source.graph(taken, given, input_shapes)
+    graph = source.graph(taken, given, input_shapes, keeps_state=False)
     kept = [port for port in given if graph.outputs[port.interface.name].known is None]
     outputs = {port.interface.name: graph.outputs[port.interface.name] for port in kept}
     interface = graph.interface._replace(outputs=tuple(port.interface for port in kept))
@@ -110,6 +113,8 @@ class _Source:
         inputs: Sequence[_Port],
         outputs: Sequence[_Port],
         input_shapes: InputShapes | None,
+        *,
+        keeps_state: bool = True,
     ) -> Graph:
         records = self.subgraph.records
         shapes = _without_aliases(input_shapes, inputs)
@@ -120,24 +125,60 @@ class _Source:
                 for n, (tensor, own) in enumerate(inputs)
             ]
         fixed = FixedInputs(declared, shapes)
-        reading = Reading(self._model, self._file, len(self._data))
+        # Which variables change shows only once the model is read. As constants, those may have
+        # hidden a branch that changes others.
+        every = (record for subgraph in self._model.subgraphs for record in subgraph.records)
+        kept: set[Variable] = {record for record in every if record.is_variable and keeps_state}
         location = Location(self._file)
         with refusing_at(location), located_at(location):
-            values = [ops.input(name, fixed.shapes[name], type.dtype) for name, type in declared]
-            given = {
-                port.tensor: TfliteTensor.from_caller(records[port.tensor], value)
-                for port, value in zip(inputs, values, strict=True)
-            }
-            frame = Frame(reading, self.signature.subgraph)
-            results = frame.translate(given, [port.tensor for port in outputs])
-            named = {
-                port.interface.name: tensor.for_caller()
-                for port, tensor in zip(outputs, results, strict=True)
-            }
-            origin = Origin((*self._notes, *fixed.notes, *reading.notes, *reading.state.notes))
-            interface = Interface(*(tuple(p.interface for p in side) for side in (inputs, outputs)))
-            graph = Graph(values, named, origin=origin, interface=interface)
+            graph, carried = self._translated(inputs, outputs, fixed, kept)
+            while keeps_state and not carried <= kept:
+                kept |= carried
+                graph, carried = self._translated(inputs, outputs, fixed, kept)
         return fixed.resizable(graph, lambda shapes: self.graph(inputs, outputs, shapes))
+
+    def _translated(
+        self,
+        inputs: Sequence[_Port],
+        outputs: Sequence[_Port],
+        fixed: FixedInputs,
+        changing: Set[Variable],
+    ) -> tuple[Graph, set[Variable]]:
+        """The graph, and the variables that one run passes to the next."""
+        variables = Variables(changing, fixed.declared)
+        reading = Reading(self._model, self._file, len(self._data), variables)
+        values = [
+            ops.input(name, fixed.shapes[name], type.dtype) for name, type in fixed.declared.items()
+        ]
+        given = {
+            port.tensor: TfliteTensor.from_caller(self.subgraph.records[port.tensor], value)
+            for port, value in zip(inputs, values, strict=True)
+        }
+        frame = Frame(reading, self.signature.subgraph)
+        results = frame.translate(given, [port.tensor for port in outputs])
+        named = {
+            port.interface.name: tensor.for_caller()
+            for port, tensor in zip(outputs, results, strict=True)
+        }
+        origin = Origin((*self._notes, *fixed.notes, *reading.notes))
+        taken, made = ([port.interface for port in side] for side in (inputs, outputs))
+        names = unique(
+            [*named, *(f"{each.input.name}_next" for each in variables.recalled.values())]
+        )
+        for (variable, recalled), name in zip(
+            variables.recalled.items(), names[len(named) :], strict=True
+        ):
+            input, tensor, first = recalled
+            named[name] = variables.assigned.get(variable, tensor).for_caller()
+            if named[name].type != input.type:
+                change = f"from {input.type} to {named[name].type}"
+                raise UnsupportedError(f"a run changes the variable {input.name!r} {change}")
+            values.append(input)
+            record = _interface(tensor.record, input.name, set())
+            taken.append(record._replace(state=State(name, first)))
+            made.append(record._replace(name=name))
+        interface = Interface(tuple(taken), tuple(made))
+        return Graph(values, named, origin=origin, interface=interface), variables.carried
 
     def _named(self, name: str, aliases: Sequence[tuple[str, int]]) -> int:
         indices = [n for n, record in enumerate(self.subgraph.records) if record.name == name]

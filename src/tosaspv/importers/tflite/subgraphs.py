@@ -15,7 +15,7 @@ from tosaspv.importers.tflite import operators as _declared  # noqa: F401
 from tosaspv.importers.tflite.calls import TRANSLATIONS, Call
 from tosaspv.importers.tflite.constant_data import elements_of
 from tosaspv.importers.tflite.model import ABSENT, Model, Operator, Record, item
-from tosaspv.importers.tflite.state import State
+from tosaspv.importers.tflite.state import Variables
 from tosaspv.importers.tflite.tensors import TfliteTensor, dtype_of, zero_of
 from tosaspv.ir import (
     NOWHERE,
@@ -41,12 +41,12 @@ _MAY_ASSIGN = frozenset({"ASSIGN_VARIABLE", "CALL_ONCE", "IF", "WHILE", "STABLEH
 class Reading:
     """What the subgraphs of one file share while it is read."""
 
-    def __init__(self, model: Model, file: str, file_bytes: int) -> None:
+    def __init__(self, model: Model, file: str, file_bytes: int, variables: Variables) -> None:
         self.model = model
         self.file = file
         self.notes: dict[str, None] = {}
         self.inlined = self.steps = 0
-        self.state = State()
+        self.variables = variables
         names = {operator.name for each in model.subgraphs for operator in each.operators}
         self.effectful = _MAY_ASSIGN if "ASSIGN_VARIABLE" in names else frozenset()
         """The operators that are needed even if their results are not."""
@@ -69,7 +69,7 @@ class Frame:
         self.subgraph = item(reading.model.subgraphs, number, "subgraph")
         self.records = self.subgraph.records
         self.tensors: dict[int, TfliteTensor] = {}
-        self.state = reading.state
+        self.variables = reading.variables
         self._reading = reading
         self._prefix = f"subgraph {number}, " if number else ""
         self._depth = depth
@@ -101,16 +101,19 @@ class Frame:
         record = self.records[index]
         if index in self.tensors or not record.is_variable:
             return shapes.reshape(self.tensor(index).value, (batch, -1))
-        self.state.was_read(record, record.name)
         width = record.shape[1] if len(record.shape) == 2 else math.prod(record.shape) // batch
-        return shapes.broadcast_to(ops.const(zero_of(record), dtype_of(record)), (batch, width))
+        zeros = shapes.broadcast_to(ops.const(zero_of(record), dtype_of(record)), (batch, width))
+        self.variables.initial.setdefault(record, TfliteTensor(record, zeros))
+        tensor = self.variables.read(record, record)
+        assert tensor
+        return shapes.reshape(tensor.value, (batch, -1))
 
     def remember(self, index: int, value: Value) -> None:
         record = self.records[index]
         if record.is_variable:
-            self.state.was_written(record, record.name)
             shape = self.tensors[index].value.shape if index in self.tensors else value.shape
             self.tensors[index] = TfliteTensor(record, shapes.reshape(value, shape))
+            self.variables.assigned[record] = self.tensors[index]
 
     def count_steps(self, steps: int) -> None:
         self._reading.steps += steps

@@ -63,7 +63,9 @@ class SourceComparison:
     """It holds for integers too, as frameworks round them in ways of their own."""
 
     def of_outputs(self, graph: Graph) -> dict[str, Verdict]:
-        return self._verdicts(graph, self.source.outputs(self.inputs, [*graph.outputs]))
+        state = graph.interface.state
+        names = [name for name in graph.outputs if name not in state]
+        return self._verdicts(graph, self.source.outputs(self.inputs, names))
 
     def first_divergence(self) -> DivergingLayer | None:
         for names in _batches(self.source.inner):
@@ -77,7 +79,9 @@ class SourceComparison:
     def _verdicts(self, graph: Graph, expected: Sequence[Array]) -> dict[str, Verdict]:
         found, defaults = self.subject(graph, self.inputs), default_tolerances(graph)
         verdicts = {}
-        for record, wanted in zip(graph.interface.outputs, expected, strict=True):
+        state = graph.interface.state
+        records = [record for record in graph.interface.outputs if record.name not in state]
+        for record, wanted in zip(records, expected, strict=True):
             value = graph.outputs[record.name]
             default = defaults.get(value, 0) if value.dtype.is_float else 0
             tolerance = default if self.tolerance is None else self.tolerance

@@ -8,7 +8,7 @@ from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.model import item
 from tosaspv.importers.tflite.tensors import TfliteTensor
-from tosaspv.ir import UnsupportedError
+from tosaspv.ir import UnsupportedError, Value
 
 
 @translates("STABLEHLO_COMPOSITE")
@@ -25,19 +25,28 @@ def _if(call: Call) -> Sequence[TfliteTensor]:
     operands = list(map(call.tensor, call.positions[1:]))
     if condition.known is not None:
         return call.scope.run(branches[0] if condition.known else branches[1], operands)
-    variables = dict(call.scope.state.variables)
-    outcomes = [call.scope.run(branch, operands) for branch in branches]
-    if variables != call.scope.state.variables:
-        raise UnsupportedError("a branch that depends on the data must not assign to a variable")
-    results = []
-    for chosen, other in zip(*outcomes, strict=True):
-        if chosen.value.shape != other.value.shape or chosen.imaginary:
-            found = f"{chosen.value.type} and {other.value.type}"
-            raise UnsupportedError(f"its branches must give real tensors of one type, not {found}")
-        results.append(
-            chosen._replace(value=logic.where(condition, chosen.narrowed, other.narrowed))
+    variables = call.scope.variables
+    before, outcomes, assignments = variables.assigned, [], []
+    for branch in branches:
+        variables.assigned = dict(before)
+        outcomes.append(call.scope.run(branch, operands))
+        assignments.append(variables.assigned)
+    variables.assigned = before
+    for variable, tensor in (assignments[0] | assignments[1]).items():
+        chosen, other = (
+            each.get(variable) or variables.read(variable, tensor.record) for each in assignments
         )
-    return results
+        if chosen is None or other is None:
+            raise UnsupportedError("only one of its branches gives a variable its first value")
+        before[variable] = chosen if chosen == other else _either(condition, chosen, other)
+    return [_either(condition, *pair) for pair in zip(*outcomes, strict=True)]
+
+
+def _either(condition: Value, chosen: TfliteTensor, other: TfliteTensor) -> TfliteTensor:
+    if chosen.value.shape != other.value.shape or chosen.imaginary:
+        found = f"{chosen.value.type} and {other.value.type}"
+        raise UnsupportedError(f"its branches must give real tensors of one type, not {found}")
+    return chosen._replace(value=logic.where(condition, chosen.narrowed, other.narrowed))
 
 
 @translates("WHILE")

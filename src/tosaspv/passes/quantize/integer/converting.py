@@ -71,7 +71,9 @@ class _Converter:
         if (code := self._edges.get((kind, record.name))) is None:
             return record
         quantization = Quantization(float(code.scale), code.zero_point)
-        return record._replace(caller_dtype=None, quantization=quantization)
+        if (state := record.state) and state.first is not None:
+            state = replace(state, first=code.encoded(state.first.astype(np.float32)))
+        return record._replace(caller_dtype=None, quantization=quantization, state=state)
 
     def _early_codes(self) -> dict[Node, Code]:
         """The nodes that can work in the code that all their users want.
