@@ -29,15 +29,14 @@ def plan_with(
     store, state = store or Cache(None, device), state or {}
     require_indexable(graph)
     expanded, origins = expand(with_state_last(graph, state), device, choose, contents)
-    groups = fuse(expanded, min(device.max_bindings, MAX_ADDRESSES))
-    groups, ports = feed_back(expanded, groups, state)
-    groups = frame(groups, expanded.inputs, {*expanded.outputs.values()})
-    push_what_differs(groups)
+    fused = fuse(expanded, min(device.max_bindings, MAX_ADDRESSES))
+    fused, overwrites, ports = feed_back(expanded, fused, state)
+    placed = frame(fused, overwrites, expanded.inputs, {*expanded.outputs.values()})
     schedule = Schedule(expanded, origins, device)
     places = {node: place for place, node in enumerate(graph.nodes)}
-    for group in groups:
-        if group.is_alias:
-            schedule.alias(group)
+    for group in push_what_differs(placed):
+        if group.alias_of:
+            schedule.alias(group.root, group.alias_of)
             continue
         sources: set[Node] = {each for node in group.nodes for each in origins.get(node, ())}
         origin = sorted(sources, key=places.__getitem__)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tosaspv import ops
-from tosaspv.codegen.fuse.groups import Group, copy_of
+from tosaspv.codegen.fuse.groups import Fused, copy_of
 from tosaspv.codegen.kernel.elements import POINTWISE
 from tosaspv.codegen.kernel.storage import elements_per_word
 from tosaspv.ir import Graph, Value
@@ -20,6 +20,14 @@ class Ports(NamedTuple):
     state: list[Value]
 
 
+class Feedback(NamedTuple):
+    groups: list[Fused]
+    """With the copies added."""
+    overwrites: dict[Fused, Value]
+    """The part of the state in whose memory each of some groups stores its root."""
+    ports: Ports
+
+
 def with_state_last(graph: Graph, state: Mapping[str, str]) -> Graph:
     """In this order, whatever else reads an old value comes before the kernel that replaces it."""
     if not state:
@@ -28,10 +36,8 @@ def with_state_last(graph: Graph, state: Mapping[str, str]) -> Graph:
     return Graph(graph.inputs, {name: graph.outputs[name] for name in names})
 
 
-def feed_back(
-    graph: Graph, groups: Sequence[Group], state: Mapping[str, str]
-) -> tuple[list[Group], Ports]:
-    """The groups, with `overwrites` set and the copies added. `state` maps outputs to inputs."""
+def feed_back(graph: Graph, groups: Sequence[Fused], state: Mapping[str, str]) -> Feedback:
+    """`state` maps outputs to inputs."""
     inputs = {value.name: value for value in graph.inputs}
     following = {inputs.pop(input): graph.outputs[output] for output, input in state.items()}
     outputs = [value for name, value in graph.outputs.items() if name not in state]
@@ -46,7 +52,7 @@ def feed_back(
         if not group.is_alias
         for value in group.stored
     }
-    savings: dict[Value, Group] = {}
+    savings: dict[Value, Fused] = {}
 
     def saved(value: Value) -> Value:
         if sources[value] in following and value not in savings:
@@ -54,21 +60,23 @@ def feed_back(
         return savings[value].root if value in savings else value
 
     copies = []
+    overwrites: dict[Fused, Value] = {}
     for old, new in following.items():
         position, maker = makers.get(sources[new], (-1, None))
         is_free = old not in needed_at_the_end and last_read.get(old, -1) <= position
-        if maker and is_free and _may_overwrite(maker, old, sources):
-            maker.overwrites = old
+        if maker and maker not in overwrites and is_free and _may_overwrite(maker, old, sources):
+            overwrites[maker] = old
         elif sources[new] is not old:
-            copies.append(copy_of(saved(new), onto=old))
+            copies.append(copy_of(saved(new)))
+            overwrites[copies[-1]] = old
     ports = Ports([*inputs.values()], [*map(saved, outputs)], [*following])
-    return [*groups, *savings.values(), *copies], ports
+    return Feedback([*groups, *savings.values(), *copies], overwrites, ports)
 
 
 class _Sources(dict[Value, Value]):
     """For each value, the first that has its memory. The two differ if it is only reshaped."""
 
-    def __init__(self, groups: Sequence[Group]) -> None:
+    def __init__(self, groups: Sequence[Fused]) -> None:
         for group in groups:
             if group.is_alias:
                 [source] = group.stored
@@ -78,10 +86,8 @@ class _Sources(dict[Value, Value]):
         return value
 
 
-def _may_overwrite(group: Group, old: Value, sources: _Sources) -> bool:
+def _may_overwrite(group: Fused, old: Value, sources: _Sources) -> bool:
     """Whether no invocation would read a part of `old` that another writes."""
-    if group.overwrites:
-        return False
     root = group.nodes[0]
     if root.op is ops.scatter:
         values, *others = root.inputs

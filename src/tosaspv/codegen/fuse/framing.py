@@ -3,17 +3,17 @@
 That operator then needs no kernel, and whatever else reads a result finds it in the larger tensor.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.codegen.fuse.groups import Group, Margins, copy_of
+from tosaspv.codegen.fuse.groups import Fused, Group, copy_of
+from tosaspv.codegen.fuse.sites import Margins, Site
 from tosaspv.codegen.kernel.storage import VECTOR_BYTES, Frame
 from tosaspv.codegen.kernel.tensor_access import immediate
-from tosaspv.ir import Ints, Node, TensorType, Value
+from tosaspv.ir import Ints, Node, Value
 
 
 class _Part(NamedTuple):
@@ -23,30 +23,31 @@ class _Part(NamedTuple):
 
 
 def frame(
-    groups: Sequence[Group], inputs: Collection[Value], outputs: Collection[Value]
+    groups: Sequence[Fused],
+    overwrites: Mapping[Fused, Value],
+    inputs: Collection[Value],
+    outputs: Collection[Value],
 ) -> list[Group]:
-    """The groups that remain, with their `frames`, `home` and `margins` set."""
-    framer = _Framer(groups, inputs, outputs)
+    """Each group at its site, and the copies that some need. `overwrites` is the state's."""
+    framer = _Framer(groups, overwrites, inputs, outputs)
     # A tensor's place must be known before those of its own parts.
-    remaining = [framer.what_remains_of(group) for group in reversed(groups)]
-    return [each for some in reversed(remaining) for each in some]
-
-
-def bytes_of(group: Group, value: Value) -> int:
-    """Those of the buffer in which a group's root, or a tensor that it reads, lies."""
-    found = group.frames.get(value)
-    return TensorType(value.dtype, found.whole if found else value.shape).nbytes
+    copiers = {group: framer.place_parts_of(group) for group in reversed(groups)}
+    return [framer.placed(each) for group in groups for each in (*copiers[group], group)]
 
 
 class _Framer:
     def __init__(
-        self, groups: Sequence[Group], inputs: Collection[Value], outputs: Collection[Value]
+        self,
+        groups: Sequence[Fused],
+        overwrites: Mapping[Fused, Value],
+        inputs: Collection[Value],
+        outputs: Collection[Value],
     ) -> None:
-        self._readers: defaultdict[Value, list[Group]] = defaultdict(list)
+        self._sites = {group: Site(overwrites.get(group)) for group in groups}
+        self._frames: dict[Value, Frame] = {}
         self._varying = {*inputs}
+        renamed = {group.stored[0] for group in groups if group.is_alias}
         for group in groups:
-            for value in group.stored:
-                self._readers[value].append(group)
             if not self._varying.isdisjoint(group.stored):
                 self._varying.add(group.root)
         self._makers = {
@@ -54,56 +55,54 @@ class _Framer:
             for group in groups
             if group.root in self._varying
             and group.root not in outputs
-            and not (group.is_alias or group.overwrites or group.nodes[0].op is ops.scatter)
-            and not any(reader.is_alias for reader in self._readers[group.root])
+            and not (group.is_alias or group in overwrites or group.nodes[0].op is ops.scatter)
+            and group.root not in renamed
         }
 
-    def what_remains_of(self, group: Group) -> list[Group]:
-        """At most one part may still need copying, so that there are never more kernels."""
-        parts = _parts_of(group)
+    def placed(self, group: Fused) -> Group:
+        used = (group.root, *group.stored)
+        frames = {value: self._frames[value] for value in used if value in self._frames}
+        return Group.at(self._sites[group]._replace(frames=frames), group)
+
+    def place_parts_of(self, group: Fused) -> list[Fused]:
+        """Gives the kernel for a part that must be copied. There is never more than one."""
+        root, site = group.root, self._sites[group]
+        parts = [] if site.overwrites else _parts_of(group, self._frames.get(root))
         sources = [_behind_reshapes(group, part.value) for part in parts]
         made = [s in self._makers and sources.count(s) == 1 for s in sources]
         if not any(made) or made.count(False) > 1:
-            return [group]
-        root = group.root
-        outer = group.frames.get(root, Frame(root.shape, root.shape, (0,) * root.rank))
-        remaining, writers = [], []
-        for part, source, is_made in zip(parts, sources, made, strict=True):
+            return []
+        outer = self._frames.get(root, Frame(root.shape, root.shape, (0,) * root.rank))
+        writers = [
+            self._makers.pop(source) if is_made else _copier(group, part.value)
+            for part, source, is_made in zip(parts, sources, made, strict=True)
+        ]
+        margins = site.margins or _margins_of(group.nodes[0])
+        for part, writer in zip(parts, writers, strict=True):
             start = tuple(np.add(outer.start, part.start).tolist())
-            writer = self._makers.pop(source) if is_made else self._copier(group, part.value)
-            writer.home = group.home or root
-            for each in (writer, *self._readers[writer.root]):
-                each.frames[writer.root] = Frame(part.value.shape, outer.whole, start)
-            writers.append(writer)
-            remaining += [] if is_made else [writer]
-        writers[0].margins = group.margins or _margins_of(group.nodes[0])
-        group.nodes, group.stored, group.is_assembled = (
-            group.nodes[:1],
-            {writers[0].root: None},
-            True,
-        )
-        return [*remaining, group]
-
-    def _copier(self, group: Group, value: Value) -> Group:
-        """The kernel for one of the group's parts, which is stored or is a view of what is."""
-        copier = copy_of(value)
-        for node in group.nodes:
-            if node.output in copier.stored:
-                del copier.stored[node.output]
-                copier.nodes.append(node)
-                copier.paths[node] = group.paths[node]
-                copier.stored |= {x: None for x in node.inputs if immediate(x) is None}
-        for stored in copier.stored:
-            self._readers[stored].append(copier)
-        copier.frames = {x: group.frames[x] for x in copier.stored if x in group.frames}
-        return copier
+            self._frames[writer.root] = Frame(part.value.shape, outer.whole, start)
+            own_margins = margins if writer is writers[0] else None
+            self._sites[writer] = Site(home=site.home or root, margins=own_margins)
+        self._sites[group] = site._replace(first_part=writers[0].root)
+        return [writer for writer, is_made in zip(writers, made, strict=True) if not is_made]
 
 
-def _parts_of(group: Group) -> list[_Part]:
+def _copier(group: Fused, value: Value) -> Fused:
+    """The kernel for one of the group's parts, which is stored or is a view of what is."""
+    copy = copy_of(value)
+    stored, paths = dict.fromkeys(copy.stored), dict(copy.paths)
+    for node in group.nodes:
+        if node.output in stored:
+            del stored[node.output]
+            paths[node] = group.paths[node]
+            stored |= {x: None for x in node.inputs if immediate(x) is None}
+    return Fused(tuple(paths), tuple(stored), paths)
+
+
+def _parts_of(group: Fused, outer: Frame | None) -> list[_Part]:
     """What the root is put together from, if each part lies in whole vectors."""
     root, first = group.root, group.nodes[0]
-    outer = group.frames.get(root)
-    if group.overwrites or group.anchor or group.rows or (outer and outer.shape != root.shape):
+    if group.anchor or group.rows or (outer and outer.shape != root.shape):
         return []
     whole = _Part(root, (0,) * root.rank)
     if first.op is ops.pad:
@@ -113,7 +112,7 @@ def _parts_of(group: Group) -> list[_Part]:
             return []
         whole = _Part(input, tuple(amounts.known[::2].tolist()))
     parts, joining = [whole], whole.value.producer
-    if joining in group.paths and joining.op is ops.concat:
+    if joining and joining in group.paths and joining.op is ops.concat:
         parts, start, axis = [], [*whole.start], joining.attributes["axis"]
         for value in joining.inputs:
             parts.append(_Part(value, tuple(start)))
@@ -125,8 +124,8 @@ def _parts_of(group: Group) -> list[_Part]:
     return [] if is_ragged else parts
 
 
-def _behind_reshapes(group: Group, value: Value) -> Value:
-    while value.producer in group.paths and value.producer.op is ops.reshape:
+def _behind_reshapes(group: Fused, value: Value) -> Value:
+    while value.producer and value.producer in group.paths and value.producer.op is ops.reshape:
         value = value.producer.inputs[0]
     return value
 

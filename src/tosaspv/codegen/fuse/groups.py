@@ -8,15 +8,16 @@ reductions over one set of rows, as softmax and layer norm do.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from tosaspv import ops
 from tosaspv.codegen import steps
+from tosaspv.codegen.fuse.sites import Site
 from tosaspv.codegen.kernel.elements import INDEXED, POINTWISE, READS_STORED
 from tosaspv.codegen.kernel.reducers import REDUCERS, Rows
-from tosaspv.codegen.kernel.storage import VECTOR_BYTES, Frame
+from tosaspv.codegen.kernel.storage import VECTOR_BYTES
 from tosaspv.codegen.kernel.tensor_access import Pushed, buffers_for, immediate, users_in
 from tosaspv.codegen.problem import Fusing
 from tosaspv.ir import Graph, Node, ResizeMode, Value
@@ -52,35 +53,16 @@ Path: TypeAlias = tuple[Hashable, ...]
 """How an element of a group's root leads to an element of a node. Empty means the same offset."""
 
 
-class Margins(NamedTuple):
-    """The padding around `frame`, and the word that fills it."""
-
-    frame: Frame
-    word: int
-
-
-@dataclass(eq=False)
-class Group:
+@dataclass(frozen=True, eq=False)
+class Fused:
     """The nodes of one kernel, each before its operands. Only the root's result is stored."""
 
-    nodes: list[Node] = field(default_factory=list)
-    stored: dict[Value, None] = field(default_factory=dict)
-    """The tensors that it reads from memory, in order."""
+    nodes: tuple[Node, ...]
+    stored: tuple[Value, ...]
+    """The tensors that it reads from memory."""
+    paths: Mapping[Node, Path]
     anchor: Node | None = None
     rows: Rows | None = None
-    paths: dict[Node, Path] = field(default_factory=dict)
-    overwrites: Value | None = None
-    """The part of the state in whose memory the root is stored."""
-    frames: dict[Value, Frame] = field(default_factory=dict)
-    """For its root and what it reads, if they lie inside larger tensors."""
-    home: Value | None = None
-    """The larger tensor that its root lies inside."""
-    margins: Margins | None = None
-    """What else of its home it writes."""
-    is_assembled: bool = False
-    """Other groups write its root, each a part."""
-    pushed: dict[tuple[Value, int], Pushed] = field(default_factory=dict)
-    """The elements of immediates in which it differs from others that share its code."""
 
     @property
     def work(self) -> int:
@@ -96,8 +78,7 @@ class Group:
     @property
     def is_alias(self) -> bool:
         """The root lies where the one tensor read does, so no kernel is needed."""
-        renames = all(node.op is ops.reshape for node in self.nodes)
-        return self.is_assembled or (renames and bool(self.stored))
+        return bool(self.stored) and all(node.op is ops.reshape for node in self.nodes)
 
     def once_per_row(self) -> list[Node]:
         """The reductions, and the other nodes with one element a row, each after its operands."""
@@ -107,17 +88,57 @@ class Group:
         return [node for node in reversed(self.nodes) if self.paths[node] == path]
 
 
-def copy_of(value: Value, onto: Value | None = None) -> Group:
+@dataclass(frozen=True, eq=False)
+class Group(Fused):
+    """What fusion decided, with what later passes did. It is all that a kernel is written from."""
+
+    site: Site = field(default_factory=Site)
+    pushed: Mapping[tuple[Value, int], Pushed] = field(default_factory=dict)
+    """The numbers in which it differs from others that share its code."""
+
+    @staticmethod
+    def at(site: Site, fused: Fused) -> "Group":
+        return Group(fused.nodes, fused.stored, fused.paths, fused.anchor, fused.rows, site)
+
+    @property
+    def alias_of(self) -> Value | None:
+        """If it needs no kernel: a tensor whose memory holds its root."""
+        return self.site.first_part or (self.stored[0] if self.is_alias else None)
+
+
+@dataclass(eq=False)
+class _Growing:
+    """A group that more nodes may still join."""
+
+    root: Value
+    stored: dict[Value, None] = field(default_factory=dict)
+    paths: dict[Node, Path] = field(default_factory=dict)
+    anchor: Node | None = None
+    rows: Rows | None = None
+
+    def add(self, node: Node, path: Path, stored: dict[Value, None]) -> None:
+        self.paths[node] = path
+        self.stored.pop(node.output, None)
+        self.stored.update(stored)
+        if node.op is steps.anchor:
+            self.anchor = node
+        elif node.op in REDUCERS:
+            self.rows = _rows_of(node)
+
+    def finished(self) -> Fused:
+        return Fused(tuple(self.paths), tuple(self.stored), self.paths, self.anchor, self.rows)
+
+
+def copy_of(value: Value) -> Fused:
     node = ops.identity(value).producer
     assert node is not None
-    stored = dict.fromkeys([value] if immediate(value) is None else [])
-    return Group([node], stored, paths={node: ()}, overwrites=onto)
+    return Fused((node,), (value,) if immediate(value) is None else (), {node: ()})
 
 
-def fuse(graph: Graph, most_buffers: int) -> list[Group]:
+def fuse(graph: Graph, most_buffers: int) -> list[Fused]:
     """The groups, each after those that it reads."""
     leaders = _leaders(graph)
-    uses: defaultdict[Value, set[tuple[Group | None, Path]]] = defaultdict(set)
+    uses: defaultdict[Value, set[tuple[_Growing | None, Path]]] = defaultdict(set)
     for value in graph.outputs.values():
         uses[value].add((None, ()))
     groups = []
@@ -130,23 +151,12 @@ def fuse(graph: Graph, most_buffers: int) -> list[Group]:
             and _joins(node, group, path, leaders.get(node))
             and buffers_for({*group.stored, *stored} - {node.output}) < most_buffers
         ):
-            group, path = Group(), ()
+            group, path = _Growing(node.output), ()
             groups.append(group)
-        _add(node, group, path, stored)
+        group.add(node, path, stored)
         for value, onward in _paths_onward(node, path):
             uses[value].add((group, onward))
-    return groups[::-1]
-
-
-def _add(node: Node, group: Group, path: Path, stored: dict[Value, None]) -> None:
-    group.nodes.append(node)
-    group.paths[node] = path
-    group.stored.pop(node.output, None)
-    group.stored.update(stored)
-    if node.op is steps.anchor:
-        group.anchor = node
-    elif node.op in REDUCERS:
-        group.rows = _rows_of(node)
+    return [group.finished() for group in reversed(groups)]
 
 
 def _rows_of(reduction: Node) -> Rows:
@@ -177,9 +187,9 @@ def _leaders(graph: Graph) -> dict[Node, Node]:
     return leaders
 
 
-def _joins(node: Node, group: Group, path: Path, leader: Node | None) -> bool:
+def _joins(node: Node, group: _Growing, path: Path, leader: Node | None) -> bool:
     movers = [step for step in path if isinstance(step, _Moved)]
-    if len(group.nodes) >= _MOST_NODES or _stands_alone(node):
+    if len(group.paths) >= _MOST_NODES or _stands_alone(node):
         return False
     if movers and movers[0].by.op is steps.anchor:
         return _is_read_through(node, _fusing(movers[0].by), movers[0].operand)
@@ -257,11 +267,11 @@ def _keeps_channels(node: Node) -> bool:
     return node.op is ops.reshape
 
 
-def _admits_anchor(group: Group, path: Path) -> bool:
+def _admits_anchor(group: _Growing, path: Path) -> bool:
     return path == () and group.anchor is None and group.rows is None
 
 
-def _admits_reduction(group: Group, path: Path, rows: Rows) -> bool:
+def _admits_reduction(group: _Growing, path: Path, rows: Rows) -> bool:
     return group.anchor is None and group.rows in (None, rows) and path in ((), (_Spread(rows),))
 
 

@@ -6,6 +6,7 @@ The numbers in which they differ go to `Dispatch.scalars`. The rest stay in the 
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,11 +20,12 @@ _MOST_PUSHED = MAX_SCALARS - 1
 """The first scalar says which piece of a kernel a dispatch is."""
 
 
-def push_what_differs(groups: Sequence[Group]) -> None:
-    """Set each group's `pushed`."""
+def push_what_differs(groups: Sequence[Group]) -> list[Group]:
+    """The groups, each with its `pushed`."""
+    pushed: dict[Group, dict[tuple[Value, int], Pushed]] = {group: {} for group in groups}
     alike = defaultdict(list)
     for group in groups:
-        if not group.is_alias:
+        if not group.alias_of:
             alike[outline(group)].append(group)
     for family in alike.values():
         numbers = [numbers_of(group) for group in family]
@@ -35,9 +37,10 @@ def push_what_differs(groups: Sequence[Group]) -> None:
             step = math.gcd(*(number - least for number in column))
             for group, own in zip(family, numbers, strict=True):
                 value, element = key = list(own)[place]
-                slot = len(group.pushed) + 1
+                slot = len(pushed[group]) + 1
                 is_offset = element == FRAME_START or value.dtype is DType.SHAPE
-                group.pushed[key] = Pushed(slot, least, most, step, own[key], is_offset)
+                pushed[group][key] = Pushed(slot, least, most, step, own[key], is_offset)
+    return [replace(group, pushed=pushed[group]) for group in groups]
 
 
 def structure(group: Group) -> Hashable:
@@ -66,18 +69,18 @@ def outline(group: Group) -> Hashable:
                 operands.append((value.type, data.tobytes()))
         description.append((node.op.name, *operands, repr(node.attributes), node.output.type))
         names[node.output] = len(names)
-    return *description, group.overwrites is None, _frame_outline(group, group.root), group.margins
+    site = group.site
+    return *description, site.overwrites is None, _frame_outline(group, group.root), site.margins
 
 
 def _frame_outline(group: Group, value: Value) -> Hashable:
-    frame = group.frames.get(value)
+    frame = group.site.frames.get(value)
     return frame and (frame.shape, frame.whole)
 
 
 def numbers_of(group: Group) -> dict[tuple[Value, int], int]:
     """The frames' starts and the immediates' elements. A float is given as its bits in f32."""
-    framed = (value for value in (group.root, *group.stored) if value in group.frames)
-    return {(value, FRAME_START): group.frames[value].first for value in framed} | {
+    return {(value, FRAME_START): frame.first for value, frame in group.site.frames.items()} | {
         (value, place): number
         for value, data in _pushable(group)
         for place, number in enumerate(_as_integers(data, value.dtype))

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tosaspv import ops
-from tosaspv.codegen.fuse.framing import bytes_of
 from tosaspv.codegen.fuse.groups import Group, is_view
 from tosaspv.codegen.kernel.elements import INDEXED, OFFSETS, POINTWISE, Source
 from tosaspv.codegen.kernel.storage import (
@@ -74,7 +73,7 @@ class Kernel:
         """The elements that the generator has computed itself, for the position in hand."""
         self._slots = {value: slot for slot, value in enumerate(group.stored)}
         self._table_starts, self._table_bytes = table_layout(group)
-        if group.margins and not self.is_loose:
+        if group.site.margins and not self.is_loose:
             self.shader.on_launch = self._fill_margins
 
     def source(self, value: Value) -> Source:
@@ -209,8 +208,8 @@ class Kernel:
         return self._whole(value, self._slots[value], False)
 
     def _whole(self, value: Value, key: int, is_written: bool) -> StoredTensor:
-        words = self._open(key, bytes_of(self.group, value), is_written)
-        frame = self.group.frames.get(value)
+        words = self._open(key, self.group.site.bytes_of(value), is_written)
+        frame = self.group.site.frames.get(value)
         first = self._offset(value, FRAME_START, frame.first) if frame else 0
         per_word = elements_per_word(value.dtype)
         return StoredTensor(words, value.dtype, per_word, frame=frame, frame_start=first)
@@ -218,8 +217,8 @@ class Kernel:
     def _fill_margins(self, invocation: Index, invocations: int) -> None:
         """Every invocation writes its share of the padding around the root."""
         root = self.root_tensor(False, is_written=True)
-        assert self.group.margins
-        frame, word = self.group.margins
+        assert self.group.site.margins
+        frame, word = self.group.site.margins
         shader, length = self.shader, root.per_word * VECTOR_WORDS
         for start, shape in frame.margins():
             margin, count = Frame(shape, frame.whole, start), math.prod(shape) // length

@@ -10,7 +10,6 @@ import numpy as np
 
 from tosaspv.codegen import steps
 from tosaspv.codegen.fuse.feedback import Ports
-from tosaspv.codegen.fuse.framing import bytes_of
 from tosaspv.codegen.fuse.groups import Group
 from tosaspv.codegen.kernel.group_kernel import LOOSE, RESULT, TABLES, Stage, table_layout
 from tosaspv.codegen.kernel.storage import padded
@@ -58,21 +57,20 @@ class Schedule:
         self._uploads: dict[Hashable, _Block] = {}
         self._multiply_adds = _multiply_adds(graph, origins)
 
-    def alias(self, group: Group) -> None:
-        (source,) = group.stored
-        self._blocks[group.root] = self._block_of(source)
+    def alias(self, value: Value, source: Value) -> None:
+        self._blocks[value] = self._block_of(source)
 
     def run(self, group: Group, stages: Sequence[Stage], reason: str) -> None:
         root, now = group.root, len(self._steps)
         is_fixed = all(self._blocks[v].is_fixed for v in group.stored if v in self._blocks)
-        is_fixed = is_fixed and not (group.overwrites or group.home)
+        is_fixed = is_fixed and not (group.site.overwrites or group.site.home)
         life: tuple[float, float] = (-1, math.inf) if is_fixed else (now, now)
-        if group.overwrites:
-            self._blocks[root] = self._blocks[group.overwrites]
+        if group.site.overwrites:
+            self._blocks[root] = self._blocks[group.site.overwrites]
         else:
-            home = group.home or root
+            home = group.site.home or root
             if home not in self._blocks:
-                block = _Block(bytes_of(group, root), *life, None, is_fixed)
+                block = _Block(group.site.bytes_of(root), *life, None, is_fixed)
                 self._blocks[home] = self._added(block)
             self._blocks[root] = self._blocks[home]
         keys = dict.fromkeys(key for stage in stages for key, _, _ in stage.buffers)

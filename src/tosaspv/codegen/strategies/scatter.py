@@ -50,7 +50,7 @@ class Scatter(Strategy[Scattering]):
         row = Index.of(kernel.read(indices, (batch, slot)).clamp(0, rows - 1), 0, rows - 1)
         elements = [kernel.read(updates, (batch, slot, channel + step)) for step in range(run)]
         kernel.write(ravel(kernel.shader, (batch, row, channel), values.shape), elements)
-        if group.overwrites:
+        if group.site.overwrites:
             return [kernel.stage("scatter in place")]
 
         copy = Kernel(group, device, is_loose=run < per_word)
