@@ -187,7 +187,8 @@ def test_attention_has_the_plain_form():
     names = folded_names(attention.attention, *operands, np.zeros((3, 3), "f4"))
     softmax = "REDUCE_MAX SUB EXP REDUCE_SUM RECIPROCAL MUL"
     arithmetic = [name for name in names if name not in ("RESHAPE", "TRANSPOSE")]
-    assert arithmetic == f"MATMUL MUL ADD {softmax} MATMUL".split()
+    finding_blind_rows = "EQUAL LOGICAL_NOT REDUCE_ANY"
+    assert arithmetic == f"{finding_blind_rows} MATMUL MUL ADD {softmax} MATMUL SELECT".split()
 
 
 @pytest.mark.parametrize(

@@ -319,7 +319,8 @@ def normalizations(m):
         *m.LayerNormalization(x, m.data(shape[axis:]), axis=axis, outputs=3),
         m.LpNormalization(x, axis=axis, p=m.between(1, 2)),
         m.LRN(x, size=3, alpha=0.3),
-        m.MeanVarianceNormalization(x),
+        m.MeanVarianceNormalization(x, axes=m.maybe([2, 3])),
+        m.GroupNormalization(x, *m.data([2, 4]), num_groups=2) if m.opset >= 21 else None,
     ]
 
 
@@ -333,7 +334,7 @@ def recurrences(m):
         m.data([ways, gates * hidden, width]),
         m.data([ways, gates * hidden, hidden]),
         m.maybe(m.data([ways, 2 * gates * hidden])),
-        m.maybe(m.input(np.int32(m.between(1, steps, batch)))),
+        m.maybe(m.input(np.int32([steps, *m.between(0, steps, batch - 1)]))),
         *(m.maybe(m.x([ways, batch, hidden])) for _ in range(outputs - 1)),
     ]
     options = {"clip": m.maybe(0.8), "direction": direction, "hidden_size": hidden}
@@ -357,7 +358,10 @@ def signals(m):
         m.DFT(x, m.maybe(m.between(4, 20)), inverse=inverse, onesided=onesided),
         m.STFT(m.x([2, 20, 1]), m.between(1, 4), m.data([m.between(2, 8)]), onesided=onesided),
         m.MelWeightMatrix(m.between(2, 20), 256, 16000, 20.0, 7000.0),
-        m.node(m.one_of("HannWindow", "HammingWindow", "BlackmanWindow"), length),
+        *(
+            m.node(f"{name}Window", length, periodic=onesided)
+            for name in ("Hann", "Hamming", "Blackman")
+        ),
     ]
 
 

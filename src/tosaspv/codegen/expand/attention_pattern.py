@@ -95,12 +95,17 @@ def _attention(last: Node, users: Users, device: DeviceProfile) -> Match | None:
             adjustment, others = _adjustment(node, before.output)
             adjustments.append(adjustment)
             operands += others
+    masking = _masking(values, users)
+    if masking:
+        absorbed[masking] = masking.inputs[1]
+        operands.append(masking.inputs[0])
     is_circular = any(value.producer in nodes for value in operands)
     stored = (value for value in operands if immediate(value) is None)
     if is_circular or buffers_for(stored) >= device.max_bindings:
         return None
     sizes = batches, queries, keys, first.inputs[0].shape[2], width
-    problem = Attention(*sizes, last.output.dtype, tuple(adjustments), is_guarded)
+    masked_values = masking.output.shape if masking else ()
+    problem = Attention(*sizes, last.output.dtype, tuple(adjustments), is_guarded, masked_values)
     return Match(nodes, problem, tuple(operands), absorbed)
 
 
@@ -171,6 +176,20 @@ def _scaled_factors(product: Node, users: Users) -> tuple[dict[Node, Value], flo
                 absorbed[node] = source
                 scale *= factor.item()
     return absorbed, scale
+
+
+def _masking(values: Value, users: Users) -> Node | None:
+    """The SELECT that zeros the values of unused keys, which would otherwise copy a whole cache."""
+    source = values
+    while (node := source.producer) and len(users[source]) == 1 and node.op is ops.reshape:
+        source = node.inputs[0]
+    if node is None or node.op is not ops.select or len(users[source]) > 1:
+        return None
+    is_used, kept, zero = node.inputs
+    keeps_rows = kept.type == source.type and source.shape[-2:] == values.shape[-2:]
+    fill = immediate(zero)
+    is_zero = fill is not None and fill.item() == 0
+    return node if keeps_rows and is_used.shape[-1] == 1 and is_zero else None
 
 
 def _adjustment(node: Node, scores: Value) -> tuple[Adjustment, list[Value]]:

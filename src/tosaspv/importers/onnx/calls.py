@@ -14,7 +14,7 @@ from tosaspv.importers.onnx.integer_forms import (
     with_integers_moved,
 )
 from tosaspv.importers.onnx.onnx_types import BOOL, INT64, is_float, is_integer
-from tosaspv.importers.onnx.schemas import NEWEST_OPSET, schema_of
+from tosaspv.importers.onnx.schemas import schema_of
 from tosaspv.importers.onnx.tensors import (
     MOST_EVALUATED_ELEMENTS,
     DependsOnDataError,
@@ -40,6 +40,9 @@ from tosaspv.ops.conditions import require
 from tosaspv.ops.reference import evaluate
 
 Operand: TypeAlias = OnnxTensor | Tensors | None
+
+_APPLIED_OPSET = 22
+"""The opset that translators are written in. Every supported release of `onnx` has it."""
 
 
 class Call(NamedTuple):
@@ -130,8 +133,8 @@ class Call(NamedTuple):
 
 def applied(operator: str, *operands: Operand, **attributes: Any) -> OnnxTensor:
     """The first result of a standard operator, for translators that are written with others."""
-    translator = translator_for(STANDARD, operator, NEWEST_OPSET)
-    schema = schema_of(STANDARD, operator, NEWEST_OPSET)
+    translator = translator_for(STANDARD, operator, _APPLIED_OPSET)
+    schema = schema_of(STANDARD, operator, _APPLIED_OPSET)
     assert translator is not None
     given = {
         name: tuple(each) if isinstance(each, list) else each for name, each in attributes.items()

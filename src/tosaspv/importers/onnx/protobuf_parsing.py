@@ -57,7 +57,7 @@ def _without_weights(data: memoryview, kind: str, start: int, end: int, depth: i
     if depth > 2 * MAX_NESTING:
         raise DecodeError("its graphs are nested too deeply")
     parts: list[bytes | memoryview] = []
-    copied_to = start
+    copied_to, references = start, []
     for field in _fields(data, start, end):
         held = _HOLDS[kind].get(field.number)
         if held is None or field.end - field.content < _LEAST_MAPPED_BYTES:
@@ -65,12 +65,13 @@ def _without_weights(data: memoryview, kind: str, start: int, end: int, depth: i
         parts.append(data[copied_to : field.start])
         copied_to = field.end
         if held == "elements":
-            parts.append(_reference_to(field))
+            references = [_reference_to(field)]
         else:
             content = _without_weights(data, held, field.content, field.end, depth + 1)
             key = field.number << 3 | _LENGTH_DELIMITED
             parts += [_encoded(key), _encoded(len(content)), content]
-    return b"".join([*parts, data[copied_to:end]])
+    # The last of a field counts, and a tensor may state its data_location after its data.
+    return b"".join([*parts, data[copied_to:end], *references])
 
 
 def _reference_to(field: _Field) -> bytes:

@@ -27,6 +27,11 @@ class Refusal(NamedTuple):
 
 
 def reason_for_lacking(step: Step, opset: int) -> UnsupportedError:
+    if step.domain == "com.microsoft.nchwc":
+        return UnsupportedError(
+            "ONNX Runtime laid it out in blocks for one processor, and the file does not say of "
+            "what size; save the model at the level ORT_ENABLE_EXTENDED, or use its source"
+        )
     if step.domain:
         return UnsupportedError("this custom operator is not supported")
     if step.operator in _SIZED_BY_DATA:

@@ -19,6 +19,9 @@ OLDEST_OPSET = 7
 """Before it, operators did not broadcast as numpy does."""
 NEWEST_OPSET: int = defs.onnx_opset_version()
 
+_EARLY_IN_RUNTIME = ("LayerNormalization",)
+"""ONNX Runtime defines these for the opsets before ONNX does, and its optimizer writes them."""
+
 _Option = defs.OpSchema.FormalParameterOption
 
 
@@ -115,7 +118,8 @@ def schema_of(domain: str, operator: str, opset: int) -> Schema | None:
         schema = defs.get_schema(operator, opset, domain)
     except defs.SchemaError:
         statement = f"this operator is newer than the model's opset, {opset}"
-        require(not defs.has(operator, domain), "unsupported", statement)
+        is_newer = defs.has(operator, domain) and operator not in _EARLY_IN_RUNTIME
+        require(not is_newer, "unsupported", statement)
         return None
     is_old = not domain and opset < OLDEST_OPSET
     if is_old and defs.get_schema(operator, OLDEST_OPSET).since_version > opset:

@@ -1,6 +1,6 @@
 """One node that is not a call of the model's own function: checked, and given to its translator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from onnx import FunctionProto
@@ -11,6 +11,7 @@ from tosaspv.importers.onnx.refusals import reason_for_lacking, waiting_for
 from tosaspv.importers.onnx.schemas import Schema, schema_of
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import Nature, Translator, translator_for
+from tosaspv.importers.unread import require_defaults
 from tosaspv.ir import UnsupportedError
 from tosaspv.ops.conditions import Violation, require
 
@@ -30,10 +31,12 @@ def translate(
     operands: Sequence[Any],
     attributes: Mapping[str, Any],
     count_added: Callable[[int], None],
+    used: Collection[str],
 ) -> list[Any] | Body:
     """The node's results or, if it has no translator, the body by which ONNX defines it.
 
-    `count_added` hears of the nodes that unrolling stands for, before they are made.
+    `count_added` hears of the nodes that unrolling stands for, before they are made. `used` has
+    the names that are read, and a result that is not among them need not be supported.
     """
     statement = "the model must import an opset of ONNX's own domain"
     require(step.domain or step.domain in opsets, "argument", statement)
@@ -47,15 +50,14 @@ def translate(
     if unknown := waiting_for(translator, operands):
         return [unknown] * len(step.outputs)
     complete = {**schema.defaults, **attributes} if schema else attributes
-    overlooked = translator and _overlooked(translator, schema, operands, attributes)
-    if translator and not overlooked:
-        if translator.nature is Nature.UNROLLS:
-            count_added(_NODES_A_STEP * _step_count(operands, attributes))
-        call = Call(step.operator, translator, operands, complete, len(step.outputs))
-        return _results(call, step.outputs)
-    if schema and schema.has_body:
+    if translator is None:
+        assert schema
         return Body(schema.body(step, opset, operands, attributes), complete)
-    raise UnsupportedError(f"its {overlooked} is not supported")
+    _require_all_read(translator, schema, operands, attributes)
+    if translator.nature is Nature.UNROLLS:
+        count_added(_NODES_A_STEP * _step_count(operands, attributes))
+    call = Call(step.operator, translator, operands, complete, len(step.outputs))
+    return _results(call, [name if name in used else "" for name in step.outputs])
 
 
 def _step_count(operands: Sequence[object], attributes: Mapping[str, Any]) -> int:
@@ -65,23 +67,21 @@ def _step_count(operands: Sequence[object], attributes: Mapping[str, Any]) -> in
     return x.shape[1 if attributes.get("layout") else 0]
 
 
-def _overlooked(
+def _require_all_read(
     translator: Translator,
     schema: Schema | None,
     operands: Sequence[object],
     attributes: Mapping[str, Any],
-) -> str | None:
-    """An input or attribute that the translator knows nothing of, as from a later opset."""
+) -> None:
+    """Refuse an input that the translator does not read, and an attribute not at its default."""
     function = translator.function
     for position, operand in enumerate(operands):
         if operand is not None and function.parameter_at(position) is None:
-            return f"input {position}"
-    for name, value in attributes.items():
-        is_known = name in (*function.names, *translator.ignores, *translator.passes)
-        # Where there is no schema, 0 switches a feature off.
-        if not is_known and value != (schema.defaults.get(name) if schema else 0):
-            return f"attribute {name!r}"
-    return None
+            raise UnsupportedError(f"its input {position} is not supported")
+    known = {*function.names, *translator.ignores, *translator.passes}
+    require_defaults(
+        attributes, known, schema.defaults if schema else translator.assumes, "attribute"
+    )
 
 
 def _results(call: Call, outputs: Sequence[str]) -> list[Any]:

@@ -17,7 +17,7 @@ import enum
 import inspect
 import types
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tosaspv.ir import Array, Ints
@@ -87,6 +87,8 @@ class Translator(NamedTuple):
     """Attributes that do not change the results. Any other that it lacks must have its default."""
     passes: Sequence[str]
     """Attributes that it takes together, as `**keywords`."""
+    assumes: Mapping[str, object]
+    """The defaults of the attributes that it lacks, for an operator that ONNX does not define."""
 
 
 TRANSLATORS: dict[tuple[str, str], list[Translator]] = {}
@@ -101,13 +103,15 @@ def translates(
     domain: str = STANDARD,
     ignores: Sequence[str] = (),
     passes: Sequence[str] = (),
+    assumes: Mapping[str, object] | None = None,
 ) -> Callable[[F], F]:
     """`since` is the first opset of its domain that the function serves."""
 
     def register(function: F) -> F:
         for operator in operators:
             versions = TRANSLATORS.setdefault((domain, operator), [])
-            versions.append(Translator(Function(function), nature, since, ignores, passes))
+            attributes = ignores, passes, assumes or {}
+            versions.append(Translator(Function(function), nature, since, *attributes))
             versions.sort(key=lambda translator: -translator.since)
         return function
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,8 @@ class Scope(NamedTuple):
     """Those that a function was called with."""
     caller: Location | None = None
     depth: int = 0
+    used: Collection[str] = ()
+    """The tensors that its nodes read, and its outputs."""
 
 
 class Walk:
@@ -46,8 +48,9 @@ class Walk:
         self.refusals: list[Refusal] = []
         self.computed_types: set[np.dtype[Any]] = set()
 
-    def run(self, steps: Iterable[Step], scope: Scope, outputs: Iterable[str]) -> list[Any]:
+    def run(self, steps: Sequence[Step], scope: Scope, outputs: Sequence[str]) -> list[Any]:
         """`steps` come in order."""
+        scope = scope._replace(used={*outputs, *(name for step in steps for name in step.reads)})
         for step in steps:
             if scope.caller is None:
                 self._outermost = step.number
@@ -92,7 +95,7 @@ class Walk:
         if function:
             return self._call(Body(function, attributes), operands, scope, location)
         count_added = functools.partial(self._count_added, location)
-        found = translate(step, scope.opsets, operands, attributes, count_added)
+        found = translate(step, scope.opsets, operands, attributes, count_added, scope.used)
         return self._call(found, operands, scope, location) if isinstance(found, Body) else found
 
     def _attributes(

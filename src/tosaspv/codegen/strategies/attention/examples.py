@@ -30,4 +30,10 @@ def _few_queries(draft: Draft) -> list[Value]:
     return _attended(_scores(draft, 3, 41, 5), draft.input((2, 41, 6), DType.FP32))
 
 
-EXAMPLES = (_masked, _few_queries)
+def _partly_used_values(draft: Draft) -> list[Value]:
+    is_used = draft.given((np.arange(19) < np.array([[7], [18]])).reshape(2, 19, 1))
+    values = ops.select(is_used, draft.input((2, 19, 4), DType.FP32), 0)
+    return _attended(_scores(draft, 17, 19, 4), values)
+
+
+EXAMPLES = (_masked, _few_queries, _partly_used_values)

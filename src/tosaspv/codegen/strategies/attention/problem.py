@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tosaspv.codegen.problem import Problem
-from tosaspv.ir import DType, TensorType
+from tosaspv.ir import DType, Ints, TensorType
 from tosaspv.ops.declaration import Operator
 
 
@@ -23,7 +23,7 @@ class Adjustment(NamedTuple):
 @dataclass(frozen=True)
 class Attention(Problem):
     """Its operands are the queries [batches, queries, depth], the keys [batches, depth, keys], the
-    values [batches, keys, width], and then those of each adjustment.
+    values [batches, keys, width], then those of each adjustment, and last any mask of the values.
     """
 
     batches: int
@@ -36,6 +36,8 @@ class Attention(Problem):
     adjustments: tuple[Adjustment, ...]
     zeros_undefined_rows: bool
     """A query whose softmax is NaN, as when it may see no key, gives zeros."""
+    masked_values: Ints = ()
+    """The shape at which a mask, with an element for each key, replaces values by zeros."""
 
     @property
     def work(self) -> int:

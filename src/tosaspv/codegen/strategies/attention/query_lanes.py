@@ -13,7 +13,7 @@ from tosaspv.codegen.shader import Index, Variables
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.attention.examples import EXAMPLES
 from tosaspv.codegen.strategies.attention.problem import Attention
-from tosaspv.codegen.strategies.attention.softmax import Progress, Query, greatest_of
+from tosaspv.codegen.strategies.attention.softmax import Progress, Query, greatest_of, values_at
 from tosaspv.codegen.strategies.pointwise import with_packing
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import Value
@@ -54,7 +54,7 @@ class QueryLanes(Strategy[Attention]):
         run = math.gcd(problem.width, 4)
         kernel = Kernel(group, device, is_loose=run < elements_per_word(group.root.dtype))
         shader, zero = kernel.shader, Index(kernel.shader, 0)
-        queries, keys, values = map(kernel.source, group.anchor.inputs[:3])
+        queries, keys = map(kernel.source, group.anchor.inputs[:2])
         lanes = min(device.architecture.lanes, problem.queries)
         blocks = -(-problem.queries // lanes)
         workgroup, lane = shader.launch(problem.batches * blocks, lanes)
@@ -74,7 +74,7 @@ class QueryLanes(Strategy[Attention]):
             weights, after = query.weigh(scores, greatest_of(scores), Progress(*progress.get()))
             progress.set(after)
             for weight, key in zip(weights, safe, strict=True):
-                columns = [values.at((batch, key, zero + n)) for n in range(problem.width)]
-                query.add(weight, columns)
+                columns = (zero + n for n in range(problem.width))
+                query.add(weight, values_at(kernel, problem, batch, key, columns))
         query.store(zero, Progress(*progress.get()).total, run)
         return with_packing(kernel, kernel.stage(f"attention, {self}"))

@@ -6,7 +6,7 @@ summed is scaled down to match, and the division by the weights' sum is left to 
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from tosaspv.codegen.kernel.elements import POINTWISE
 from tosaspv.codegen.kernel.group_kernel import Kernel
 from tosaspv.codegen.kernel.storage import rounded
 from tosaspv.codegen.shader import (
+    Bool,
     Float,
     Index,
     Shader,
@@ -94,6 +95,21 @@ class Query:
         for first in range(0, len(results), run):
             offset = self._row * problem.width + first_column + first
             kernel.finish_anchor(offset, results[first : first + run])
+
+
+def values_at(
+    kernel: Kernel, problem: Attention, batch: Index, key: Index, columns: Iterable[Index]
+) -> list[Float]:
+    """Some of one key's values."""
+    assert kernel.group.anchor
+    operands = kernel.group.anchor.inputs
+    values = [kernel.source(operands[2]).at((batch, key, column)) for column in columns]
+    if not problem.masked_values:
+        return values
+    at = (*unravel(batch, problem.masked_values[:-2]), key, Index(kernel.shader, 0))
+    is_used = kernel.read_broadcast(operands[-1], at)
+    assert isinstance(is_used, Bool)
+    return [select(is_used, value, 0) for value in values]
 
 
 def greatest_of(scores: Sequence[Float]) -> Float:

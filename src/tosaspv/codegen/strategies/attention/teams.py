@@ -18,7 +18,7 @@ from tosaspv.codegen.shader import Float, Index, Shader, Variables, Vector
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.attention.examples import EXAMPLES
 from tosaspv.codegen.strategies.attention.problem import Attention
-from tosaspv.codegen.strategies.attention.softmax import Progress, Query, greatest_of
+from tosaspv.codegen.strategies.attention.softmax import Progress, Query, greatest_of, values_at
 from tosaspv.codegen.strategies.pointwise import with_packing
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import Value
@@ -137,7 +137,7 @@ class _Lane:
         is_loose = tile.columns < elements_per_word(group.root.dtype)
         self.kernel = kernel = Kernel(group, device, is_loose=is_loose)
         self.shader = shader = kernel.shader
-        self.operands = [kernel.source(operand) for operand in group.anchor.inputs[:3]]
+        self.operands = [kernel.source(operand) for operand in group.anchor.inputs[:2]]
         self.size = problem.width // tile.columns
         blocks = -(-problem.queries // (tile.rows * tile.teams))
         workgroup, lane = shader.launch(problem.batches * blocks, tile.teams * self.size)
@@ -241,6 +241,6 @@ class _Lane:
 
     def _add(self, place: Index, key: Index) -> None:
         columns = (self.member * self.tile.columns + n for n in range(self.tile.columns))
-        values = [self.operands[2].at((self.batch, key, column)) for column in columns]
+        values = values_at(self.kernel, self.problem, self.batch, key, columns)
         for query, weight in zip(self.queries, self.weights.load(place), strict=True):
             query.add(weight, values)

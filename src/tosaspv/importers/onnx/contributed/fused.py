@@ -21,6 +21,7 @@ _EPSILON = 1e-12
 _ACTIVATION_PARAMETERS = {
     **dict.fromkeys(["Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish"], ()),
     **dict.fromkeys(["LeakyRelu", "Elu", "ThresholdedRelu"], ("alpha",)),
+    "Selu": ("alpha", "gamma"),
     "HardSigmoid": ("alpha", "beta"),
     "Clip": ("min", "max"),
 }
@@ -45,7 +46,7 @@ def _quick_gelu(x: OnnxTensor, *, alpha: float = 1.702) -> OnnxTensor:
     return applied("Mul", x, applied("Sigmoid", times(x, alpha)))
 
 
-@contributed("FusedMatMul")
+@contributed("FusedMatMul", "TransposeMatMul")
 def _fused_matmul(
     a: OnnxTensor,
     b: OnnxTensor,
@@ -89,10 +90,11 @@ def _fused_gemm(
     activation: str = "",
     activation_alpha: Floats = (),
     activation_beta: Floats = (),
+    activation_gamma: Floats = (),
     **attributes: Any,
 ) -> OnnxTensor:
     product = applied("Gemm", a, b, c, **attributes)
-    return _activated(product, activation, activation_alpha + activation_beta)
+    return _activated(product, activation, activation_alpha + activation_beta + activation_gamma)
 
 
 def _activated(x: OnnxTensor, activation: str, parameters: Floats) -> OnnxTensor:
@@ -132,7 +134,7 @@ def _skip_rms_norm(
 
 
 @contributed("EmbedLayerNormalization", ignores=["mask_index_type"])
-def _embed_layer_norm(
+def embed_layer_norm(
     words: OnnxTensor,
     segments: OnnxTensor | None,
     word_table: OnnxTensor,

@@ -25,7 +25,7 @@ _CODE_BOOKS = {0: np.concatenate([_FP4, -_FP4]), 1: np.array(_NF4)}
 """What the sixteen codes of bitsandbytes stand for, by `quant_type`."""
 
 
-@contributed("MatMulNBits", ignores=["accuracy_level"])
+@contributed("MatMulNBits", ignores=["accuracy_level"], assumes={"weight_prepacked": 0})
 def _matmul_few_bits(
     a: OnnxTensor,
     packed: Array,
@@ -59,7 +59,7 @@ def _matmul_few_bits(
     return plus(applied("MatMul", a, weights), bias)
 
 
-@contributed("MatMulBnb4")
+@contributed("MatMulBnb4", ignores=["training_mode"])
 def _matmul_coded(
     a: OnnxTensor,
     packed: Array,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.contributed.fused import contributed, plus
+from tosaspv.importers.onnx.contributed.fused import contributed, embed_layer_norm, plus
 from tosaspv.importers.onnx.onnx_types import FLOAT
 from tosaspv.importers.onnx.operators.argument_checks import axis_in
 from tosaspv.importers.onnx.operators.elementwise import cast
@@ -28,6 +28,14 @@ def _like(
     return quantize(reals, scale, zero_point or OnnxTensor.of(0, x.element))
 
 
+def _channels_first(x: OnnxTensor) -> OnnxTensor:
+    return applied("Transpose", x, perm=[0, x.rank - 1, *range(1, x.rank - 1)])
+
+
+def _channels_last(x: OnnxTensor) -> OnnxTensor:
+    return applied("Transpose", x, perm=[0, *range(2, x.rank), 1])
+
+
 def _declare_unary(operator: str, *attribute_names: str) -> None:
     @contributed(f"QLinear{operator}", passes=attribute_names)
     def translate(
@@ -41,10 +49,9 @@ def _declare_unary(operator: str, *attribute_names: str) -> None:
         **attributes: Any,
     ) -> OnnxTensor:
         reals = dequantize(x, scale, zero_point)
-        if channels_last:
-            reals = applied("Transpose", reals, perm=[0, x.rank - 1, *range(1, x.rank - 1)])
+        reals = _channels_first(reals) if channels_last else reals
         y = _like(x, applied(operator, reals, **attributes), y_scale, y_zero_point)
-        return applied("Transpose", y, perm=[0, *range(2, x.rank), 1]) if channels_last else y
+        return _channels_last(y) if channels_last else y
 
 
 def _declare_binary(operator: str) -> None:
@@ -69,6 +76,34 @@ _declare_unary("GlobalAveragePool")
 _declare_unary("AveragePool", *WINDOW, "ceil_mode", "count_include_pad")
 _declare_binary("Add")
 _declare_binary("Mul")
+
+
+@contributed("QLinearConv", passes=(*WINDOW, "group"))
+def _conv(
+    x: OnnxTensor, *others: OnnxTensor, channels_last: bool = False, **attributes: Any
+) -> OnnxTensor:
+    if not channels_last:
+        return applied("QLinearConv", x, *others, **attributes)
+    return _channels_last(applied("QLinearConv", _channels_first(x), *others, **attributes))
+
+
+@contributed("NhwcMaxPool", passes=(*WINDOW, "ceil_mode"))
+def _max_pool(x: OnnxTensor, **attributes: Any) -> OnnxTensor:
+    return _channels_last(applied("MaxPool", _channels_first(x), **attributes))
+
+
+@contributed("QEmbedLayerNormalization")
+def _embed_layer_norm(
+    words: OnnxTensor, segments: OnnxTensor | None, *others: OnnxTensor, epsilon: float = 1e-12
+) -> tuple[OnnxTensor, ...]:
+    """The others are five tables of integers, a mask, their five scales and their zero points."""
+    require(len(others) == 16, "operand-count", "it takes 18 inputs", inputs=2 + len(others))
+    parts = zip(others[:5], others[6:11], others[11:], strict=True)
+    tables = [table and dequantize(table, scale, zero) for table, scale, zero in parts]
+    by_word, by_position, by_segment, gamma, beta = tables
+    return embed_layer_norm(
+        words, segments, by_word, by_position, by_segment, gamma, beta, others[5], epsilon=epsilon
+    )
 
 
 @contributed("QLinearSoftmax")

@@ -2,12 +2,14 @@
 
 from tosaspv.importers.onnx.operators import (
     activations,
+    attention,
     constants,
     control,
     elementwise,
     indexing,
     integers,
     layout,
+    losses,
     normalization,
     products,
     quantization,
@@ -21,12 +23,14 @@ from tosaspv.importers.onnx.operators import (
 
 __all__ = [
     "activations",
+    "attention",
     "constants",
     "control",
     "elementwise",
     "indexing",
     "integers",
     "layout",
+    "losses",
     "normalization",
     "products",
     "quantization",

@@ -195,6 +195,16 @@ def _pad(
     return OnnxTensor.stored_as(padding.pad(x.stored, amounts, mode, fill.stored), x.element)
 
 
+@translates("CenterCropPad")
+def _center_crop_pad(x: OnnxTensor, shape: Ints, *, axes: Ints | None = None) -> OnnxTensor:
+    axes = axes_in(x.rank, range(x.rank) if axes is None else axes)
+    require_length(len(axes), shape=shape)
+    changes = [size - x.shape[axis] for axis, size in zip(axes, shape, strict=True)]
+    before = [math.trunc(change / 2) for change in changes]
+    after = [change - first for change, first in zip(changes, before, strict=True)]
+    return _pad(x, (*before, *after), None, axes, mode="constant")
+
+
 @moves("DepthToSpace")
 def _depth_to_space(x: OnnxTensor, *, blocksize: int, mode: str = "DCR") -> OnnxTensor:
     require_one_of(("DCR", "CRD"), mode=mode)
@@ -203,8 +213,12 @@ def _depth_to_space(x: OnnxTensor, *, blocksize: int, mode: str = "DCR") -> Onnx
 
 
 @moves("SpaceToDepth")
-def _space_to_depth(x: OnnxTensor, *, blocksize: int) -> OnnxTensor:
+def _space_to_depth(x: OnnxTensor, *, blocksize: int, mode: str = "DCR") -> OnnxTensor:
+    require_one_of(("DCR", "CRD"), mode=mode)
     stacked = blocks.space_to_depth(_image(x, blocksize), blocksize)
+    if mode == "CRD":
+        by_channel = shapes.reshape(stacked, (*stacked.shape[:3], blocksize**2, -1))
+        stacked = shapes.reshape(shapes.move_axis(by_channel, 4, 3), stacked.shape)
     return OnnxTensor.stored_as(shapes.channels_first(stacked), x.element)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import arithmetic
+from tosaspv.decompose.math import arithmetic, logic
 from tosaspv.decompose.nn import activations, recurrent
 from tosaspv.decompose.nn.recurrent import Activation
 from tosaspv.decompose.operands import filled
@@ -158,6 +158,9 @@ def _layer(
         )
         state = [given[number] for given in states]
         outputs, last = recurrent.unroll(cell(own), x, state, lengths, is_reversed)
+        if lengths:  # ONNX Runtime gives zeros for an empty sequence, and not its initial state.
+            has_steps = logic.greater(shapes.reshape(lengths, (-1, 1)), 0)
+            last = [logic.where(has_steps, each, 0) for each in last]
         results.append([outputs, *last])
     all_outputs, *all_last = zip(*results, strict=True)
     y = shapes.stack(all_outputs, 1)

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from tosaspv import ops
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import arithmetic
+from tosaspv.decompose.math import arithmetic, products
 from tosaspv.decompose.math.casts import widened
 from tosaspv.decompose.nn import regions, resizing, sampling
 from tosaspv.importers.onnx.calls import applied
 from tosaspv.importers.onnx.operators.argument_checks import axes_in, require_one_of
+from tosaspv.importers.onnx.operators.constants import require_writable
 from tosaspv.importers.onnx.operators.windows import image_of
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import Floats, translates
-from tosaspv.ir import Ints, UnsupportedError, Value
+from tosaspv.ir import DType, Ints, UnsupportedError, Value
 from tosaspv.ops.conditions import require
 
 _MODES = ("nearest", "linear", "cubic")
@@ -117,6 +119,21 @@ def _grid_sample(
     require_one_of(("zeros", "border", "reflection"), padding_mode=padding_mode)
     sampled = sampling.grid_sample(image_of(x), grid, mode, padding_mode, align_corners)
     return shapes.channels_first(sampled)
+
+
+@translates("AffineGrid")
+def _affine_grid(matrices: Value, size: Ints, *, align_corners: bool) -> Value:
+    sides = size[2:]
+    fits = len(sides) in (2, 3) and matrices.shape == (size[0], len(sides), len(sides) + 1)
+    statement = "theta must be [N, 2, 3] for an image, or [N, 3, 4] for a volume"
+    require(fits and min(size) > 0, "operand-shape", statement, theta=matrices.type, size=size)
+    require_writable(math.prod(sides))
+    reaches = (1 if align_corners else 1 - 1 / side for side in sides)
+    lines = (np.linspace(-reach, reach, side) for reach, side in zip(reaches, sides, strict=True))
+    points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sides)], -1)
+    rows = ops.const(points.reshape(-1, len(sides) + 1), DType.FP32)
+    moved = products.matmul(rows, shapes.transpose(widened(matrices), (0, 2, 1)))
+    return shapes.reshape(moved, (size[0], *sides, len(sides)))
 
 
 @translates("RoiAlign")

@@ -1,11 +1,14 @@
 """Sequences, which exporters write for lists of tensors. They exist only while compiling."""
 
+from typing import Any
+
 from tosaspv.importers.onnx.onnx_types import INT64
 from tosaspv.importers.onnx.operators.argument_checks import axis_in
 from tosaspv.importers.onnx.operators.control import require_unrollable, stacked, unstacked
 from tosaspv.importers.onnx.operators.layout import concatenate, split
+from tosaspv.importers.onnx.subgraphs import Subgraph
 from tosaspv.importers.onnx.tensors import OnnxTensor, Tensors, Unknown
-from tosaspv.importers.onnx.translators import translates
+from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import Array
 from tosaspv.ops.conditions import require
 
@@ -63,6 +66,16 @@ def _split(x: OnnxTensor, sizes: Array | None = None, *, axis: int, keepdims: bo
         require_unrollable(length // each)
         parts = tuple(min(each, length - start) for start in range(0, length, each))
     return list(split(x, parts, axis=axis, result_count=len(parts)))
+
+
+@translates("SequenceMap", nature=Nature.RUNS_SUBGRAPHS)
+def _map(sequence: Tensors, *others: object, body: Subgraph) -> tuple[Any, ...]:
+    """Each of the others is a sequence too, or a tensor that every step is given."""
+    columns = [each if isinstance(each, list) else [each] * len(sequence) for each in others]
+    rows = [body.run(operands) for operands in zip(sequence, *columns, strict=True)]
+    if any(isinstance(result, Unknown) for row in rows for result in row):
+        return (Unknown(depends_on_data=True),) * body.output_count
+    return tuple([row[place] for row in rows] for place in range(body.output_count))
 
 
 @translates("ConcatFromSequence")

@@ -1,4 +1,4 @@
-"""Fourier transforms. ONNX holds a complex number as a last axis of two."""
+"""Fourier transforms and their windows. ONNX holds a complex number as a last axis of two."""
 
 import numpy as np
 
@@ -60,6 +60,22 @@ def _stft(
 
 def _bins(length: int, onesided: bool) -> int:
     return length // 2 + 1 if onesided else length
+
+
+def _declare_window(operator: str, *terms: float) -> None:
+    """The window is a sum of cosines, with these factors."""
+
+    @translates(operator)
+    def translate(size: int, *, periodic: bool, output_datatype: int) -> OnnxTensor:
+        require_writable(size)
+        angles = 2 * np.pi * np.arange(size) / (size if periodic else size - 1)
+        window = sum(factor * np.cos(turns * angles) for turns, factor in enumerate(terms))
+        return OnnxTensor.of(window, element_of(output_datatype))
+
+
+_declare_window("HannWindow", 0.5, -0.5)
+_declare_window("HammingWindow", 25 / 46, -21 / 46)
+_declare_window("BlackmanWindow", 0.42, -0.5, 0.08)
 
 
 @translates("MelWeightMatrix")

@@ -15,7 +15,7 @@ from tosaspv.importers.onnx.operators.argument_checks import require_one_of
 from tosaspv.importers.onnx.operators.layout import expand
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import Nature, translates
-from tosaspv.ir import Ints, UnsupportedError, Value
+from tosaspv.ir import Ints, Value
 from tosaspv.ops.conditions import require, require_at_least, require_length, require_rank
 
 WINDOW = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
@@ -192,12 +192,8 @@ def _max_unpool(
     placed = _stated(None, **window)
     per_axis = zip(x.shape[2:], placed.stride, placed.extents, placed.pads, strict=True)
     sizes = [(size - 1) * stride + extent - sum(pads) for size, stride, extent, pads in per_axis]
-    shape = (*x.shape[:2], *sizes)
-    if output_shape not in ((), shape):
-        raise UnsupportedError(
-            f"its output_shape is not {list(shape)}, and ONNX's reference and ONNX Runtime "
-            "disagree on what its indices then mean"
-        )
+    shape = output_shape or (*x.shape[:2], *sizes)
+    require_length(x.rank, output_shape=shape)
     zeros = expand(OnnxTensor.of(0, x.element), (math.prod(shape),))
     flat = applied("ScatterElements", zeros, places.reshaped((x.size,)), x.reshaped((x.size,)))
     return flat.reshaped(shape)

@@ -1,0 +1,17 @@
+"""What a file says of an operator, and its translator does not read, must change nothing."""
+
+import reprlib
+from collections.abc import Collection, Mapping
+
+from tosaspv.ir import UnsupportedError
+
+
+def require_defaults(
+    stated: Mapping[str, object], read: Collection[str], defaults: Mapping[str, object], noun: str
+) -> None:
+    """`noun` is the format's word for one of `stated`. Some may have no default."""
+    for name, value in stated.items():
+        if name not in read and (name not in defaults or value != defaults[name]):
+            only = f", only with {defaults[name]!r}" if name in defaults else ""
+            found = f"its {noun} {name!r} is not supported with the value {reprlib.repr(value)}"
+            raise UnsupportedError(found + only)
