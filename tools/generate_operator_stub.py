@@ -57,10 +57,16 @@ ANNOTATIONS = {
 def parameters(op: Operator) -> Iterator[str]:
     declared = inspect.signature(op).parameters.values()
     first_keyword = next((p.name for p in declared if p.kind is p.KEYWORD_ONLY), None)
-    for name, kind, default in op.parameters:
+    for position, (name, kind, default) in enumerate(op.parameters):
         if name == first_keyword:
             yield "*"
-        yield f"{name}: {ANNOTATIONS[kind]}{default_text(default)}"
+        is_replaceable = op.shorthands and position and kind is Kind.CONSTANT
+        text = default_text(default) or (" = ..." if is_replaceable else "")
+        yield f"{name}: {ANNOTATIONS[kind]}{text}"
+    if first_keyword is None:
+        yield "*"
+    yield from (f"{name}: ArrayLike = ..." for name in op.shorthands)
+    yield 'name: str = ""'
 
 
 def default_text(default: object) -> str:

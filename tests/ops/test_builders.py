@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 
 from tosaspv import ops
 from tosaspv.ir import DType, Graph, GraphError, NanMode, TosaError
 from tosaspv.ops.checker import check
+from tosaspv.ops.reference import evaluate
 
 
 def tensor(dtype, *shape):
@@ -86,7 +89,7 @@ ILLEGAL_CALLS = [
     ("value", lambda: ops.const(np.float32(2**31), "i32")),
     ("value", lambda: ops.const_shape([1.5])),
     ("value", lambda: ops.reshape(FLOATS, [2**70])),
-    ("value", lambda: ops.argmax(FLOATS, 0, "sometimes")),
+    ("argument", lambda: ops.argmax(FLOATS, 0, "sometimes")),
     ("window", lambda: ops.conv2d(IMAGE, WEIGHT, dilation=(3, 1))),
     ("zero-point", lambda: ops.negate(FLOATS, 1.0)),
 ]
@@ -160,3 +163,53 @@ def test_any_call_builds_a_legal_node_or_is_refused(name):
             assert {fault.rule for fault in check(Graph([*inputs], node.output)).faults} <= {
                 "level"
             }
+
+
+@pytest.mark.parametrize(
+    ("pad", "wanted"), [((1, 1, 1, 1), [1, 0, 1, 0]), ((0, 0, 1, 0), [0, 1, 1, 0])]
+)
+def test_the_padding_that_would_divide_is_given(pad, wanted):
+    operands = tensor("f32", 1, 8, 8, 3), np.ones((4, 3, 3, 3), np.float32)
+    with pytest.raises(GraphError, match=re.escape(f"as it does with pad = {wanted}")):
+        ops.conv2d(*operands, pad=pad, stride=(2, 2))
+    assert ops.conv2d(*operands, pad=wanted, stride=(2, 2)).shape == (1, 4, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("image", "weight", "remedies"),
+    [
+        ((1, 6, 9, 9), (4, 3, 3, 6), ["NCHW, and must be NHWC: transpose it by [0, 2, 3, 1]"]),
+        ((1, 9, 9, 6), (4, 6, 3, 3), ["OIHW, and must be OHWI: transpose it by [0, 2, 3, 1]"]),
+        ((1, 9, 9, 6), (3, 3, 6, 4), ["HWIO, and must be OHWI: transpose it by [3, 0, 1, 2]"]),
+        ((1, 6, 9, 9), (4, 6, 3, 3), ["input looks NCHW", "weight looks OIHW"]),
+        ((1, 9, 9, 5), (4, 3, 3, 6), []),
+    ],
+)
+def test_transposed_channels_have_a_remedy(image, weight, remedies):
+    with pytest.raises(GraphError) as refusal:
+        ops.conv2d(tensor("f32", *image), np.ones(weight, np.float32))
+    message = str(refusal.value)
+    assert message.count("looks") == len(remedies) and all(each in message for each in remedies)
+
+
+def test_a_builder_names_its_layer():
+    assert ops.abs(tensor("f32", 2), name="size").producer.location.layer == "size"
+    with pytest.raises(GraphError, match="layer 'sum'"):
+        ops.add(tensor("f32", 2), tensor("f32", 3), name="sum")
+
+
+@pytest.mark.parametrize("scale", [0.0123, [0.5, 0.0123, 3.0]])
+@pytest.mark.parametrize(
+    ("dtype", "options"), [("i32", {}), ("i32", {"scale32": False}), ("i48", {})]
+)
+def test_rescale_takes_a_real_scale(scale, dtype, options):
+    x, data = tensor(dtype, 3), np.array([-701, 333, 1000])
+    y = ops.rescale(x, scale=scale, out_type="i16", **options)
+    (found,) = evaluate(Graph([x], y), [data.astype(x.dtype.numpy)])
+    np.testing.assert_array_equal(found, np.floor(data * scale + 0.5))
+
+
+@pytest.mark.parametrize("options", [{"scale": -1.0}, {"scale": 0.5, "shift": 3}, {"scale": "a"}])
+def test_a_bad_scale_is_refused(options):
+    with pytest.raises(GraphError):
+        ops.rescale(tensor("i32", 3), out_type="i8", **options)

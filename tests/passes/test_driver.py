@@ -231,3 +231,42 @@ def test_large_constants_are_shared_only_if_equal():
 
 def test_attributes_of_either_zero_differ():
     assert_stays([ops.clamp(x, 0.0, 1), ops.clamp(x, -0.0, 1)])
+
+
+@pytest.mark.parametrize(
+    "typo", [lambda: ops.reduce_sum(x, axes=0), ops.add, lambda: ops.maximum(x, x, "ignored")]
+)
+def test_a_wrong_call_in_a_rule_raises(typo):
+    with pytest.raises(InputError, match=r"rule <lambda> called \w+ wrongly"):
+        fold(graph_of(ops.exp(x)), rules=[rule(ops.exp)(lambda node: typo())])
+
+
+def test_a_rule_that_only_makes_what_is_illegal_is_told(caplog):
+    fold(graph_of(ops.exp(x)), rules=[rule(ops.exp)(lambda node: ops.reduce_sum(x, 5))])
+    assert "never fired" in caplog.text and "axis" in caplog.text
+
+
+def test_checking_names_the_rule_that_changes_a_result():
+    @rule(ops.negate)
+    def sound(node):
+        inner = node.inputs[0].producer
+        return inner.inputs[0] if inner and inner.op is ops.negate else None
+
+    @rule(ops.clamp, changes_rounding=True)
+    def unsound(node):
+        return ops.maximum(node.inputs[0], node.attributes["min_val"])
+
+    graph = graph_of(ops.clamp(ops.negate(ops.negate(x)), 0, 6))
+    assert names(fold(graph, rules=[sound], check=True)) == ["CLAMP"]
+    with pytest.raises(GraphError, match="rule unsound changed a result: 6 became"):
+        fold(graph, rules=[sound, unsound], check=True)
+
+
+def test_checking_allows_rounding_only_where_a_rule_declares_it():
+    def inverse(node):
+        return ops.exp(ops.negate(x))
+
+    graph = graph_of(ops.reciprocal(ops.exp(x)))
+    fold(graph, rules=[rule(ops.reciprocal, changes_rounding=True)(inverse)], check=True)
+    with pytest.raises(GraphError, match="mark it changes_rounding"):
+        fold(graph, rules=[rule(ops.reciprocal)(inverse)], check=True)

@@ -31,7 +31,7 @@ def scenario_for(segments: Segments, vgf_name: str) -> str:
             bindings.append(
                 {"set": tensor.binding.descriptor_set, "id": tensor.slot, "resource_ref": uid}
             )
-    commands = [{"dispatch_graph": {"graph_ref": "graph", "bindings": bindings}}]
+    commands = [{"dispatch_vgf": {"graph_ref": "graph", "bindings": bindings}}]
     return json.dumps({"resources": resources, "commands": commands}, indent=2) + "\n"
 
 

@@ -87,20 +87,25 @@ __all__ = [
 ]
 
 class _Abs(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """The absolute value."""
 
 abs: _Abs
 
 class _Add(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """The sum."""
 
 add: _Add
 
 class _Argmax(Operator):
     def __call__(
-        self, input: _Tensor, axis: SupportsIndex, nan_mode: NanMode | str = NanMode.PROPAGATE
+        self,
+        input: _Tensor,
+        axis: SupportsIndex,
+        nan_mode: NanMode | str = NanMode.PROPAGATE,
+        *,
+        name: str = "",
     ) -> Value:
         """The position of the first greatest element along `axis`, which is dropped.
 
@@ -109,7 +114,9 @@ class _Argmax(Operator):
 argmax: _Argmax
 
 class _ArithmeticRightShift(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor, round: bool = False) -> Value:
+    def __call__(
+        self, input1: _Tensor, input2: _Tensor, round: bool = False, *, name: str = ""
+    ) -> Value:
         """Shift right, keeping the sign. With `round`, a half rounds up."""
 
 arithmetic_right_shift: _ArithmeticRightShift
@@ -125,37 +132,38 @@ class _AvgPool2D(Operator):
         stride: _Ints = (1, 1),
         pad: _Ints = (0, 0, 0, 0),
         acc_type: _Type | None = None,
+        name: str = "",
     ) -> Value:
         """The mean of each window of `input` [N, H, W, C]. Padding does not count toward it."""
 
 avg_pool2d: _AvgPool2D
 
 class _BitwiseAnd(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """The bits set in both."""
 
 bitwise_and: _BitwiseAnd
 
 class _BitwiseNot(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """Invert every bit."""
 
 bitwise_not: _BitwiseNot
 
 class _BitwiseOr(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """The bits set in either."""
 
 bitwise_or: _BitwiseOr
 
 class _BitwiseXor(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """The bits set in exactly one."""
 
 bitwise_xor: _BitwiseXor
 
 class _Cast(Operator):
-    def __call__(self, input: _Tensor, out_type: _Type) -> Value:
+    def __call__(self, input: _Tensor, out_type: _Type, *, name: str = "") -> Value:
         """Convert to `out_type`.
 
         A float that becomes an integer rounds to even and saturates. A narrowed integer wraps."""
@@ -163,7 +171,7 @@ class _Cast(Operator):
 cast: _Cast
 
 class _Ceil(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """Round up."""
 
 ceil: _Ceil
@@ -175,19 +183,21 @@ class _Clamp(Operator):
         min_val: SupportsFloat = ...,
         max_val: SupportsFloat = ...,
         nan_mode: NanMode | str = NanMode.PROPAGATE,
+        *,
+        name: str = "",
     ) -> Value:
         """Limit to a range, open at an end not given. An ignored NaN becomes `min_val`."""
 
 clamp: _Clamp
 
 class _Clz(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """The number of leading zero bits."""
 
 clz: _Clz
 
 class _Concat(Operator):
-    def __call__(self, input1: Sequence[_Tensor], axis: SupportsIndex) -> Value:
+    def __call__(self, input1: Sequence[_Tensor], axis: SupportsIndex, *, name: str = "") -> Value:
         """Join a list of tensors along `axis`."""
 
 concat: _Concat
@@ -205,6 +215,8 @@ class _Conv2D(Operator):
         dilation: _Ints = (1, 1),
         acc_type: _Type | None = None,
         local_bound: bool = False,
+        *,
+        name: str = "",
     ) -> Value:
         """Convolve `input` [N, H, W, IC] with `weight` [OC, KH, KW, IC], and add `bias`.
 
@@ -226,13 +238,15 @@ class _Conv3D(Operator):
         dilation: _Ints = (1, 1, 1),
         acc_type: _Type | None = None,
         local_bound: bool = False,
+        *,
+        name: str = "",
     ) -> Value:
         """Convolve `input` [N, D, H, W, IC] with `weight` [OC, KD, KH, KW, IC], plus `bias`."""
 
 conv3d: _Conv3D
 
 class _Cos(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """The cosine, of radians."""
 
 cos: _Cos
@@ -250,25 +264,27 @@ class _DepthwiseConv2D(Operator):
         dilation: _Ints = (1, 1),
         acc_type: _Type | None = None,
         local_bound: bool = False,
+        *,
+        name: str = "",
     ) -> Value:
         """Convolve each channel of `input` [N, H, W, C] with M filters: `weight` [KH, KW, C, M]."""
 
 depthwise_conv2d: _DepthwiseConv2D
 
 class _Equal(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """True where the two are equal. NaN equals nothing."""
 
 equal: _Equal
 
 class _Erf(Operator):
-    def __call__(self, input: _Tensor) -> Value:
+    def __call__(self, input: _Tensor, *, name: str = "") -> Value:
         """The Gauss error function."""
 
 erf: _Erf
 
 class _Exp(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """e to the power of the input."""
 
 exp: _Exp
@@ -280,85 +296,87 @@ class _Fft2D(Operator):
         input_imag: _Tensor,
         inverse: bool = False,
         local_bound: bool = False,
+        *,
+        name: str = "",
     ) -> tuple[Value, Value]:
         """The real and imaginary parts of the transform of [N, H, W]. The inverse is not scaled."""
 
 fft2d: _Fft2D
 
 class _Floor(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """Round down."""
 
 floor: _Floor
 
 class _Gather(Operator):
-    def __call__(self, values: _Tensor, indices: _Tensor) -> Value:
+    def __call__(self, values: _Tensor, indices: _Tensor, *, name: str = "") -> Value:
         """The rows of `values` [N, K, C] at `indices` [N, W], as [N, W, C]."""
 
 gather: _Gather
 
 class _Greater(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """True where `input1` is greater."""
 
 greater: _Greater
 
 class _GreaterEqual(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """True where `input1` is greater or equal."""
 
 greater_equal: _GreaterEqual
 
 class _Identity(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """The input, unchanged."""
 
 identity: _Identity
 
 class _Intdiv(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """The quotient, rounded toward zero."""
 
 intdiv: _Intdiv
 
 class _Log(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """The natural logarithm."""
 
 log: _Log
 
 class _LogicalAnd(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """True where both are."""
 
 logical_and: _LogicalAnd
 
 class _LogicalLeftShift(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """Shift left."""
 
 logical_left_shift: _LogicalLeftShift
 
 class _LogicalNot(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """True where the input is false."""
 
 logical_not: _LogicalNot
 
 class _LogicalOr(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """True where either is."""
 
 logical_or: _LogicalOr
 
 class _LogicalRightShift(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """Shift right, filling with zeros."""
 
 logical_right_shift: _LogicalRightShift
 
 class _LogicalXor(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """True where exactly one is."""
 
 logical_xor: _LogicalXor
@@ -371,6 +389,8 @@ class _Matmul(Operator):
         a_zp: _Tensor = 0,
         b_zp: _Tensor = 0,
         out_type: _Type | None = None,
+        *,
+        name: str = "",
     ) -> Value:
         """Multiply the matrices of `a` [N, H, C] by those of `b` [N, C, W]."""
 
@@ -378,7 +398,12 @@ matmul: _Matmul
 
 class _Maximum(Operator):
     def __call__(
-        self, input1: _Tensor, input2: _Tensor, nan_mode: NanMode | str = NanMode.PROPAGATE
+        self,
+        input1: _Tensor,
+        input2: _Tensor,
+        nan_mode: NanMode | str = NanMode.PROPAGATE,
+        *,
+        name: str = "",
     ) -> Value:
         """The greater of the two."""
 
@@ -392,6 +417,8 @@ class _MaxPool2D(Operator):
         stride: _Ints = (1, 1),
         pad: _Ints = (0, 0, 0, 0),
         nan_mode: NanMode | str = NanMode.PROPAGATE,
+        *,
+        name: str = "",
     ) -> Value:
         """The greatest element of each window of `input` [N, H, W, C]."""
 
@@ -399,33 +426,44 @@ max_pool2d: _MaxPool2D
 
 class _Minimum(Operator):
     def __call__(
-        self, input1: _Tensor, input2: _Tensor, nan_mode: NanMode | str = NanMode.PROPAGATE
+        self,
+        input1: _Tensor,
+        input2: _Tensor,
+        nan_mode: NanMode | str = NanMode.PROPAGATE,
+        *,
+        name: str = "",
     ) -> Value:
         """The lesser of the two."""
 
 minimum: _Minimum
 
 class _Mul(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor, shift: _Tensor = 0) -> Value:
+    def __call__(
+        self, input1: _Tensor, input2: _Tensor, shift: _Tensor = 0, *, name: str = ""
+    ) -> Value:
         """The product, as i32 for integers. For i32, `shift` rounds that many low bits away."""
 
 mul: _Mul
 
 class _Negate(Operator):
-    def __call__(self, input1: _Tensor, input1_zp: _Tensor = 0, output_zp: _Tensor = 0) -> Value:
+    def __call__(
+        self, input1: _Tensor, input1_zp: _Tensor = 0, output_zp: _Tensor = 0, *, name: str = ""
+    ) -> Value:
         """Change the sign, about the zero points. i8 and i16 saturate."""
 
 negate: _Negate
 
 class _Pad(Operator):
-    def __call__(self, input1: _Tensor, padding: Value | _Ints, pad_const: _Tensor = 0) -> Value:
+    def __call__(
+        self, input1: _Tensor, padding: Value | _Ints, pad_const: _Tensor = 0, *, name: str = ""
+    ) -> Value:
         """Surround with `pad_const`. `padding` lists the amounts before and after each
         dimension."""
 
 pad: _Pad
 
 class _Pow(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """`input1` to the power `input2`.
 
         The base must be finite and not negative, unless the exponent is a constant of whole
@@ -434,26 +472,31 @@ class _Pow(Operator):
 pow: _Pow
 
 class _Reciprocal(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """1 / x."""
 
 reciprocal: _Reciprocal
 
 class _ReduceAll(Operator):
-    def __call__(self, input: _Tensor, axis: SupportsIndex) -> Value:
+    def __call__(self, input: _Tensor, axis: SupportsIndex, *, name: str = "") -> Value:
         """True where every element along `axis` is. The axis stays, with size 1."""
 
 reduce_all: _ReduceAll
 
 class _ReduceAny(Operator):
-    def __call__(self, input: _Tensor, axis: SupportsIndex) -> Value:
+    def __call__(self, input: _Tensor, axis: SupportsIndex, *, name: str = "") -> Value:
         """True where any element along `axis` is. The axis stays, with size 1."""
 
 reduce_any: _ReduceAny
 
 class _ReduceMax(Operator):
     def __call__(
-        self, input: _Tensor, axis: SupportsIndex, nan_mode: NanMode | str = NanMode.PROPAGATE
+        self,
+        input: _Tensor,
+        axis: SupportsIndex,
+        nan_mode: NanMode | str = NanMode.PROPAGATE,
+        *,
+        name: str = "",
     ) -> Value:
         """The greatest element along `axis`, which stays, with size 1."""
 
@@ -461,20 +504,25 @@ reduce_max: _ReduceMax
 
 class _ReduceMin(Operator):
     def __call__(
-        self, input: _Tensor, axis: SupportsIndex, nan_mode: NanMode | str = NanMode.PROPAGATE
+        self,
+        input: _Tensor,
+        axis: SupportsIndex,
+        nan_mode: NanMode | str = NanMode.PROPAGATE,
+        *,
+        name: str = "",
     ) -> Value:
         """The least element along `axis`, which stays, with size 1."""
 
 reduce_min: _ReduceMin
 
 class _ReduceProduct(Operator):
-    def __call__(self, input: _Tensor, axis: SupportsIndex) -> Value:
+    def __call__(self, input: _Tensor, axis: SupportsIndex, *, name: str = "") -> Value:
         """The product along `axis`, which stays, with size 1."""
 
 reduce_product: _ReduceProduct
 
 class _ReduceSum(Operator):
-    def __call__(self, input: _Tensor, axis: SupportsIndex) -> Value:
+    def __call__(self, input: _Tensor, axis: SupportsIndex, *, name: str = "") -> Value:
         """The sum along `axis`, which stays, with size 1."""
 
 reduce_sum: _ReduceSum
@@ -483,8 +531,8 @@ class _Rescale(Operator):
     def __call__(
         self,
         input: _Tensor,
-        multiplier: _Tensor,
-        shift: _Tensor,
+        multiplier: _Tensor = ...,
+        shift: _Tensor = ...,
         input_zp: _Tensor = 0,
         output_zp: _Tensor = 0,
         *,
@@ -494,15 +542,18 @@ class _Rescale(Operator):
         input_unsigned: bool = False,
         output_unsigned: bool = False,
         out_type: _Type,
+        scale: ArrayLike = ...,
+        name: str = "",
     ) -> Value:
         """`(input - input_zp) * multiplier / 2**shift + output_zp`, rounded and saturated.
 
-        `multiplier` and `shift` have one element, or one for each channel of the last dimension."""
+        `multiplier` and `shift` have one element, or one for each channel of the last dimension. A
+        builder takes a real `scale` in their place."""
 
 rescale: _Rescale
 
 class _Reshape(Operator):
-    def __call__(self, input1: _Tensor, shape: Value | _Ints) -> Value:
+    def __call__(self, input1: _Tensor, shape: Value | _Ints, *, name: str = "") -> Value:
         """The same elements, in the same order, in another shape."""
 
 reshape: _Reshape
@@ -515,6 +566,8 @@ class _Resize(Operator):
         offset: Value | _Ints = (0, 0),
         border: Value | _Ints = (0, 0),
         mode: ResizeMode | str = ResizeMode.NEAREST_NEIGHBOR,
+        *,
+        name: str = "",
     ) -> Value:
         """Resample `input` [N, H, W, C]. `scale` is the fractions y_n, y_d, x_n, x_d.
 
@@ -524,80 +577,88 @@ class _Resize(Operator):
 resize: _Resize
 
 class _Reverse(Operator):
-    def __call__(self, input1: _Tensor, axis: SupportsIndex) -> Value:
+    def __call__(self, input1: _Tensor, axis: SupportsIndex, *, name: str = "") -> Value:
         """Reverse the order along `axis`."""
 
 reverse: _Reverse
 
 class _Rfft2D(Operator):
-    def __call__(self, input_real: _Tensor, local_bound: bool = False) -> tuple[Value, Value]:
+    def __call__(
+        self, input_real: _Tensor, local_bound: bool = False, *, name: str = ""
+    ) -> tuple[Value, Value]:
         """The real and imaginary parts, each [N, H, W / 2 + 1], of the transform of a real
         signal."""
 
 rfft2d: _Rfft2D
 
 class _Rsqrt(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """1 / sqrt(x)."""
 
 rsqrt: _Rsqrt
 
 class _Scatter(Operator):
-    def __call__(self, values_in: _Tensor, indices: _Tensor, input: _Tensor) -> Value:
+    def __call__(
+        self, values_in: _Tensor, indices: _Tensor, input: _Tensor, *, name: str = ""
+    ) -> Value:
         """Replace the rows of `values_in` [N, K, C] at `indices` [N, W] by `input` [N, W, C]."""
 
 scatter: _Scatter
 
 class _Select(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor, input3: _Tensor) -> Value:
+    def __call__(
+        self, input1: _Tensor, input2: _Tensor, input3: _Tensor, *, name: str = ""
+    ) -> Value:
         """`input2` where `input1` is true, and `input3` elsewhere."""
 
 select: _Select
 
 class _Sigmoid(Operator):
-    def __call__(self, input: _Tensor) -> Value:
+    def __call__(self, input: _Tensor, *, name: str = "") -> Value:
         """1 / (1 + exp(-x))."""
 
 sigmoid: _Sigmoid
 
 class _Sin(Operator):
-    def __call__(self, input1: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, *, name: str = "") -> Value:
         """The sine, of radians."""
 
 sin: _Sin
 
 class _Slice(Operator):
-    def __call__(self, input1: _Tensor, start: Value | _Ints, size: Value | _Ints) -> Value:
+    def __call__(
+        self, input1: _Tensor, start: Value | _Ints, size: Value | _Ints, *, name: str = ""
+    ) -> Value:
         """The box of `size` whose first element is at `start`."""
 
 slice: _Slice
 
 class _Sub(Operator):
-    def __call__(self, input1: _Tensor, input2: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, input2: _Tensor, *, name: str = "") -> Value:
         """The difference."""
 
 sub: _Sub
 
 class _Table(Operator):
-    def __call__(self, input1: _Tensor, table: _Tensor) -> Value:
+    def __call__(self, input1: _Tensor, table: _Tensor, *, name: str = "") -> Value:
         """Look i8 up among 256 entries, or interpolate i16 among 513, to 7 fraction bits."""
 
 table: _Table
 
 class _Tanh(Operator):
-    def __call__(self, input: _Tensor) -> Value:
+    def __call__(self, input: _Tensor, *, name: str = "") -> Value:
         """The hyperbolic tangent."""
 
 tanh: _Tanh
 
 class _Tile(Operator):
-    def __call__(self, input1: _Tensor, multiples: Value | _Ints) -> Value:
+    def __call__(self, input1: _Tensor, multiples: Value | _Ints, *, name: str = "") -> Value:
         """Repeat the whole tensor `multiples` times along each dimension."""
 
 tile: _Tile
 
 class _Transpose(Operator):
-    def __call__(self, input1: _Tensor, perms: _Ints) -> Value:
+    def __call__(self, input1: _Tensor, perms: _Ints, *, name: str = "") -> Value:
         """Dimension `i` of the result is dimension `perms[i]` of the input."""
 
 transpose: _Transpose
@@ -614,6 +675,8 @@ class _TransposeConv2D(Operator):
         stride: _Ints = (1, 1),
         acc_type: _Type | None = None,
         local_bound: bool = False,
+        *,
+        name: str = "",
     ) -> Value:
         """Spread each pixel of `input` [N, H, W, IC] through `weight` [OC, KH, KW, IC].
 

@@ -1,8 +1,8 @@
 """From a builder's call, with its plain numbers and defaults, to a node's exact arguments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import index
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,13 +13,22 @@ from tosaspv.ops.signature import Signature
 from tosaspv.ops.traits import Trait
 from tosaspv.ops.values import constant_of, integers, numbers, own_type
 
+Shorthand: TypeAlias = Callable[[Any, Mapping[str, Any]], dict[str, Any]]
+
 _TYPE_KINDS = (Kind.ACC_TYPE, Kind.RESULT_TYPE)
 
 
 def complete_arguments(
-    op: Signature, positional: Sequence[Any], keywords: Mapping[str, Any]
+    op: Signature,
+    positional: Sequence[Any],
+    keywords: Mapping[str, Any],
+    shorthands: Mapping[str, Shorthand],
 ) -> tuple[list[Value], dict[str, Any]]:
     """The operands and attributes of a call of `op`."""
+    for name in shorthands.keys() & keywords.keys():
+        keywords = dict(keywords)
+        known = {each.name: it for each, it in zip(op.parameters, positional, strict=False)}
+        keywords |= shorthands[name](keywords.pop(name), known | keywords)
     arguments = _by_name(op, positional, keywords)
     for name, kind, _ in op.parameters:
         if kind in _TYPE_KINDS and arguments[name] is not None:
@@ -122,5 +131,5 @@ def _attribute(name: str, kind: Kind, given: Any) -> Any:
     except (InputError, KeyError, TypeError, ValueError):
         wanted = {Kind.INT: "an integer", Kind.BOOL: "True or False"}.get(kind, "an element type")
         wanted = " or ".join(ENUMS[kind]) if kind in ENUMS else wanted
-        raise Violation("value", f"{name} must be {wanted}; found {given!r}") from None
+        raise Violation("argument", f"{name} must be {wanted}; found {given!r}") from None
     return given

@@ -27,7 +27,7 @@ from tosaspv.ir import (
     TensorType,
     Value,
 )
-from tosaspv.ops.builder_arguments import complete_arguments
+from tosaspv.ops.builder_arguments import Shorthand, complete_arguments
 from tosaspv.ops.conditions import Undecided, Violation, expect, require
 from tosaspv.ops.parameters import ByName, DataCondition, Kind, parameters_of
 from tosaspv.ops.signature import Signature, Version
@@ -47,7 +47,10 @@ _location: contextvars.ContextVar[Location | None] = contextvars.ContextVar("at"
 
 
 class Operator(Signature):
-    """A declared operator. Calling it checks the arguments and adds a node to a graph."""
+    """A declared operator. Calling it checks the arguments and adds a node to a graph.
+
+    The keyword `name` gives the node's layer.
+    """
 
     def __init__(
         self,
@@ -71,6 +74,7 @@ class Operator(Signature):
         self.multiply_adds = ByName(multiply_adds)
         self.data_conditions: list[DataCondition] = []
         self.strict_conditions: list[DataCondition] = []
+        self.shorthands: dict[str, Shorthand] = {}
         self._reference: ByName[Any] | None = None
 
     def __repr__(self) -> str:
@@ -82,8 +86,10 @@ class Operator(Signature):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
         location = _location.get() or Location(caller.f_code.co_filename, caller.f_lineno)
+        if name := keywords.pop("name", ""):
+            location = location._replace(layer=str(name))
         with self.refusing_at(location):
-            inputs, attributes = complete_arguments(self, arguments, keywords)
+            inputs, attributes = complete_arguments(self, arguments, keywords, self.shorthands)
         outputs = self.build(inputs, attributes, location).outputs
         return outputs[0] if len(outputs) == 1 else outputs
 
@@ -143,6 +149,14 @@ class Operator(Signature):
         Only a strict check applies it, so such a source loads, but is not called valid.
         """
         self.strict_conditions.append(DataCondition(function, self.operands))
+        return function
+
+    def shorthand(self, function: F) -> F:
+        """Register a builder's keyword, named as `function` is, that stands for other arguments.
+
+        The function takes the keyword's value and the arguments given, and returns the others.
+        """
+        self.shorthands[function.__name__.strip("_")] = function
         return function
 
     def reference(self, function: F) -> F:

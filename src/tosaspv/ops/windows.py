@@ -22,10 +22,20 @@ def output_sizes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: I
     ]
     found = {"input": sizes, "kernel": kernel, "pad": pad, "stride": stride, "dilation": dilation}
     require(min(travels) >= 0, "window", "the kernel must fit in the padded input", **found)
-    exact = all(travel % step == 0 for travel, step in zip(travels, stride, strict=True))
-    statement = "the stride must divide the padded input less the kernel"
-    require(exact, "exact-division", statement, **found)
+    if any(travel % step for travel, step in zip(travels, stride, strict=True)):
+        remedy = f"as it does with pad = {_dividing_pad(pad, travels, stride)}"
+        statement = f"the stride must divide the padded input less the kernel, {remedy}"
+        require(False, "exact-division", statement, **found)
     return tuple(travel // step + 1 for travel, step in zip(travels, stride, strict=True))
+
+
+def _dividing_pad(pad: Ints, travels: Sequence[int], stride: Ints) -> list[int]:
+    """Padding that no window reaches is dropped. If that is not enough, one more window fits."""
+    result = list(pad)
+    for axis, (travel, step) in enumerate(zip(travels, stride, strict=True)):
+        after = pad[2 * axis + 1] - travel % step
+        result[2 * axis + 1] = after if after >= 0 else after + step
+    return result
 
 
 def covered(size: int, outputs: int, taps: int, stride: int, before: int) -> tuple[Array, Array]:

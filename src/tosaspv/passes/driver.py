@@ -1,7 +1,7 @@
 """Applies rules until none fires."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tosaspv.ir import (
     UNKNOWN,
@@ -36,7 +36,11 @@ class Driver:
         target: Target | None = None,
         exact: bool = False,
         log: FoldLog | None = None,
+        check: Callable[[Rule, Node, Sequence[Value]], None] | None = None,
     ) -> None:
+        self._check = check
+        self.illegal: dict[str, Fault] = {}
+        """The last fault in a replacement of each rule."""
         self.target = target
         self.fired: Counter[str] = Counter()
         self._graph = graph
@@ -119,7 +123,10 @@ class Driver:
             raise
         except GraphError as error:
             applied = False
-            fault = error.faults[0]
+            fault = self.illegal[rule.name] = error.faults[0]
+            if fault.rule == "argument":  # No node could make this call a good one.
+                problem = f"called {fault.operator} wrongly: {fault.message}"
+                raise _misuse(rule, node, problem) from error
             self.explain(f"the new {fault.operator} would be illegal: {fault.message}")
         except Undecided:
             applied = False
@@ -153,6 +160,8 @@ class Driver:
         if grown_to > self._most_constant_bytes and not is_translation(node):
             self.explain("the constants have grown as far as they may")
             return False
+        if self._check:
+            self._check(rule, node, values)
         self._count(rule.name)
         for old, new in zip(node.outputs, values, strict=True):
             if not (new.name or isinstance(new, Input) or self._work.is_used(new)):

@@ -1,11 +1,12 @@
 """`fold`, and the order in which its rules are tried."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from tosaspv.ir import Graph, InputError
+from tosaspv.ir import Graph, InputError, Node, Value
 from tosaspv.ir.resizable import resizable_like
-from tosaspv.ops.checker import check
+from tosaspv.ops import checker
 from tosaspv.ops.target import Target
 from tosaspv.passes.driver import Driver
 from tosaspv.passes.fold import (
@@ -35,6 +36,7 @@ RULES: tuple[Rule, ...] = (
     *transposes.RULES,
 )
 _SINGLE_ROUND_NOTE = "DOUBLE_ROUND was converted to SINGLE_ROUND, so results may change"
+_log = logging.getLogger("tosaspv")
 
 
 def fold(
@@ -45,6 +47,7 @@ def fold(
     single_round: bool = False,
     rules: Sequence[Rule] = (),
     log: FoldLog | None = None,
+    check: bool = False,
 ) -> Graph:
     """A smaller graph, all of it TOSA, with the same interface and results.
 
@@ -52,6 +55,7 @@ def fold(
     what that cost. With no target, no rewrite needs a new extension, level or rank.
     `exact` switches off the rules that change rounding. `single_round` converts every DOUBLE_ROUND,
     which may change results. `rules` are your own, and are tried first. `log` is told what fired.
+    `check` tries each rewrite on random data, and raises at the first that changes a result.
     """
     if not isinstance(graph, Graph):
         found = type(graph).__name__
@@ -61,7 +65,7 @@ def fold(
     if not all(isinstance(each, Rule) for each in rules):
         raise InputError("each of the rules must be a function under @rule(...)")
     chosen = [*rules, *RULES, *([cheaper_forms.force_single_round] if single_round else [])]
-    driver = Driver(with_views_shared(graph), target, exact, log)
+    driver = Driver(with_views_shared(graph), target, exact, log, _check(graph) if check else None)
     if not all(map(is_tosa, graph.nodes)):
         from tosaspv.passes import linalg
 
@@ -71,12 +75,23 @@ def fold(
         chosen += linalg.TRANSLATIONS
     driver.settle(chosen)
     folded = _with_subgraphs_folded(driver.result(), driver, chosen)
-    if target and check(folded, target).faults:
+    if target and checker.check(folded, target).faults:
         folded = _legalized(folded, target, driver, chosen)
     if driver.fired[cheaper_forms.force_single_round.name]:
         folded = folded.with_notes(_SINGLE_ROUND_NOTE)
+    for name in (each.name for each in rules):
+        if name in driver.illegal and not driver.fired[name]:
+            _log.warning(
+                "rule %s never fired, as it made what is illegal: %s", name, driver.illegal[name]
+            )
     again = partial(fold, target=target, exact=exact, single_round=single_round, rules=rules)
     return resizable_like(graph, folded, again)
+
+
+def _check(graph: Graph) -> Callable[[Rule, Node, Sequence[Value]], None]:
+    from tosaspv.passes.rule_checking import RuleCheck
+
+    return RuleCheck(graph, exempt=[cheaper_forms.force_single_round])
 
 
 def _with_subgraphs_folded(

@@ -8,6 +8,7 @@ from tosaspv import ops
 from tosaspv.decompose.quantized import combining, lookups, real_values, scaling
 from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element, round_away
 from tosaspv.ir import DType
+from tosaspv.ops.numerics import multiplier_and_shift
 
 I8, I16, I32 = DType.INT8, DType.INT16, DType.INT32
 
@@ -39,7 +40,7 @@ def test_rescale_saturates_for_any_scale_and_zero_point(seed):
 
 def test_a_multiplier_is_the_nearest():
     scales = np.append(2 ** np.random.default_rng(0).uniform(-31, 28, 99), 1 - 2.0**-40)
-    for scale, multiplier, shift in zip(scales, *scaling.multiplier_and_shift(scales), strict=True):
+    for scale, multiplier, shift in zip(scales, *multiplier_and_shift(scales), strict=True):
         assert 2**30 <= multiplier < 2**31
         assert abs(Fraction(scale) * 2 ** int(shift) - int(multiplier)) <= 0.5
 
@@ -47,7 +48,7 @@ def test_a_multiplier_is_the_nearest():
 @pytest.mark.parametrize("scale", [-1, np.nan, np.inf, 2.0**29])
 def test_impossible_scales_are_refused(scale):
     with pytest.raises(tosaspv.UnsupportedError, match="can be scaled by 0 to"):
-        scaling.multiplier_and_shift(scale)
+        multiplier_and_shift(scale)
 
 
 @pytest.mark.parametrize("rounded", [np.rint, round_away])

@@ -14,12 +14,12 @@ from tosaspv.decompose.quantized.combining import enlarged, magnitude
 from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element, round_away
 from tosaspv.decompose.quantized.scaling import (
     centred,
-    multiplier_and_shift,
     narrowed,
     rescale_by,
     shifted_away,
 )
 from tosaspv.ir import DType, RoundingMode, Value
+from tosaspv.ops.numerics import multiplier_and_shift
 
 _SINGLE, _DOUBLE = RoundingMode.SINGLE_ROUND, RoundingMode.DOUBLE_ROUND
 

@@ -14,8 +14,9 @@ from tosaspv.decompose.quantized.encoding import (
     every_element,
     round_away,
 )
-from tosaspv.decompose.quantized.scaling import multiplier_and_shift, narrowed, rescale, rescale_by
+from tosaspv.decompose.quantized.scaling import narrowed, rescale, rescale_by
 from tosaspv.ir import Array, DType, Value
+from tosaspv.ops.numerics import multiplier_and_shift
 
 _COARSE_BITS, _FINE_BITS = 4, 28
 _CHANNELS_AT_ONCE = 256

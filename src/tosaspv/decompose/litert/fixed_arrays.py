@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.decompose.quantized.scaling import multiplier_and_shift
 from tosaspv.ir import Array
+from tosaspv.ops.numerics import multiplier_and_shift
 
 NEWTON_STEPS = 3
 RECIPROCAL_START, RECIPROCAL_SLOPE = 48 / 17, -32 / 17

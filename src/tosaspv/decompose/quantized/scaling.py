@@ -4,32 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv import ops
-from tosaspv.decompose.quantized.encoding import beside, round_away
-from tosaspv.ir import Array, DType, RoundingMode, UnsupportedError, Value
-
-_LEAST_SHIFT, _GREATEST_SHIFT = 2, 62
-
-
-def multiplier_and_shift(scale: ArrayLike, bits: int = 32) -> tuple[Array, Array]:
-    """The `multiplier / 2**shift` nearest to each scale, for a multiplier of i32 or i16.
-
-    The multiplier of i16 is that of i32, rounded. A scale too small for any shift becomes 0.
-    """
-    scales = np.atleast_1d(np.asarray(scale, np.float64))
-    fraction, exponent = np.frexp(scales)
-    greatest = 2.0 ** (bits - 1 - _LEAST_SHIFT) * (1 - 2.0**-32)
-    if (wrong := scales[~((scales >= 0) & (scales < greatest))]).size:
-        raise UnsupportedError(
-            f"integers can be scaled by 0 to {greatest:.3g}, and not by {wrong[0]:g}"
-        )
-    multiplier = round_away(fraction * 2**31).astype(np.int64)
-    carry = multiplier >> 31
-    multiplier, shift = multiplier >> carry, 31 - exponent - carry
-    multiplier[shift > _GREATEST_SHIFT] = 0
-    shift = np.minimum(shift, _GREATEST_SHIFT)
-    if bits == 16:
-        return np.minimum((multiplier + 2**15) >> 16, 2**15 - 1), shift - 16
-    return multiplier, shift
+from tosaspv.decompose.quantized.encoding import beside
+from tosaspv.ir import Array, DType, RoundingMode, Value
+from tosaspv.ops.numerics import multiplier_and_shift
 
 
 def rescale(

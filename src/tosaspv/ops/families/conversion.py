@@ -1,9 +1,13 @@
 """CAST and RESCALE."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from tosaspv.ir import Array, DType, RoundingMode, TensorType, Value
+from tosaspv.ir import Array, DType, RoundingMode, TensorType, UnsupportedError, Value
 from tosaspv.ops.conditions import (
+    Violation,
     expect,
     expect_single,
     require,
@@ -12,7 +16,13 @@ from tosaspv.ops.conditions import (
     stop_unless,
 )
 from tosaspv.ops.declaration import operator
-from tosaspv.ops.numerics import checked, is_float, to_float32_rounding_to_odd, widened
+from tosaspv.ops.numerics import (
+    checked,
+    is_float,
+    multiplier_and_shift,
+    to_float32_rounding_to_odd,
+    widened,
+)
 from tosaspv.ops.parameters import ZERO, ConstantOperand, ResultType, derived
 from tosaspv.ops.traits import ELEMENTWISE, Trait
 from tosaspv.ops.type_rows import (
@@ -28,6 +38,7 @@ from tosaspv.ops.type_rows import (
     INT16,
     Rows,
 )
+from tosaspv.ops.values import numbers
 
 LAST_SHIFT_ROUNDED_ONCE = 31
 """DOUBLE_ROUND differs from SINGLE_ROUND only for larger shifts."""
@@ -140,6 +151,7 @@ def rescale(
     """`(input - input_zp) * multiplier / 2**shift + output_zp`, rounded and saturated.
 
     `multiplier` and `shift` have one element, or one for each channel of the last dimension.
+    A builder takes a real `scale` in their place.
     """
     _check_zero_point("input_zp", input_zp, input_unsigned)
     _check_zero_point("output_zp", output_zp, output_unsigned)
@@ -157,6 +169,20 @@ def rescale(
     require(input.rank or not per_channel, "rank", statement, input=input.type)
     _check_scale(multiplier, shift, scale32, input.shape[-1] if per_channel else 1)
     return TensorType(out_type, input.shape)
+
+
+@rescale.shorthand
+def _scale(scale: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A real factor, or one for each channel, as the nearest multiplier and shift."""
+    is_alone = not given.keys() & {"multiplier", "shift"}
+    require(is_alone, "argument", "scale stands for multiplier and shift, so give it or them")
+    is_i48 = getattr(given.get("input"), "dtype", None) is DType.INT48
+    bits = 32 if given.get("scale32", not is_i48) else 16
+    try:
+        multiplier, shift = multiplier_and_shift(numbers(scale), bits)
+    except UnsupportedError as error:
+        raise Violation("multiplier", str(error)) from None
+    return {"multiplier": multiplier.astype(f"int{bits}"), "shift": shift.astype(np.int8)}
 
 
 @rescale.requires

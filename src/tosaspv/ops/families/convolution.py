@@ -1,5 +1,6 @@
 """Convolutions and MATMUL: the sums of products."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -50,9 +51,35 @@ def _dense_limits(weight: Value, pad: Ints, stride: Ints, dilation: Ints) -> Ite
     return _limits(weight.shape[1:-1], pad, stride, dilation)
 
 
-def _check_channels(input: Value, weight: Value, bias: Value, reads: int, writes: int) -> None:
-    statement = "input and weight must agree on the input channels"
-    expect(input.shape[-1] == reads, "channels", statement, input=input.type, weight=weight.type)
+def _layout_remedy(input: Value, weight: Value, axis: int) -> str:
+    """For operands in another framework's layout, which would agree once they are transposed."""
+    space = "DHW"[5 - input.rank :]
+    is_dense = axis == weight.rank - 1
+    images = f"N{space}C", f"NC{space}"
+    weights = (f"O{space}I", f"OI{space}", f"{space}IO") if is_dense else ("HWIM", "IMHW", "MHWI")
+    fitting = [
+        (image, kernel)
+        for image, kernel in itertools.product(images, weights)
+        if input.shape[image.index("C")] == weight.shape[kernel.index("I")]
+    ]
+    if not fitting:
+        return ""
+    # With as many channels as taps several fit, and a square kernel tells them apart.
+    found = min(fitting, key=lambda it: len({weight.shape[it[1].index(side)] for side in space}))
+    layouts = zip(("input", "weight"), found, (images[0], weights[0]), strict=True)
+    return "".join(
+        f"; the {name} looks {own}, and must be {right}: transpose it by {[*map(own.index, right)]}"
+        for name, own, right in layouts
+        if own != right
+    )
+
+
+def _check_channels(input: Value, weight: Value, bias: Value, axis: int, writes: int) -> None:
+    """`axis` is the weight's for the input channels."""
+    if input.shape[-1] != weight.shape[axis]:
+        statement = "input and weight must agree on the input channels"
+        statement += _layout_remedy(input, weight, axis)
+        expect(False, "channels", statement, input=input.type, weight=weight.type)
     if expect(bias.rank == 1, "rank", "bias must have rank 1", bias=bias.type):
         statement = "bias must have one element, or one for each output channel"
         expect(bias.shape[0] in (1, writes), "bias", statement, bias=bias.type, channels=writes)
@@ -61,7 +88,7 @@ def _check_channels(input: Value, weight: Value, bias: Value, reads: int, writes
 def _dense_result(
     input: Value, weight: Value, bias: Value, pad: Ints, stride: Ints, dilation: Ints
 ) -> TensorType:
-    _check_channels(input, weight, bias, weight.shape[-1], weight.shape[0])
+    _check_channels(input, weight, bias, weight.rank - 1, weight.shape[0])
     sizes = output_sizes(input.shape[1:-1], weight.shape[1:-1], pad, stride, dilation)
     return TensorType(bias.dtype, (input.shape[0], *sizes, weight.shape[0]))
 
@@ -130,7 +157,7 @@ def depthwise_conv2d(
     require_rank(4, input=input, weight=weight)
     expect_zero_points(input_zp=input_zp, weight_zp=weight_zp)
     channels = weight.shape[2] * weight.shape[3]
-    _check_channels(input, weight, bias, weight.shape[2], channels)
+    _check_channels(input, weight, bias, 2, channels)
     sizes = output_sizes(input.shape[1:3], weight.shape[:2], pad, stride, dilation)
     return TensorType(bias.dtype, (input.shape[0], *sizes, channels))
 
@@ -158,7 +185,7 @@ def transpose_conv2d(
     """
     require_rank(4, input=input, weight=weight)
     expect_zero_points(input_zp=input_zp, weight_zp=weight_zp)
-    _check_channels(input, weight, bias, weight.shape[3], weight.shape[0])
+    _check_channels(input, weight, bias, 3, weight.shape[0])
     require_length(4, out_pad=out_pad)
     require_length(2, stride=stride)
     kernel = weight.shape[1:3]

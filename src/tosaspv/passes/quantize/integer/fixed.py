@@ -18,6 +18,7 @@ from tosaspv.decompose.quantized import scaling
 from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.ir import Array, DType, Value
 from tosaspv.ops.conditions import without_repeats
+from tosaspv.ops.numerics import multiplier_and_shift
 from tosaspv.passes.quantize.codes import Code
 
 LIMIT = 2**29 - 1
@@ -157,7 +158,7 @@ def _converted(x: Fixed, code: Code) -> Fixed:
     x = clipped(x, -most, most) if np.any(np.maximum(-x.low, x.high) * ratio >= LIMIT) else x
     # No channel reaches the operand that RESCALE forbids, so it has nothing more to limit.
     value = scaling.rescale(x.value, ratio, code.dtype, x.zero_point, code.zero_point, bound=0)
-    multiplier, shift = (part.reshape(ratio.shape) for part in scaling.multiplier_and_shift(ratio))
+    multiplier, shift = (part.reshape(ratio.shape) for part in multiplier_and_shift(ratio))
     low, high = ((end * multiplier + (1 << (shift - 1))) >> shift for end in (x.low, x.high))
     bounds = np.clip(low, *code.steps).min(), np.clip(high, *code.steps).max()
     return Fixed.of(value, code.scale, *bounds, x.peak, code.zero_point)
