@@ -80,10 +80,8 @@ def fold(
     if driver.fired[cheaper_forms.force_single_round.name]:
         folded = folded.with_notes(_SINGLE_ROUND_NOTE)
     for name in (each.name for each in rules):
-        if name in driver.illegal and not driver.fired[name]:
-            _log.warning(
-                "rule %s never fired, as it made what is illegal: %s", name, driver.illegal[name]
-            )
+        if (fault := driver.illegal.get(name)) and not driver.fired[name]:
+            _log.warning("rule %s never fired, as its replacement is illegal: %s", name, fault)
     again = partial(fold, target=target, exact=exact, single_round=single_round, rules=rules)
     return resizable_like(graph, folded, again)
 

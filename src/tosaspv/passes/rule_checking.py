@@ -31,9 +31,8 @@ class _Run:
     def of(self, values: Sequence[Value]) -> list[Array]:
         for node in new_nodes(values, self._done):
             operands = [data_of(value, self._data) for value in node.inputs]
-            self._data.update(
-                zip(node.outputs, operator_of(node).evaluate(node, operands), strict=True)
-            )
+            results = operator_of(node).evaluate(node, operands)
+            self._data.update(zip(node.outputs, results, strict=True))
             self._done.add(node)
         return [data_of(value, self._data) for value in values]
 
@@ -72,9 +71,8 @@ def _change(rule: Rule, run: _Run, values: Sequence[Value], expected: Sequence[A
         new, old = new.astype(np.float64), old.astype(np.float64)
         rounding = share * np.abs(old).max(where=np.isfinite(old), initial=0)
         with np.errstate(invalid="ignore"):
-            gaps = np.where(
-                (new == old) | np.isnan(old), 0, np.nan_to_num(abs(new - old), nan=np.inf)
-            )
+            gaps = np.nan_to_num(abs(new - old), nan=np.inf)
+        gaps = np.where((new == old) | np.isnan(old), 0, gaps)
         if gaps.max() > rounding * rule.changes_rounding:
             at = np.unravel_index(gaps.argmax(), gaps.shape)
             remedy = "; if that is rounding, mark it changes_rounding=True"

@@ -108,6 +108,11 @@ def _captured_by(graph: GraphProto) -> list[str]:
 
 
 def _module_path(node: NodeProto) -> str:
+    # PyTorch's exporter gives a convolution the path of the batch norm that it fuses into it.
+    is_fused = any("FuseBatchNormInto" in text(entry.value) for entry in node.metadata_props)
+    weight = text(node.input[1]) if is_fused and len(node.input) > 1 else ""
+    if weight.endswith(".weight"):
+        return weight.removesuffix(".weight")
     for entry in node.metadata_props:
         if entry.key == _MODULE_PATHS:
             paths = re.findall(r"'([^']*)'", text(entry.value))
