@@ -70,7 +70,7 @@ def test_a_refusal_writes_nothing(tmp_path, options, complaint):
 
 def test_an_applications_own_cmake_file_is_not_overwritten(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text("project(game)")
-    assert "CMakeLists.txt of its own" in command("export", EDGES, "-o", tmp_path).error
+    assert "CMakeLists.txt: this is in the way" in command("export", EDGES, "-o", tmp_path).error
     assert [path.read_text() for path in tmp_path.iterdir()] == ["project(game)"]
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 import math
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -67,6 +68,12 @@ def numbered_files(folder: Path, stem: str, arrays: Sequence[Array]) -> dict[Pat
         folder / f"{stem}_{number}.npy": functools.partial(_write, array)
         for number, array in enumerate(arrays)
     }
+
+
+def numbered_files_in(folder: Path, stem: str) -> list[Path]:
+    """Those that `numbered_files` could have left, which are numbered without a gap."""
+    paths = (folder / f"{stem}_{number}.npy" for number in itertools.count())
+    return [*itertools.takewhile(Path.exists, paths)]
 
 
 def _write(array: Array, file: IO[bytes]) -> None:

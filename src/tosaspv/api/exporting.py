@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tosaspv.api.saving import verdict_on
 from tosaspv.codegen import lower
-from tosaspv.ir import FileError, Graph
+from tosaspv.ir import Graph
 from tosaspv.native.compute_route import compute_route
 from tosaspv.native.graph_route import graph_route, module_of
-from tosaspv.native.library import SETTINGS_FILE, Library, checked_name
+from tosaspv.native.library import Library, checked_name
 from tosaspv.native.ports import Ports
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
@@ -43,7 +43,6 @@ def export(
     """
     profiles = {each.family: each for each in map(typical_device, [*families, SAFE_FAMILY])}
     profiles[SAFE_FAMILY] = profiles.pop(SAFE_FAMILY)  # It suits every device, so it comes last.
-    _require_ours(folder)
     native = native or graph
     requirements = require_valid(native, target)
     ports = Ports.of(graph)
@@ -58,13 +57,5 @@ def export(
             plan = lower(graph, profile, state=graph.interface.state)
             routes.append(compute_route(family, plan, ports, tables, weights))
             route_bytes[family] = weights.size - sum(route_bytes.values())
-        write_files({folder / path: content for path, content in library.files(routes).items()})
+        write_files(library.files(routes, folder))
     return Exported(ports, requirements, route_bytes)
-
-
-def _require_ours(folder: Path) -> None:
-    if (folder / "CMakeLists.txt").exists() and not (folder / SETTINGS_FILE).exists():
-        raise FileError(
-            f"{folder}: this folder has a CMakeLists.txt of its own",
-            remedy="export into a new folder, and name that in add_subdirectory",
-        )

@@ -17,11 +17,11 @@ from tosaspv.ir.interface import Binding
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
 from tosaspv.runtime.arguments import require_target
-from tosaspv.serializer.constants_file import constants_path, write_constants
+from tosaspv.serializer.constants_file import constants_files
 from tosaspv.serializer.vgf.segments import Segments, segments_of
 from tosaspv.serializer.vgf.writing import vgf_writer
 from tosaspv.serializer.writing import Module, serialize
-from tosaspv.support.atomic import Content, write_files
+from tosaspv.support.atomic import Content, Unnamed, write_files
 
 _log = logging.getLogger("tosaspv")
 
@@ -78,9 +78,8 @@ def save(
         modules, contents = segments.modules, _vgf_files(segments, path, scenario)
         ids = [(given, index) for index, given in enumerate(segments.given_ids)]
     verdict = _verdict(modules, validate)
-    write_files(contents)
+    files = write_files(contents)
     _note_new_constants(graph, ids)
-    files = tuple(file for file, content in contents.items() if content is not None)
     return Saved(files, graph, requirements, verdict)
 
 
@@ -148,16 +147,19 @@ def module_files(
 
 
 def _spv_files(module: Module, path: Path) -> dict[Path, Content | None]:
-    # With no constants to write, the file of an earlier module is removed.
-    write = functools.partial(write_constants, module.constants) if module.constants else None
-    return {path: module.code, constants_path(path): write}
+    return {path: module.code, **constants_files(path, module.constants)}
 
 
 def _vgf_files(segments: Segments, path: Path, scenario: bool) -> dict[Path, Content | None]:
     contents: dict[Path, Content | None] = {path: vgf_writer(segments)}
     if scenario:
-        contents[path.with_suffix(".scenario.json")] = scenario_for(segments, path.name).encode()
+        text = scenario_for(segments, path.name).encode()
+        contents[path.with_suffix(".scenario.json")] = Unnamed(text, _is_a_scenario)
     return contents
+
+
+def _is_a_scenario(path: Path) -> bool:
+    return b'"resources"' in path.read_bytes()
 
 
 def verdict_on(module: Module, validate: bool | None) -> SpirvVal:

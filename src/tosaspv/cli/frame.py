@@ -89,8 +89,11 @@ def _execute(words: list[str]) -> int:
         f"tosaspv {name}", description=command.__doc__, allow_abbrev=False
     )
     command.configure(parser)
+    from tosaspv.support.atomic import keeping_inputs
+
     try:
-        return int(command.execute(parser.parse_args(words[1:])))
+        with keeping_inputs():
+            return int(command.execute(parser.parse_args(words[1:])))
     except UsageError as error:
         parser.error(str(error))
 

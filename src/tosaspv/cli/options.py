@@ -14,6 +14,7 @@ from tosaspv.cli import terminal
 from tosaspv.cli.frame import UsageError
 from tosaspv.ir import Graph, InputError, Ints
 from tosaspv.ops.target import EXTENSIONS, LEVELS, NAMED_TARGETS, PROFILES, Target
+from tosaspv.support.atomic import note_input, require_unread
 
 
 def keyword(text: str) -> str:
@@ -116,6 +117,9 @@ def loaded(arguments: argparse.Namespace, shapes: dict[Any, Ints] | None = None)
     """The source may be above the level if it is then folded for a target."""
     will_legalize = target(arguments) and not vars(arguments).get("no_fold")
     level = "none" if will_legalize else arguments.level
+    note_input(arguments.model)
+    if output := vars(arguments).get("output"):
+        require_unread(output)
     with terminal.working(f"reading {arguments.model.name}"):
         return tosaspv.load(
             arguments.model,

@@ -2,17 +2,20 @@
 
 import argparse
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tosaspv.cli import options, terminal
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
-from tosaspv.support.atomic import write_files
+from tosaspv.support.atomic import unnamed, write_files
 from tosaspv.support.wording import counted
 
 if TYPE_CHECKING:
     from tosaspv.program.plan import Plan
+
+_LISTING = "kernels.json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -80,4 +83,17 @@ def save(plan: "Plan", folder: Path) -> None:
     ]
     listing = json.dumps(records, indent=1) + "\n"
     shaders = {folder / name: code for code, name in files.items()}
-    write_files({**shaders, folder / "kernels.json": listing.encode()})
+    earlier = _listed_in(folder / _LISTING)
+    contents = {**dict.fromkeys(earlier), **shaders, folder / _LISTING: listing.encode()}
+    write_files(unnamed(contents, earlier.__contains__))
+
+
+def _listed_in(listing: Path) -> set[Path]:
+    """The files of an earlier `--save`."""
+    try:
+        names = {record["file"] for record in json.loads(listing.read_bytes())}
+        if all(re.fullmatch(r"kernel_\d+\.spv", name) for name in names):
+            return {listing, *map(listing.with_name, names)}
+    except (OSError, ValueError, TypeError, KeyError, RecursionError):
+        pass
+    return set()

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tosaspv.api.arrays import numbered_files
+from tosaspv.api.arrays import numbered_files, numbered_files_in
 from tosaspv.api.saving import module_files
-from tosaspv.conformance.arm_tools import copy_files
 from tosaspv.conformance.cases import read_array
 from tosaspv.conformance.modules import CaseModule
 from tosaspv.ir import Array, FileError
 from tosaspv.serializer.reading import read_module
-from tosaspv.support.atomic import write_files
+from tosaspv.support.atomic import Content, Unnamed, unnamed, write_files
 
 SCRIPT = "run.sh"
 _LOG = "runner.log"
@@ -26,20 +25,24 @@ _ERROR = re.compile(r"ERROR: (.*)")
 
 def write_script(root: Path) -> None:
     script = root / SCRIPT
-    write_files({script: importlib.resources.files(__package__).joinpath(SCRIPT).read_bytes()})
+    text = importlib.resources.files(__package__).joinpath(SCRIPT).read_bytes()
+    write_files({script: Unnamed(text, lambda path: b"tosaspv conformance" in path.read_bytes())})
     script.chmod(script.stat().st_mode | stat.S_IXUSR)
 
 
 def export(module: CaseModule, folder: Path) -> None:
     """Make `folder` a whole copy of the case, with nothing left of an earlier run."""
-    if folder.resolve() != module.case.folder.resolve():
-        copy_files(module.case.folder, folder)
     code, path = read_module(module.path), folder / module.path.name
-    files = dict.fromkeys([*folder.glob("output_[0-9]*.npy"), folder / _LOG])
+    was_exported = path.with_suffix(".scenario.json").exists()
+    files: dict[Path, Content | None] = {}
+    if folder.resolve() != module.case.folder.resolve():
+        originals = filter(Path.is_file, module.case.folder.iterdir())
+        files = {folder / each.name: each.read_bytes() for each in originals}
+    files |= dict.fromkeys([*numbered_files_in(folder, "output"), folder / _LOG])
     files |= module_files(module.graph, code, path)
     files |= module_files(module.graph, code, path.with_suffix(".vgf"), scenario=True)
     files |= numbered_files(folder, "input", [np.atleast_1d(x) for x in module.input_arrays()])
-    write_files(files)
+    write_files(unnamed(files, lambda _: was_exported))
 
 
 def outputs_left(module: CaseModule, folder: Path) -> list[Array]:

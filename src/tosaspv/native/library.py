@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 from tosaspv.ir import InputError
 from tosaspv.native.c_source import Initializer, Tables, initializer
+from tosaspv.native.library_folder import with_settings
 from tosaspv.native.ports import Ports
 from tosaspv.native.weights_file import Weights
 from tosaspv.support.atomic import Content
 
-SETTINGS_FILE = "model.cmake"
 _TABLES_VERSION = 2
 _MOST_NAME_LETTERS = 64
 _NOTICE = "Written by `tosaspv export`."
@@ -29,8 +29,8 @@ class Library:
         self.tables = Tables()
         self.weights = Weights(spool)
 
-    def files(self, routes: Sequence[Initializer]) -> Mapping[str, Content]:
-        """By path within the library. `routes` come best first."""
+    def files(self, routes: Sequence[Initializer], folder: Path) -> Mapping[Path, Content | None]:
+        """For `write_files`. `routes` come best first."""
         name = self._name
         header = f'/* {_NOTICE} */\n\n#include "{name}_model.h"\n\n'
         texts = {
@@ -38,10 +38,14 @@ class Library:
             f"{name}_model.h": _declaration(name),
             "program/model.h": f"{header}#define MODEL {name}_model\n"
             f'#define WEIGHTS_FILE "{name}.weights"\n',
-            SETTINGS_FILE: f'# {_NOTICE}\nset(TOSASPV_NAME "{name}")\n',
         }
-        written = {path: text.encode() for path, text in texts.items()}
-        return {**dict(_fixed_sources()), **written, f"{name}.weights": self._copy_weights}
+        sources = dict(_fixed_sources()) | {path: text.encode() for path, text in texts.items()}
+        return with_settings(
+            folder,
+            sources,
+            f'# {_NOTICE}\nset(TOSASPV_NAME "{name}")\n',
+            {f"{name}.weights": self._copy_weights},
+        )
 
     def _tables_source(self, header: str, routes: Sequence[Initializer]) -> str:
         tables, ports = self.tables, self._ports

@@ -1,8 +1,10 @@
 """The `.constants.npz` beside a module: an ordinary numpy archive, laid out to be mapped."""
 
 import contextlib
+import functools
 import math
 import mmap
+import os
 import re
 import shutil
 import struct
@@ -19,11 +21,13 @@ import numpy as np
 from tosaspv.ir import Array, FileError, FormatError
 from tosaspv.serializer.constant_bits import as_bits, raw_bytes
 from tosaspv.support.allowance import Allowance
+from tosaspv.support.atomic import Content, Unnamed, note_input
 from tosaspv.support.mapped_files import release_pages
 from tosaspv.support.npy import read_header
 
 _npy: Any = np.lib.format  # Only some releases of numpy give it types.
 _MEMBER = re.compile(r"constant_(\d{1,10})\.npy")
+_SUFFIX = ".constants.npz"
 _ALIGNMENT = 64
 """A .npy header fills a multiple of this, so an aligned member has aligned elements."""
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -39,7 +43,34 @@ _DAMAGE = (
 
 
 def constants_path(module: Path) -> Path:
-    return module.with_suffix(".constants.npz")
+    """Where a module's constants are: beside it, or beside the file that it is a link to."""
+    beside = module.with_suffix(_SUFFIX)
+    return beside if os.path.lexists(beside) else _beside_the_target(module)
+
+
+def _beside_the_target(module: Path) -> Path:
+    is_link = os.path.islink(module)  # noqa: PTH114 (Path.is_symlink raises on an overlong name)
+    target = Path(os.path.realpath(module)) if is_link else module
+    return target.parent / (target.stem + _SUFFIX)
+
+
+def constants_files(module: Path, constants: Mapping[int, Array]) -> dict[Path, Content | None]:
+    """For `write_files`. Those of an earlier module go, even if this one has none."""
+    write = functools.partial(write_constants, constants) if constants else None
+    path, beside = _beside_the_target(module), module.with_suffix(_SUFFIX)
+    files: dict[Path, Content | None] = {path: Unnamed(write, _is_of_constants)}
+    if os.path.realpath(beside) != os.path.realpath(path):  # It would hide the new ones.
+        files[beside] = Unnamed(None, _is_of_constants)
+    return files
+
+
+def _is_of_constants(path: Path) -> bool:
+    """A damaged archive is taken to be an earlier module's too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return all(map(_MEMBER.fullmatch, archive.namelist()))
+    except _DAMAGE:
+        return True
 
 
 def write_constants(constants: Mapping[int, Array], file: BinaryIO) -> None:
@@ -61,6 +92,7 @@ def write_constants(constants: Mapping[int, Array], file: BinaryIO) -> None:
 
 def read_constants(path: Path) -> dict[int, Array]:
     """The arrays by GraphConstantID, which nothing that later happens to the file can change."""
+    note_input(path)
     try:
         with _private_copy(path) as copy, zipfile.ZipFile(copy) as archive:
             contents = memoryview(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 from pathlib import Path
 
-from tosaspv.support.atomic import write_files
+from tosaspv.support.atomic import replace_file
 
 MOST_ENTRIES = 4096
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -23,7 +23,7 @@ def read_entry(path: Path) -> bytes:
 def write_entry(path: Path, data: bytes) -> None:
     """Other processes see the old entry or the new one. Raises `FileError` if it cannot be kept."""
     digest = hashlib.sha256(data).digest()
-    write_files({path: digest + data})
+    replace_file(path, digest + data)
     # Listing a full folder costs more than writing an entry, so only one write in 64 does it.
     if digest[0] % 64 == 0:
         _drop_the_oldest(path.parent)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tosaspv.support.aliases import Array
+from tosaspv.support.atomic import note_input
 from tosaspv.support.errors import FileError
 
 _LEAST_MAPPED_BYTES = 2**20
@@ -14,6 +15,7 @@ _LEAST_MAPPED_BYTES = 2**20
 
 
 def contents_of(path: Path) -> memoryview:
+    note_input(path)
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size < _LEAST_MAPPED_BYTES:

@@ -4,7 +4,6 @@ Every trial is a case of its own, run in a worker, so a graph that crashes the d
 """
 
 import contextlib
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -38,7 +37,6 @@ def shrunk(case: Case, settings: Settings, timeout: float) -> Outcome | None:
     if smallest is None or settings.failures is None:
         return None
     folder = settings.place_of(case, settings.failures) / "shrunk"
-    shutil.rmtree(folder, ignore_errors=True)
     write_sample(smallest, folder)
     saving = trying._replace(root=folder.parent, failures=folder.parent)
     [outcome] = run_cases([read_case(folder)], saving, 1, timeout)

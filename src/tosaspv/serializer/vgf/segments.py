@@ -194,8 +194,9 @@ class _Partition:
 
 
 def _records(tensors: Sequence[Stored], names: Sequence[str]) -> tuple[InterfaceTensor, ...]:
+    """Only Arm's runner runs shaders, and it feeds no state back."""
     return tuple(
-        each.record._replace(name=name, binding=each.binding)
+        each.record._replace(name=name, binding=each.binding, state=None)
         for each, name in zip(tensors, names, strict=True)
     )
 
