@@ -3,7 +3,7 @@
 import numpy as np
 
 from tosaspv.codegen.shader import Float, Shader, Variables
-from tosaspv.program.plan import Argument, Dispatch, Plan, Region
+from tosaspv.program.plan import Argument, Constants, Dispatch, Kind, Plan, Region
 from tosaspv.runtime.vulkan.compute import steady_run
 
 _CHAINS = 12
@@ -32,8 +32,9 @@ def multiply_adds_per_second(device, is_float):
     results.store(place, [total.as_int() if isinstance(total, Float) else total])
 
     size = 4 * workgroups * _LANES
-    zeros, sums = Region(0, 0, size), Region(1, 0, size)
+    zeros, sums = Region(0, 0, size, Kind.CONSTANT), Region(0, 0, size, Kind.SCRATCH)
     arguments = Argument(zeros, is_written=False), Argument(sums, is_written=True)
     dispatch = Dispatch(shader.finish(), arguments, shader.workgroups, False, "peak", ())
-    plan = Plan((size, size), ((zeros, np.zeros(size, np.uint8)),), (), (), (dispatch,))
+    constants = Constants({0: size}, ((zeros, np.zeros(size, np.uint8)),))
+    plan = Plan((), (), (dispatch,), scratch_sizes=(size,), constants=(constants,))
     return workgroups * _LANES * _TURNS * _UNROLLED * _CHAINS / steady_run(plan, [], device)[0]

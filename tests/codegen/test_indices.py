@@ -8,7 +8,7 @@ import pytest
 from tosaspv.codegen.shader import Bool, Index, Shader, ravel, unravel
 from tosaspv.ir import DType, TensorType
 from tosaspv.program.device_profile import DeviceProfile
-from tosaspv.program.plan import Argument, Dispatch, Plan, Port, Region
+from tosaspv.program.plan import Argument, Dispatch, Kind, Plan, Port, Region
 from tosaspv.runtime.vulkan.compute import ComputeExecutor
 
 GROUPS, LANES, EXPRESSIONS = 12, 10, 150
@@ -51,11 +51,11 @@ def test_random_expressions(device, seed):
     results.store((group * LANES + lane) * len(words), words)
 
     type = TensorType(DType.INT32, (GROUPS, LANES, len(words)))
-    region = Region(0, 0, type.nbytes)
+    region = Region(0, 0, type.nbytes, Kind.OUTPUT)
     dispatch = Dispatch(
         shader.finish(), (Argument(region, True),), shader.workgroups, False, "", ()
     )
-    plan = Plan((type.nbytes,), (), (), (Port(type, region),), (dispatch,))
+    plan = Plan((), (Port(type, region),), (dispatch,))
     with ComputeExecutor(plan, device) as executor:
         np.testing.assert_array_equal(executor.run([])[0], np.stack(expected, axis=-1))
 

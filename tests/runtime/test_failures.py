@@ -88,7 +88,7 @@ def test_running_out_of_device_memory_leaks_nothing(own_device, monkeypatch, all
 
 
 def test_a_buffer_beyond_the_device_is_refused(device):
-    plan = dataclasses.replace(add_weights_twice(), buffer_sizes=(2**50, 1024))
+    plan = dataclasses.replace(add_weights_twice(), scratch_sizes=(2**50,))
     with pytest.raises(DeviceError, match="out of memory"):
         ComputeExecutor(plan, device)
 

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 
 from tosaspv.ir import DType, TensorType
-from tosaspv.program.plan import Argument, Dispatch, Plan, Port, Region
+from tosaspv.program.plan import Argument, Constants, Dispatch, Kind, Plan, Port, Region
 from tosaspv.toolchain.tools import tool_path
 
 COUNT = 64
@@ -98,8 +98,8 @@ def add(a, b, total, *, waits=False, by_address=False):
     return Dispatch(_adder(by_address), arguments, (COUNT, 1, 1), waits, "add", ("ADD",))
 
 
-def slot(buffer, index):
-    return Region(buffer, index * WORDS.nbytes, WORDS.nbytes)
+def slot(kind, index=0):
+    return Region(0, index * WORDS.nbytes, WORDS.nbytes, kind)
 
 
 WEIGHTS = np.arange(COUNT, dtype=np.int32) * 1000
@@ -107,10 +107,11 @@ WEIGHTS = np.arange(COUNT, dtype=np.int32) * 1000
 
 def add_weights_twice(*, waits=True, by_address=False):
     """Outputs: x + 2 * WEIGHTS, then the input and the weights themselves."""
-    x, once, twice, weights = slot(0, 0), slot(0, 1), slot(0, 2), slot(1, 1)
+    x, once, twice = slot(Kind.INPUT), slot(Kind.SCRATCH), slot(Kind.OUTPUT)
+    weights = slot(Kind.CONSTANT, 1)
     return Plan(
-        buffer_sizes=(3 * WORDS.nbytes, 2 * WORDS.nbytes),
-        uploads=((weights, WEIGHTS),),
+        scratch_sizes=(WORDS.nbytes,),
+        constants=(Constants({0: 2 * WORDS.nbytes}, ((weights, WEIGHTS),)),),
         inputs=(Port(WORDS, x),),
         outputs=(Port(WORDS, twice), Port(WORDS, x), Port(WORDS, weights)),
         dispatches=(

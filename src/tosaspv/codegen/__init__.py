@@ -1,5 +1,5 @@
-"""Lowers a TOSA graph to compute shaders, as a plan of plain data. It imports no Vulkan."""
+"""Lowers a TOSA graph to compute shaders, as a program of plain data. It imports no Vulkan."""
 
-from tosaspv.codegen.lowering import lower
+from tosaspv.codegen.lowering import Planner, lower
 
-__all__ = ["lower"]
+__all__ = ["Planner", "lower"]

@@ -5,13 +5,14 @@ by the step that computes it and the identities of its operands. Large constants
 same memory is recognized at once, and other memory is compared only if its ends match.
 """
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 from tosaspv.ir import Array, Constant, Node, Value
 from tosaspv.passes.fold.duplicates import digest_of, ends_of, same_bits
+from tosaspv.program.plan import Constants, Region
 
 _COMPARED_BYTES = 256
 """A constant of this size or less is its own key."""
@@ -25,17 +26,23 @@ class Content:
     """Its elements, unless the device computes them."""
     layout: Hashable = None
     """If it is an operator's weights: the `Strategy.weight_layout` of the first to use it."""
+    place: tuple[Constants, Region] | None = None
+    """Where it is on the device, once a plan has put it there."""
 
 
-Catalog: TypeAlias = WeakValueDictionary[Hashable, Content]
-"""A program's contents. Each lasts while one of its variants holds it."""
+class Catalog:
+    """A program's contents. Each lasts while one of its variants holds it."""
+
+    def __init__(self) -> None:
+        self.entries: WeakValueDictionary[Hashable, Content] = WeakValueDictionary()
+        self.buffer_numbers = itertools.count()
 
 
 class Contents:
     """Finds the values of one variant in a program's catalog, and adds those that are new."""
 
     def __init__(self, catalog: Catalog | None = None) -> None:
-        self._catalog: Catalog = WeakValueDictionary() if catalog is None else catalog
+        self.catalog = catalog or Catalog()
         self._of_value: dict[Value, Content | None] = {}
         self.used: set[Content] = set()
 
@@ -70,9 +77,16 @@ class Contents:
         self._of_value[result] = content
         return result
 
+    def as_stored(self, constant: Value) -> Content:
+        """Views of one array, such as a tied embedding's two uses, may hold the same bytes."""
+        content, data = self.of(constant), self.data_of(constant)
+        assert content
+        is_plain = data.flags.c_contiguous
+        return self.entry((data.ctypes.data, data.nbytes), data) if is_plain else content
+
     def entry(self, key: Hashable, data: Array | None = None) -> Content:
         """The content under `key`, which is given `data` if it is new."""
-        content = self._catalog.setdefault(key, Content(data))
+        content = self.catalog.entries.setdefault(key, Content(data))
         self.used.add(content)
         return content
 
@@ -90,7 +104,7 @@ class Contents:
             return self.entry((constant.type, data.tobytes()), data)
         # The address stays in use while the entry lasts, since the content holds the array.
         in_memory = constant.type, data.ctypes.data, data.strides
-        if content := self._catalog.get(in_memory):
+        if content := self.catalog.entries.get(in_memory):
             self.used.add(content)
             return content
         content = self.entry((constant.type, ends_of(data)), data)
@@ -98,5 +112,5 @@ class Contents:
         if content.data is not data and not same_bits(content.data, data):
             content = self.entry((constant.type, digest_of(data)), data)
         if content.data is data:
-            self._catalog[in_memory] = content
+            self.catalog.entries[in_memory] = content
         return content

@@ -1,15 +1,53 @@
-"""The way in: a plan by the cheapest strategies, or by the fastest."""
+"""The way in: the plans of a program, by the cheapest strategies or by the fastest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from tosaspv.codegen.choosing import cheapest
+from tosaspv.codegen.contents import Catalog, Content, Contents
 from tosaspv.codegen.kernel_cache import Cache
 from tosaspv.codegen.planning import plan_with
 from tosaspv.codegen.tuning import Measure, fastest
 from tosaspv.ir import Graph
 from tosaspv.program.device_profile import DeviceProfile
-from tosaspv.program.plan import Plan
+from tosaspv.program.plan import Plan, Program
+
+
+class Planner:
+    """Lowers the variants of one program, one at a time. They share their constants.
+
+    `cache` is a folder for kernels and tuning decisions. `state` names the input that each of some
+    outputs becomes. Planners that are given one `catalog` share constants too, so their devices
+    must have the same binding alignment.
+    """
+
+    def __init__(
+        self,
+        device: DeviceProfile,
+        cache: Path | None = None,
+        state: Mapping[str, str] | None = None,
+        catalog: Catalog | None = None,
+    ) -> None:
+        self._device, self._cache, self._state = device, cache, state
+        self._catalog = catalog or Catalog()
+        self._used: WeakKeyDictionary[Plan, set[Content]] = WeakKeyDictionary()
+        """What keeps the catalog's entries, for as long as a plan has them."""
+
+    def plan(self, graph: Graph, measure: Measure | None = None) -> Plan:
+        """For a checked TOSA graph. Giving `measure`, which runs a plan, turns the tuner on."""
+        device, contents = self._device, Contents(self._catalog)
+        store = Cache(self._cache, device)
+        choose = fastest(device, measure, store) if measure else cheapest(device)
+        plan = plan_with(graph, device, choose, store, self._state, contents)
+        self._used[plan] = contents.used
+        return plan
+
+    def program(self, graphs: Sequence[Graph]) -> Program:
+        """A variant for each graph. The largest goes first, so it chooses the weights' layouts."""
+        by_size = sorted(graphs, key=lambda graph: -sum(x.type.size for x in graph.inputs))
+        plans = {graph: self.plan(graph) for graph in by_size}
+        return Program(self._device, tuple(plans[graph] for graph in graphs))
 
 
 def lower(
@@ -20,11 +58,5 @@ def lower(
     measure: Measure | None = None,
     state: Mapping[str, str] | None = None,
 ) -> Plan:
-    """A plan for a checked TOSA graph.
-
-    `cache` is a folder for kernels and tuning decisions. Giving `measure`, which runs a plan on
-    the device, turns the tuner on. `state` names the input that each of some outputs becomes.
-    """
-    store = Cache(cache, profile)
-    choose = fastest(profile, measure, store) if measure else cheapest(profile)
-    return plan_with(graph, profile, choose, store, state)
+    """The plan of a program that has one variant."""
+    return Planner(profile, cache, state).plan(graph, measure)

@@ -27,12 +27,13 @@ def plan_with(
     contents: Contents | None = None,
 ) -> Plan:
     store, state = store or Cache(None, device), state or {}
+    contents = contents or Contents()
     require_indexable(graph)
     expanded, origins = expand(with_state_last(graph, state), device, choose, contents)
     fused = fuse(expanded, min(device.max_bindings, MAX_ADDRESSES))
     fused, overwrites, ports = feed_back(expanded, fused, state)
     placed = frame(fused, overwrites, expanded.inputs, {*expanded.outputs.values()})
-    schedule = Schedule(expanded, origins, device)
+    schedule = Schedule(expanded, ports, origins, device, contents)
     places = {node: place for place, node in enumerate(graph.nodes)}
     for group in push_what_differs(placed):
         if group.alias_of:
@@ -43,4 +44,4 @@ def plan_with(
         problem = problem_of(group)
         choice = group.anchor.attributes["choice"] if group.anchor else choose(problem, origin)
         schedule.run(group, store.stages(group, problem, choice.strategy), choice.reason)
-    return schedule.plan(ports)
+    return schedule.plan()

@@ -1,6 +1,5 @@
 """The tables with which the library runs a plan."""
 
-import bisect
 from collections.abc import Iterator
 
 from tosaspv.ir import DType
@@ -9,7 +8,7 @@ from tosaspv.native.features import device_members
 from tosaspv.native.ports import Ports
 from tosaspv.native.weights_file import Weights
 from tosaspv.program.device_profile import FAMILY_OF_VENDOR
-from tosaspv.program.plan import Needs, Plan, Region
+from tosaspv.program.plan import Kind, Needs, Plan, Region
 
 _COMPONENT_TYPES = {DType.FP16: 0, DType.FP32: 1, DType.INT8: 3, DType.INT32: 5}
 """As `VkComponentTypeKHR`."""
@@ -17,41 +16,27 @@ _AXES_LIMITED = {"maxComputeWorkGroupCount": 3, "maxComputeWorkGroupSize": 1}
 
 
 class _Buffers:
-    """Renumbers a plan's regions, so that kernels work in the application's own buffers.
-
-    An output that no dispatch of its own writes, such as an input or a constant, is copied there.
-    """
+    """Numbers a plan's buffers as the library does: inputs, outputs, and then its own."""
 
     def __init__(self, plan: Plan) -> None:
-        ports = (*plan.inputs, *plan.outputs)
-        self._port_count = len(ports)
-        self._numbers = {port.region: number for number, port in enumerate(plan.inputs)}
-        written = sorted(
-            each.region[:2]
-            for step in plan.dispatches
-            for each in step.arguments
-            if each.is_written
-        )
-        taken = {*self._numbers, *(state.region for state in plan.state)}
-        copied = []
-        for number, port in enumerate(plan.outputs, start=len(plan.inputs)):
-            buffer, offset, size = port.region
-            first = bisect.bisect_left(written, (buffer, offset))
-            is_computed = first < len(written) and written[first] < (buffer, offset + size)
-            if is_computed and port.region not in taken:
-                self._numbers[port.region] = number
-                taken.add(port.region)
-            else:
-                copied.append((port.region._replace(size=port.type.nbytes), number))
-        self._bound = sorted(self._numbers)
-        self.copies = [(self.region(source), (number, 0, source.size)) for source, number in copied]
+        self.own = {
+            (Kind.CONSTANT, n): size
+            for each in plan.constants
+            for n, size in each.buffer_sizes.items()
+        }
+        self.own |= {(Kind.STATE, n): size for n, size in enumerate(plan.state_sizes)}
+        self.own |= {(Kind.SCRATCH, n): size for n, size in enumerate(plan.scratch_sizes)}
+        inputs = [(Kind.INPUT, n) for n in range(len(plan.inputs))]
+        outputs = [(Kind.OUTPUT, n) for n in range(len(plan.outputs))]
+        self._numbers = {key: n for n, key in enumerate([*inputs, *outputs, *self.own])}
+        self.copies = [
+            (self.region(region._replace(size=type.nbytes)), (self._numbers[key], 0, type.nbytes))
+            for key, (type, region) in zip(outputs, plan.outputs, strict=True)
+            if (region.kind, region.buffer) != key
+        ]
 
-    def region(self, region: Region) -> Region:
-        before = bisect.bisect_right(self._bound, region[:2], key=lambda port: port[:2])
-        port = self._bound[before - 1] if before else None
-        if port and port.buffer == region.buffer and region.offset < port.offset + port.size:
-            return Region(self._numbers[port], region.offset - port.offset, region.size)
-        return region._replace(buffer=self._port_count + region.buffer)
+    def region(self, region: Region) -> tuple[int, int, int]:
+        return self._numbers[region.kind, region.buffer], region.offset, region.size
 
 
 def compute_route(
@@ -65,7 +50,7 @@ def compute_route(
     ]
     states = [buffers.region(state.region) for state in plan.state]
     members = (
-        *tables.counted("VkDeviceSize", "buffer_sizes", plan.buffer_sizes),
+        *tables.counted("VkDeviceSize", "buffer_sizes", buffers.own.values()),
         *tables.counted("tosaspv_upload", "uploads", uploads),
         0,
         *tables.counted("tosaspv_copy", "copies", buffers.copies),
@@ -89,7 +74,7 @@ def compute_route(
 def _compute(family: str, plan: Plan, buffers: _Buffers, tables: Tables, weights: Weights) -> str:
     kernels: dict[Initializer, int] = {}
     dispatches: list[Initializer] = []
-    arguments: list[Region] = []
+    arguments: list[Initializer] = []
     scalars: list[int] = []
     for dispatch in (*plan.preparations, *plan.dispatches):
         bound = [each.region for each in dispatch.arguments if not each.by_address]

@@ -1,12 +1,12 @@
 """The tables with which the library runs a graph's TOSA module through VK_ARM_data_graph."""
 
-from tosaspv.codegen.kernel.storage import padded
 from tosaspv.ir import DType, Graph, TensorType
 from tosaspv.native.c_source import Initializer, Tables, literal
 from tosaspv.native.features import device_members
 from tosaspv.native.ports import BoundTensor, Ports
 from tosaspv.native.weights_file import Weights
 from tosaspv.ops.target import Requirements
+from tosaspv.program.plan import padded
 from tosaspv.serializer import Module, serialize
 from tosaspv.serializer.spelling import encoded_type
 from tosaspv.serializer.vulkan_formats import FORMATS, UNSIGNED_FORMATS

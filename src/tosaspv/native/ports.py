@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaspv.codegen.kernel.storage import padded
 from tosaspv.ir import Array, Graph, InterfaceTensor, TensorType
 from tosaspv.native.c_source import Initializer, Tables, literal
 from tosaspv.native.weights_file import Weights
+from tosaspv.program.plan import padded
 from tosaspv.support.npy import STAND_INS, stored_type
 
 _WORD_BYTES = 4

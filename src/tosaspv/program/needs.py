@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from tosaspv.program.device_profile import DeviceProfile, MatrixShape
+from tosaspv.program.device_profile import DeviceProfile
 from tosaspv.program.plan import Dispatch, Needs
 from tosaspv.spirv import Capability, ExecutionMode, Op, read_instructions
 
@@ -32,12 +32,8 @@ _HEADER = {
 }
 
 
-def needs_of(
-    dispatches: Sequence[Dispatch],
-    device: DeviceProfile,
-    shared_bytes: int,
-    matrix_shapes: Sequence[MatrixShape],
-) -> Needs:
+def needs_of(dispatches: Sequence[Dispatch], device: DeviceProfile) -> Needs:
+    matrix_shapes = dict.fromkeys(each.matrix_shape for each in dispatches if each.matrix_shape)
     capabilities, modes = _declared({dispatch.code for dispatch in dispatches})
     features = [feature for key, feature in _FEATURES.items() if key in capabilities]
     if any(dispatch.full_subgroups for dispatch in dispatches):
@@ -52,7 +48,7 @@ def needs_of(
         "maxComputeWorkGroupCount": max((max(d.workgroups) for d in dispatches), default=0),
         "maxComputeWorkGroupInvocations": lanes,
         "maxComputeWorkGroupSize": lanes,
-        "maxComputeSharedMemorySize": shared_bytes,
+        "maxComputeSharedMemorySize": max((d.shared_bytes for d in dispatches), default=0),
         "maxPerStageDescriptorStorageBuffers": max(map(len, bound), default=0),
         "maxStorageBufferRange": max(itertools.chain(*bound), default=0),
     }

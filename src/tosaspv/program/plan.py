@@ -1,21 +1,44 @@
-"""The plain data that lowering hands to a runtime."""
+"""The plain data that lowering hands to a runtime: a program, and a plan for each variant."""
 
+import enum
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tosaspv.ir import Array, TensorType
-from tosaspv.program.device_profile import MatrixShape
+from tosaspv.program.device_profile import DeviceProfile, MatrixShape
 
 PUSH_CONSTANT_BYTES = 128
 """What every device has. A kernel may declare all of it."""
 
 
+def padded(size: int) -> int:
+    """The bytes that a tensor is given, so that its last four elements can be moved as a whole."""
+    return size + -size % 32
+
+
+class Kind(enum.IntEnum):
+    """What a region holds. Each kind numbers its own buffers."""
+
+    CONSTANT = 0
+    """Filled once, by an upload or a preparation. Variants share it."""
+    STATE = 1
+    """Kept from one run to the next. Variants share it."""
+    SCRATCH = 2
+    """Of no use after a run, so one arena serves every variant."""
+    INPUT = 3
+    """The buffer of the input of that number, which the runtime or the application provides."""
+    OUTPUT = 4
+
+
 class Region(NamedTuple):
-    """`size` bytes at `offset` in buffer number `buffer`."""
+    """`size` bytes at `offset` in buffer number `buffer` of its kind."""
 
     buffer: int
     offset: int
     size: int
+    kind: Kind = Kind.SCRATCH
 
 
 class Argument(NamedTuple):
@@ -48,8 +71,8 @@ class Dispatch:
     """The layers of the source model that its operators came from."""
     scalars: tuple[int, ...] = ()
     """Unsigned 32-bit words, in which dispatches that share their code differ."""
-    full_subgroups: bool = False
-    """Its pipeline needs `VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT`."""
+    shared_bytes: int = 0
+    matrix_shape: MatrixShape | None = None
     work: int = 0
     """An estimate of its operations, in which a multiply-add counts as one."""
     starts_submission: bool = False
@@ -57,6 +80,11 @@ class Dispatch:
 
     Such a dispatch also `waits`, so the host need not wait between submissions.
     """
+
+    @property
+    def full_subgroups(self) -> bool:
+        """Its pipeline needs `VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT`."""
+        return self.matrix_shape is not None
 
 
 class Port(NamedTuple):
@@ -89,23 +117,76 @@ class Needs:
     matrix_shapes: tuple[MatrixShape, ...] = ()
 
 
-@dataclass(frozen=True)
-class Plan:
-    """All that the runtime does: fill `uploads` and run `preparations` once, and then for each
-    call copy in, run `dispatches` and copy out.
+@dataclass(frozen=True, eq=False)
+class Constants:
+    """The constants that one variant brought to a program. Later variants refer to the same set.
 
-    A region may be longer than the array in it. The regions of outputs may repeat, or be those of
-    inputs or uploads. No dispatch writes to an input or an upload. `inputs` and `outputs` are the
-    graph's, in order, without those in `state`. The bytes of a port never hold another tensor.
+    The runtime allocates its buffers, fills `uploads`, and runs `preparations` once.
     """
 
-    buffer_sizes: tuple[int, ...]
+    buffer_sizes: Mapping[int, int]
+    """By numbers that no other set of the program has."""
     uploads: tuple[tuple[Region, Array], ...]
+    preparations: tuple[Dispatch, ...] = ()
+    """The dispatches that depend on no input, such as those that dequantize weights."""
+    sources: tuple["Constants", ...] = ()
+    """The earlier sets that must be ready for those, oldest first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """One variant: the dispatches for one set of input shapes, and the memory that they use.
+
+    A region may be longer than the array in it. An output lies in its own buffer, unless it is also
+    an input, a constant or an earlier output. No dispatch writes to an input or a constant.
+    `inputs` and `outputs` are the graph's, in order, without those in `state`.
+    """
+
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     dispatches: tuple[Dispatch, ...]
-    preparations: tuple[Dispatch, ...] = ()
-    """The dispatches that depend on no input, such as those that dequantize weights."""
+    scratch_sizes: tuple[int, ...] = ()
+    constants: tuple[Constants, ...] = ()
+    """Each set comes after its sources."""
     state: tuple[Port, ...] = ()
-    """The tensors that each run leaves for the next. The runtime fills them with zeros at first."""
+    """The tensors that each run leaves for the next. Equal types have equal regions."""
+    state_sizes: tuple[int, ...] = ()
     needs: Needs = Needs()
+
+    @property
+    def uploads(self) -> tuple[tuple[Region, Array], ...]:
+        return tuple(upload for each in self.constants for upload in each.uploads)
+
+    @property
+    def preparations(self) -> tuple[Dispatch, ...]:
+        return tuple(dispatch for each in self.constants for dispatch in each.preparations)
+
+    @property
+    def buffer_sizes(self) -> tuple[int, ...]:
+        """Of every kind: all that it would hold if it were the only variant."""
+        ports = {port.region for port in (*self.inputs, *self.outputs)}
+        own = [region.size for region in ports if region.kind in (Kind.INPUT, Kind.OUTPUT)]
+        constants = [size for each in self.constants for size in each.buffer_sizes.values()]
+        return *constants, *self.state_sizes, *self.scratch_sizes, *own
+
+
+class Program(NamedTuple):
+    """A model made ready for one kind of device. Its variants have the same state."""
+
+    device: DeviceProfile
+    variants: tuple[Plan, ...]
+
+    @property
+    def constants(self) -> tuple[Constants, ...]:
+        """Each set once, after its sources."""
+        return tuple(dict.fromkeys(each for plan in self.variants for each in plan.constants))
+
+    @property
+    def scratch_sizes(self) -> tuple[int, ...]:
+        """Of the arena that serves them all."""
+        return largest(plan.scratch_sizes for plan in self.variants)
+
+
+def largest(sizes: Iterable[Sequence[int]]) -> tuple[int, ...]:
+    """The buffers that would serve for any one of these lists of buffers."""
+    return tuple(map(max, itertools.zip_longest(*sizes, fillvalue=0)))

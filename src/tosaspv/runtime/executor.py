@@ -1,6 +1,6 @@
 """What a session asks of a backend, and the numpy backend's answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -27,10 +27,19 @@ def on_host(data: Data) -> Array:
 
 
 class Executor(Protocol):
-    """Runs a graph with fixed shapes. Its inputs and outputs leave out those of the state."""
+    """Runs one of a program's variants at a time. Inputs and outputs leave out those of the state.
+
+    Variants whose states have the same types share that state.
+    """
 
     @property
     def memory_bytes(self) -> int: ...
+
+    def switch_to(self, key: Hashable) -> None:
+        """Run the variant with this `Variant.key` from now on."""
+
+    def drop(self, key: Hashable) -> None:
+        """Free what only this variant needs."""
 
     def run(self, inputs: Sequence[Data]) -> list[Array]: ...
 
@@ -52,6 +61,13 @@ class NumpyExecutor:
         self._pairs = state
         self._state: dict[str, Array] = {}
         self._names = [value.name for value in graph.inputs if value.name not in state.values()]
+
+    def switch_to(self, key: Hashable) -> None:
+        assert isinstance(key, Graph)
+        self._graph = key
+
+    def drop(self, key: Hashable) -> None:
+        """It holds nothing for a variant."""
 
     def run(self, inputs: Sequence[Data]) -> list[Array]:
         given = dict(zip(self._names, map(on_host, inputs), strict=True)) | self._state

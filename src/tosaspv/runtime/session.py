@@ -18,17 +18,18 @@ from tosaspv.runtime.arguments import (
     parameters_of,
     require_target,
 )
-from tosaspv.runtime.backends import Options, Program, backend_named, prepare
+from tosaspv.runtime.backends import backend_named, open_backend
 from tosaspv.runtime.conversion import Conversion
 from tosaspv.runtime.device_tensor import DeviceTensor
 from tosaspv.runtime.executor import Data, on_host
 from tosaspv.runtime.state import state_pairs
+from tosaspv.runtime.variants import Options, Variant, require_legal
 
 if TYPE_CHECKING:
     from tosaspv.program.plan import Plan
     from tosaspv.runtime.vulkan.devices import Device
 
-_MOST_PROGRAMS = 4
+_MOST_VARIANTS = 4
 """How many sets of input shapes a session with unknown dimensions keeps ready."""
 
 
@@ -82,9 +83,12 @@ class Session:
         self._resized = graph.resized if isinstance(graph, ResizableGraph) else None
         self._lock = threading.Lock()
         with _within_host_memory():
-            self._latest = prepare(graph, self._options)
+            require_legal(graph, self._options)
+            self._backend = open_backend(self._options)
+            self._latest = self._backend.prepare(graph)
         self._shapes = {value.name: value.shape for value in graph.inputs}
-        self._programs = {tuple(self._shapes.values()): self._latest}
+        self._variants = {tuple(self._shapes.values()): self._latest}
+        self._executors = {self._latest.executor}
 
         runnable = self._latest.graph
         inputs = {each.name: each for each in parameters_of(runnable, real_values=real_values)}
@@ -128,20 +132,20 @@ class Session:
     def memory_bytes(self) -> int:
         """The Vulkan memory that the session holds."""
         with self._lock:
-            return sum(program.executor.memory_bytes for program in self._programs.values())
+            return sum(executor.memory_bytes for executor in self._executors)
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """The outputs by name, in the graph's order. Each is a new array that the caller owns."""
         with self._in_use():
-            program, data = self._ready_for(inputs)
-            outputs = zip(self._outputs.items(), program.executor.run(data), strict=True)
+            variant, data = self._ready_for(inputs)
+            outputs = zip(self._outputs.items(), variant.executor.run(data), strict=True)
             return {name: conversion.to_caller(array) for (name, conversion), array in outputs}
 
     def run_on_device(self, inputs: Inputs = ()) -> dict[str, DeviceTensor]:
         """As `run`, but the outputs stay on the device, for this session or another to take."""
         with self._in_use():
-            program, data = self._ready_for(inputs)
-            outputs = zip(self._outputs.items(), program.executor.run_on_device(data), strict=True)
+            variant, data = self._ready_for(inputs)
+            outputs = zip(self._outputs.items(), variant.executor.run_on_device(data), strict=True)
             return {name: DeviceTensor(kept, conversion) for (name, conversion), kept in outputs}
 
     def read_state(self) -> dict[str, Array]:
@@ -168,23 +172,24 @@ class Session:
     def profile(self, inputs: Inputs = ()) -> list[KernelTime]:
         """Run the kernels one after another, and time each with the device's timestamps."""
         with self._in_use():
-            program, data = self._ready_for(inputs)
-            if program.plan is None:
-                raise UnsupportedError(f"the {program.backend} backend has no kernels to time")
+            variant, data = self._ready_for(inputs)
+            if variant.plan is None:
+                raise UnsupportedError(f"the {variant.backend} backend has no kernels to time")
             from tosaspv.runtime.vulkan.compute import ComputeExecutor
 
-            assert isinstance(program.executor, ComputeExecutor)
-            times = program.executor.dispatch_seconds(data)
+            assert isinstance(variant.executor, ComputeExecutor)
+            times = variant.executor.dispatch_seconds(data)
         return [
             KernelTime(each.name, each.operators, each.multiply_adds, seconds, each.layers)
-            for each, seconds in zip(program.plan.dispatches, times, strict=True)
+            for each, seconds in zip(variant.plan.dispatches, times, strict=True)
         ]
 
     def close(self) -> None:
         """Free all that the session holds on the device. Garbage collection does the same."""
         with self._lock:
-            while self._programs:
-                self._programs.popitem()[1].executor.close()
+            self._variants.clear()
+            while self._executors:
+                self._executors.pop().close()
 
     def __enter__(self) -> Self:
         return self
@@ -199,11 +204,11 @@ class Session:
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:
         with self._lock, _within_host_memory():
-            if not self._programs:
+            if not self._variants:
                 raise InputError("the session is closed")
             yield
 
-    def _ready_for(self, inputs: Inputs) -> tuple[Program, Sequence[Data]]:
+    def _ready_for(self, inputs: Inputs) -> tuple[Variant, Sequence[Data]]:
         for each in self._state:
             if isinstance(inputs, Mapping) and each.name in inputs:
                 raise InputError(f"input {each.name!r} is state", remedy="give it to set_state")
@@ -216,37 +221,54 @@ class Session:
         self._is_at_start = False
         return self._latest, data
 
-    def _start(self, program: Program) -> None:
-        first = program.graph.with_state(self._options.state).first_state()
+    def _start(self, variant: Variant) -> None:
+        first = variant.graph.with_state(self._options.state).first_state()
         arrays = (np.asarray(first[each.name], order="C") for each in self._state)
-        program.executor.set_state(dict(enumerate(arrays)))
+        variant.executor.set_state(dict(enumerate(arrays)))
         self._state = [each._replace(pattern=first[each.name].shape) for each in self._state]
         self._is_at_start = True
-
-    def _pass_state_to(self, program: Program) -> None:
-        """A reader may give a state the batch of the inputs. Only an unused one can follow it."""
-        shapes = {value.name: value.shape for value in program.graph.inputs}
-        if self._is_at_start:
-            self._start(program)
-        elif changed := [each.name for each in self._state if shapes[each.name] != each.pattern]:
-            problem = f"these inputs change the shape of the state {changed[0]!r}"
-            raise InputError(problem, remedy="call reset_state first")
-        else:
-            program.executor.set_state(dict(enumerate(self._latest.executor.copy_state())))
 
     def _turn_to(
         self, shapes: tuple[Ints, ...], resized: Callable[[Sequence[Ints]], Graph]
     ) -> None:
-        if shapes not in self._programs:
-            graph = resized(shapes)
-            state_pairs(graph, self._options.state)  # The state must have kept its shapes.
-            self._programs[shapes] = prepare(graph, self._options)
-        program = self._programs[shapes]
-        if program is not self._latest:
-            self._pass_state_to(program)
-        self._latest = self._programs[shapes] = self._programs.pop(shapes)  # Now the newest.
-        if len(self._programs) > _MOST_PROGRAMS:
-            self._programs.pop(next(iter(self._programs))).executor.close()
+        known, latest = self._variants.get(shapes), self._latest
+        if known is latest:
+            latest.executor.switch_to(latest.key)  # A failure may have left it between variants.
+            return
+        graph = known.graph if known else resized(shapes)
+        starts_again = self._changes_state(graph)
+        variant = known or self._prepared(graph)
+        try:
+            variant.executor.switch_to(variant.key)
+        except BaseException:
+            if not known:
+                variant.executor.drop(variant.key)
+            raise
+        if starts_again:
+            self._start(variant)
+        elif variant.executor is not latest.executor:  # Only a change of backend copies the state.
+            variant.executor.set_state(dict(enumerate(latest.executor.copy_state())))
+        self._variants.pop(shapes, None)
+        self._latest = self._variants[shapes] = variant  # Now the newest.
+        if len(self._variants) > _MOST_VARIANTS:
+            oldest = self._variants.pop(next(iter(self._variants)))
+            oldest.executor.drop(oldest.key)
+
+    def _changes_state(self, graph: Graph) -> bool:
+        """A reader may give a state the batch of the inputs. Only an unused one can follow it."""
+        shapes = {value.name: value.shape for value in graph.inputs}
+        changed = [each.name for each in self._state if shapes[each.name] != each.pattern]
+        if changed and not self._is_at_start:
+            problem = f"these inputs change the shape of the state {changed[0]!r}"
+            raise InputError(problem, remedy="call reset_state first")
+        return bool(changed)
+
+    def _prepared(self, graph: Graph) -> Variant:
+        state_pairs(graph, self._options.state)  # Each output must still fit its input.
+        require_legal(graph, self._options)
+        variant = self._backend.prepare(graph)
+        self._executors.add(variant.executor)
+        return variant
 
 
 @contextlib.contextmanager

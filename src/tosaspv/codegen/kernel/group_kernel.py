@@ -15,7 +15,6 @@ from tosaspv.codegen.kernel.storage import (
     elements_per_word,
     kind_of,
     packed,
-    padded,
     rounded,
 )
 from tosaspv.codegen.kernel.tensor_access import FRAME_START, immediate, is_table
@@ -24,6 +23,7 @@ from tosaspv.codegen.shader.buffers import VECTOR_WORDS, Words
 from tosaspv.ir import DType, Node, UnsupportedError, Value
 from tosaspv.ops.declaration import operator_of
 from tosaspv.program.device_profile import DeviceProfile, MatrixShape
+from tosaspv.program.plan import padded
 
 RESULT, LOOSE, TABLES = -1, -2, -3
 """A kernel's buffers, other than those of `Group.stored`, which go by their position there."""

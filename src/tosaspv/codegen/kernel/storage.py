@@ -51,11 +51,6 @@ def elements_per_word(dtype: DType) -> int:
     return max(1, 4 // dtype.numpy.itemsize)
 
 
-def padded(size: int) -> int:
-    """The bytes that a tensor is given, so that its last four elements can be moved as a whole."""
-    return size + -size % 32
-
-
 def rounded(value: Element, dtype: DType) -> Element:
     """The nearest value of a narrow float type. Any other type's value is as it was."""
     if not dtype.is_float or dtype is DType.FP32:

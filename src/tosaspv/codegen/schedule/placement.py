@@ -2,11 +2,14 @@
 
 import bisect
 import heapq
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from tosaspv.program.device_profile import DeviceProfile
 from tosaspv.program.plan import Argument, Region
 
+_PREFERRED_BUFFER_BYTES = 2**28
 _MOST_UNORDERED = 64
 """Dispatches between barriers. It keeps the search for hazards linear."""
 
@@ -76,6 +79,18 @@ def place(
     return [regions[number] for number in range(len(lifetimes))], arena.sizes
 
 
+def place_on(
+    device: DeviceProfile, lifetimes: Sequence[Lifetime]
+) -> tuple[list[Region], list[int]]:
+    capacity = min(device.max_buffer_bytes, _PREFERRED_BUFFER_BYTES)
+    return place(lifetimes, max(32, device.binding_alignment), capacity)
+
+
+def side_by_side(sizes: Sequence[int], device: DeviceProfile) -> tuple[list[Region], list[int]]:
+    """As `place`, for tensors that are always needed."""
+    return place_on(device, [Lifetime(size, 0, math.inf) for size in sizes])
+
+
 def barriers(dispatches: Iterable[Sequence[Argument]]) -> Iterator[bool]:
     """Whether each dispatch must wait. Overwriting what an earlier one reads is a hazard too."""
     unordered: list[Sequence[Argument]] = []
@@ -94,5 +109,6 @@ def barriers(dispatches: Iterable[Sequence[Argument]]) -> Iterator[bool]:
 
 def _conflict(first: Argument, second: Argument) -> bool:
     a, b = first.region, second.region
-    overlap = a.buffer == b.buffer and a.offset < b.offset + b.size and b.offset < a.offset + a.size
+    is_one_buffer = (a.kind, a.buffer) == (b.kind, b.buffer)
+    overlap = is_one_buffer and a.offset < b.offset + b.size and b.offset < a.offset + a.size
     return overlap and (first.is_written or second.is_written)

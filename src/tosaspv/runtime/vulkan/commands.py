@@ -56,9 +56,12 @@ class Runner:
         self._submission = vk.VkSubmitInfo()
         self.is_busy = False
 
-    def allocate(self) -> Handle:
+    def allocate(self, owner: Scope | None = None) -> Handle:
+        """A command buffer, which lasts as long as `owner`, or else as this runner."""
         info = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
         [commands] = vk.vkAllocateCommandBuffers(self._context.handle, info)
+        if owner:
+            owner.callback(vk.vkFreeCommandBuffers, self._context.handle, self._pool, 1, [commands])
         return commands
 
     @contextlib.contextmanager

@@ -1,58 +1,90 @@
-"""Runs a `Plan` as compute shaders."""
+"""Runs the plans of a program as compute shaders."""
 
+import contextlib
 import itertools
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tosaspv.codegen.tuning import Measure
 from tosaspv.ir import Array, DeviceError
-from tosaspv.program.plan import PUSH_CONSTANT_BYTES, Plan, Port
+from tosaspv.program.plan import PUSH_CONSTANT_BYTES, Constants, Dispatch, Plan
 from tosaspv.runtime.executor import Data
 from tosaspv.runtime.vulkan import staging
 from tosaspv.runtime.vulkan.api import Handle, ffi, vk
-from tosaspv.runtime.vulkan.commands import COPIES, HOST, SHADERS, barrier
-from tosaspv.runtime.vulkan.context import Context, shared_context
+from tosaspv.runtime.vulkan.commands import COPIES, HOST, SHADERS, Runner, barrier
+from tosaspv.runtime.vulkan.context import Context, Scope, shared_context
 from tosaspv.runtime.vulkan.devices import Device
-from tosaspv.runtime.vulkan.memory import (
-    FOR_READING,
-    FOR_WRITING,
-    ON_DEVICE,
-    UNIFIED,
-    Buffer,
-    is_unified,
-)
-from tosaspv.runtime.vulkan.pipelines import create_pipelines
+from tosaspv.runtime.vulkan.memory import FOR_READING, FOR_WRITING
+from tosaspv.runtime.vulkan.pipelines import Pipeline, create_pipelines
 from tosaspv.runtime.vulkan.profile import enabling
-from tosaspv.runtime.vulkan.recorded_work import Executor, Link, Submission, Turn
-from tosaspv.runtime.vulkan.staging import BufferSlot
+from tosaspv.runtime.vulkan.program_memory import Addresses, ProgramMemory
+from tosaspv.runtime.vulkan.recorded_work import Executor, Link, Recorded, Submission, Turn
 
 _TIMED_RUNS = 5
 
 
+class _Compiled(NamedTuple):
+    plan: Plan
+    scope: Scope
+    pipelines: Sequence[Pipeline]
+
+
 class ComputeExecutor(Executor):
-    """A plan with its weights uploaded and its commands recorded.
+    """Plans with their constants uploaded, of which one at a time is run. At first that is `plan`.
 
     `cache` is a folder for the driver's pipeline cache.
     """
 
     def __init__(self, plan: Plan, device: Device, cache: Path | None = None) -> None:
-        context = shared_context(_open_for_compute, device)
-        super().__init__(context)
-        self._dispatches = (*plan.dispatches, *plan.preparations)
-        self._per_call = range(len(plan.dispatches))
-        self._timed: tuple[Handle, list[Submission]] | None = None
+        super().__init__(shared_context(_open_for_compute, device))
+        self._cache = cache
+        self._compiled: dict[Hashable, _Compiled] = {}
+        self._recorded: dict[Hashable, Recorded] = {}
+        self._current: Hashable = None
         with self._preparing():
-            self._place(plan)
-            self._pipelines = create_pipelines(self._scope, self._dispatches, cache)
-            self._sets = self._create_descriptor_sets()
-            if plan.preparations:
-                for once in self._record(range(len(plan.dispatches), len(self._dispatches))):
-                    self._runner.run(once.commands)
-            self._turns.append(Turn(self._record(self._per_call), self._slots(plan.state)))
+            self._memory = ProgramMemory(self._scope)
+            self.add(plan)
+            self.switch_to(plan)
+
+    def add(self, plan: Plan) -> None:
+        """Compile another plan of the program, and bring in the constants that are new."""
+        with self._idle(self._preparation):
+            try:
+                for constants in plan.constants:
+                    if not self._memory.holds(constants):
+                        self._memory.upload(constants)
+                        self._prepare(constants)
+                with self._scope.inner() as scope:
+                    pipelines = create_pipelines(scope, plan.dispatches, self._cache)
+                self._compiled[plan] = _Compiled(plan, scope, pipelines)
+            finally:
+                self._memory.keep_only(self._plans)
+
+    def switch_to(self, key: Hashable) -> None:
+        """Run this plan from now on. It is recorded again only if the arena has moved."""
+        if key is self._current:
+            return
+        with self._idle(self._preparation):
+            self._current = None
+            if self._memory.fit_arena(self._plans):
+                while self._recorded:
+                    self._recorded.popitem()[1].scope.close()
+            if key not in self._recorded:
+                self._recorded[key] = self._record(self._compiled[key])
+            self._take_up(self._recorded[key])
+            self._current = key
+
+    def drop(self, key: Hashable) -> None:
+        with self._idle():
+            if key in self._recorded:
+                self._recorded.pop(key).scope.close()
+            self._compiled.pop(key).scope.close()
+            self._memory.keep_only(self._plans)
 
     def dispatch_seconds(self, inputs: Sequence[Data]) -> list[float]:
         """The time of each dispatch by the device's timestamps, with none overlapping another."""
@@ -60,61 +92,93 @@ class ComputeExecutor(Executor):
         bits = context.compute_queue.timestamp_bits
         if not bits:
             raise DeviceError(f"{context.device} has no timestamp queries")
-        if not self._per_call:
+        plan, _, pipelines = self._compiled[self._current]
+        if not plan.dispatches:
             return []
-        ticks = np.zeros((len(self._per_call), 2), np.uint64)
-        with self._idle():
-            if self._timed is None:
-                info = vk.VkQueryPoolCreateInfo(
-                    queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=ticks.size
-                )
-                queries = self._scope.create("QueryPool", info)
-                self._timed = queries, self._record(self._per_call, queries)
-            queries, work = self._timed
-            self._submit(inputs, work, [])
+        ticks = np.zeros((len(plan.dispatches), 2), np.uint64)
+        with self._idle(), self._briefly() as scope:
+            info = vk.VkQueryPoolCreateInfo(
+                queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=ticks.size
+            )
+            queries = scope.create("QueryPool", info)
+            recorder = _Recorder(scope, plan.dispatches, pipelines, self._memory.addresses(plan))
+            self._submit(inputs, recorder.submissions(self._runner, queries), [])
             flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
             into = (ticks.nbytes, ffi.from_buffer(ticks), ticks.itemsize)
             vk.vkGetQueryPoolResults(context.handle, queries, 0, ticks.size, *into, flags)
         elapsed = (ticks[:, 1] - ticks[:, 0]) & np.uint64(2**bits - 1)
         return [count * context.device.seconds_per_tick for count in elapsed.tolist()]
 
-    def _place(self, plan: Plan) -> None:
-        scope = self._scope
-        placement = UNIFIED if is_unified(scope.context) else ON_DEVICE
-        self._buffers = [Buffer(scope, size, self._usage, placement) for size in plan.buffer_sizes]
-        arrays = [array for _, array in plan.uploads]
-        weights = [
-            BufferSlot(self._buffers[region.buffer], region.offset, array.shape, array.dtype)
-            for region, array in plan.uploads
-        ]
-        near_inputs = inputs = self._slots(plan.inputs)
-        near_outputs = outputs = self._slots(plan.outputs)
-        if placement.is_mapped:
-            for slot, array in zip(weights, arrays, strict=True):
-                np.copyto(slot.view(), array)
-        else:
-            staging.upload(scope.context, weights, arrays)
-            near_inputs = staging.stand_ins(scope, inputs, FOR_WRITING)
-            near_outputs = staging.stand_ins(scope, outputs, FOR_READING)
-        self._inputs += map(Link, near_inputs, inputs)
-        self._outputs += map(Link, near_outputs, outputs)
-
-    def _slots(self, ports: Sequence[Port]) -> list[BufferSlot]:
-        return [
-            BufferSlot(self._buffers[region.buffer], region.offset, type.shape, type.dtype.numpy)
-            for type, region in ports
-        ]
-
     @property
-    def _usage(self) -> int:
-        usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | staging.IN_COPIES
-        if self._scope.context.device.profile.buffer_addresses:
-            usage |= vk.lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
-        return int(usage)
+    def _plans(self) -> list[Plan]:
+        return [each.plan for each in self._compiled.values()]
+
+    @contextlib.contextmanager
+    def _briefly(self) -> Iterator[Scope]:
+        """For commands that run once. Even after Ctrl-C, they end before they are freed."""
+        with Scope(self._scope.context) as scope:
+            try:
+                yield scope
+            finally:
+                self._runner.wait()
+
+    def _prepare(self, constants: Constants) -> None:
+        if not constants.preparations:
+            return
+        addresses = self._memory.constant_addresses([*constants.sources, constants])
+        with self._briefly() as scope:
+            pipelines = create_pipelines(scope, constants.preparations, self._cache)
+            recorder = _Recorder(scope, constants.preparations, pipelines, addresses)
+            for once in recorder.submissions(self._runner):
+                self._runner.run(once.commands)
+
+    def _record(self, compiled: _Compiled) -> Recorded:
+        plan, _, pipelines = compiled
+        addresses = self._memory.addresses(plan)
+        near_inputs = inputs = addresses.slots(plan.inputs)
+        near_outputs = outputs = addresses.slots(plan.outputs)
+        with self._scope.inner() as scope:
+            if not self._memory.is_mapped:
+                near_inputs = staging.stand_ins(scope, inputs, FOR_WRITING)
+                near_outputs = staging.stand_ins(scope, outputs, FOR_READING)
+            work = _Recorder(scope, plan.dispatches, pipelines, addresses).submissions(self._runner)
+        links = [*map(Link, near_inputs, inputs)], [*map(Link, near_outputs, outputs)]
+        return Recorded(scope, *links, [Turn(work, addresses.slots(plan.state))])
+
+
+class _Recorder:
+    """Binds dispatches to their buffers, and records them. What it makes belongs to `scope`."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        dispatches: Sequence[Dispatch],
+        pipelines: Sequence[Pipeline],
+        addresses: Addresses,
+    ) -> None:
+        self._scope = scope
+        self._dispatches = dispatches
+        self._pipelines = pipelines
+        self._addresses = addresses
+        self._sets = self._create_descriptor_sets() if dispatches else []
+
+    def submissions(self, runner: Runner, queries: Handle | None = None) -> list[Submission]:
+        """With `queries`, dispatch `n` is timed between numbers `2n` and `2n + 1`."""
+        starts = [n for n, each in enumerate(self._dispatches) if n and each.starts_submission]
+        recorded = []
+        for start, stop in itertools.pairwise([0, *starts, len(self._dispatches)]):
+            with runner.recording(runner.allocate(self._scope)) as commands:
+                for index in range(start, stop):
+                    if queries:
+                        self._record_timed(commands, index, queries)
+                    else:
+                        self._record_dispatch(commands, index, self._dispatches[index].waits)
+                # Whatever comes next may read or overwrite what this used.
+                barrier(commands, [SHADERS], [SHADERS, COPIES, HOST])
+            recorded.append(Submission(runner, [commands]))
+        return recorded
 
     def _create_descriptor_sets(self) -> list[Handle]:
-        if not self._dispatches:
-            return []
         device, storage = self._scope.context.handle, vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
         bound = [
             [argument.region for argument in dispatch.arguments if not argument.by_address]
@@ -128,9 +192,8 @@ class ComputeExecutor(Executor):
         info = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=layouts)
         sets = list(vk.vkAllocateDescriptorSets(device, info))
         for descriptors, regions in zip(sets, bound, strict=True):
-            ranges = [
-                (self._buffers[index].handle, offset, size) for index, offset, size in regions
-            ]
+            places = zip(map(self._addresses.of, regions), regions, strict=True)
+            ranges = [(buffer.handle, offset, region.size) for (buffer, offset), region in places]
             if ranges:  # One write runs on through the consecutive bindings.
                 write = vk.VkWriteDescriptorSet(
                     dstSet=descriptors,
@@ -140,22 +203,6 @@ class ComputeExecutor(Executor):
                 )
                 vk.vkUpdateDescriptorSets(device, 1, write, 0, None)
         return sets
-
-    def _record(self, indices: range, queries: Handle | None = None) -> list[Submission]:
-        """With `queries`, dispatch `n` is timed between numbers `2n` and `2n + 1`."""
-        starts = [index for index in indices[1:] if self._dispatches[index].starts_submission]
-        recorded = []
-        for start, stop in itertools.pairwise([indices.start, *starts, indices.stop]):
-            with self._runner.recording() as commands:
-                for index in range(start, stop):
-                    if queries:
-                        self._record_timed(commands, index, queries)
-                    else:
-                        self._record_dispatch(commands, index, self._dispatches[index].waits)
-                # Whatever comes next may read or overwrite what this used.
-                barrier(commands, [SHADERS], [SHADERS, COPIES, HOST])
-            recorded.append(Submission(self._runner, [commands]))
-        return recorded
 
     def _record_timed(self, commands: Handle, index: int, queries: Handle) -> None:
         finished = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
@@ -172,11 +219,8 @@ class ComputeExecutor(Executor):
         vk.lib.vkCmdBindPipeline(commands, compute, pipeline.handle)
         sets = [self._sets[index]]
         vk.lib.vkCmdBindDescriptorSets(commands, compute, layout, 0, 1, sets, 0, ffi.NULL)
-        addresses = [
-            self._buffers[argument.region.buffer].address + argument.region.offset
-            for argument in dispatch.arguments
-            if argument.by_address
-        ]
+        places = (self._addresses.of(each.region) for each in dispatch.arguments if each.by_address)
+        addresses = [buffer.address + offset for buffer, offset in places]
         if addresses or dispatch.scalars:
             form = f"{len(addresses)}Q{len(dispatch.scalars)}I"
             data = struct.pack(form, *addresses, *dispatch.scalars).ljust(

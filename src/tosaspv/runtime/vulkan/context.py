@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tosaspv.runtime.vulkan.api import Handle, attempting, is_forked, require_unforked, vk
@@ -69,6 +69,27 @@ class Scope(contextlib.ExitStack):
         super().__init__()
         self.context = context
         self.allocated_bytes = 0
+        self._inner: dict[Scope, None] | None = None
+
+    @property
+    def total_bytes(self) -> int:
+        """With those of its inner scopes."""
+        return self.allocated_bytes + sum(scope.total_bytes for scope in self._inner or ())
+
+    @contextlib.contextmanager
+    def inner(self) -> Iterator["Scope"]:
+        """A scope that may be closed sooner than this one. It is if the block fails."""
+        if self._inner is None:
+            self._inner = {}
+            self.callback(_close_all, self._inner)
+        scope = Scope(self.context)
+        self._inner[scope] = None
+        scope.callback(self._inner.pop, scope)
+        try:
+            yield scope
+        except BaseException:
+            scope.close()
+            raise
 
     def create(self, kind: str, info: Handle) -> Handle:
         """Call `vkCreate<kind>` now, and `vkDestroy<kind>` on closing."""
@@ -78,6 +99,11 @@ class Scope(contextlib.ExitStack):
     def own(self, handle: Handle, destroy: Callable[[Handle, Handle, Handle], None]) -> Handle:
         self.callback(destroy, self.context.handle, handle, vk.ffi.NULL)
         return handle
+
+
+def _close_all(scopes: dict[Scope, None]) -> None:
+    for scope in reversed([*scopes]):
+        scope.close()
 
 
 _lock = threading.Lock()

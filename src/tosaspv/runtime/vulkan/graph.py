@@ -1,6 +1,6 @@
 """Runs a serialized graph module through VK_ARM_data_graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tosaspv.runtime.vulkan.graph_queries import open_for_graphs
 from tosaspv.runtime.vulkan.graph_support import GraphSupport, TensorFormat
 from tosaspv.runtime.vulkan.memory import FOR_READING, FOR_WRITING, ON_DEVICE, Memory, Placement
 from tosaspv.runtime.vulkan.pipelines import pipeline_cache
-from tosaspv.runtime.vulkan.recorded_work import Executor, Link, Submission, Turn
+from tosaspv.runtime.vulkan.recorded_work import Executor, Link, Recorded, Submission, Turn
 from tosaspv.serializer import Module
 from tosaspv.spirv.words import storable
 
@@ -29,12 +29,23 @@ class _Layout(NamedTuple):
     of_pipeline: Handle
 
 
+class _State(NamedTuple):
+    scope: Scope
+    sides: Sequence[Sequence[ArmTensor]]
+
+
+class _Compiled(NamedTuple):
+    layout: _Layout
+    pipeline: Handle
+    session: Handle
+
+
 class GraphExecutor(Executor):
-    """A data graph pipeline and its session.
+    """A data graph pipeline and its session, for each variant.
 
     A data graph queue may be unable to copy or to record a barrier, so those go to a compute
     queue, in submissions of their own. A graph may not write what it reads, so each part of the
-    state has two tensors, which change places from one run to the next.
+    state has two tensors, which change places from one run to the next. Variants share them.
     """
 
     def __init__(
@@ -47,45 +58,79 @@ class GraphExecutor(Executor):
     ) -> None:
         context = shared_context(open_for_graphs, support.device, support.family)
         super().__init__(context)
-        self._support = support
-        scope = self._scope
+        self._support, self._pairs, self._cache = support, state, cache
+        self._variants: dict[Hashable, Recorded] = {}
+        self._states: dict[tuple[TensorType, ...], _State] = {}
         with self._preparing():
-            inputs = {
-                value.name: self._place(value.type, self._inputs, FOR_WRITING)
-                if value.name not in state.values()
-                else self._far_tensor(value.type, FOR_READING)
-                for value in graph.inputs
-            }
-            outputs = {
-                name: self._place(value.type, self._outputs, FOR_READING)
-                if name not in state
-                else self._far_tensor(value.type, FOR_READING)
-                for name, value in graph.outputs.items()
-            }
-
-            def bound() -> dict[Binding, ArmTensor]:
-                in_order = [*inputs.values(), *outputs.values()]
-                return dict(zip(graph.interface.bindings(), in_order, strict=True))
-
-            self._layout = _create_layout(scope, [*bound()])
-            with pipeline_cache(scope, cache, [module.code]) as stored:
-                source = _source(scope, module, graph.name, support.formats)
-                self._pipeline = _create_pipeline(scope, source, self._layout, bound(), stored)
-            self._session = _create_session(scope, self._pipeline)
             self._graph_runner = self._add_runner(context.queues[support.family])
-            for _ in range(2 if state else 1):
-                work = self._record(_bind(scope, self._layout, bound()))
-                self._turns.append(Turn(work, [inputs[name] for name in state.values()]))
-                for output, input in state.items():
-                    inputs[input], outputs[output] = outputs[output], inputs[input]
+            self.add(graph, module)
+            self.switch_to(graph)
 
-    def _place(self, type: TensorType, links: list[Link], for_host: Placement) -> ArmTensor:
-        """The graph's tensor for an input or an output, which joins `links`."""
-        far = self._far_tensor(type, for_host)
-        links.append(Link(far if far.memory.is_mapped else far.like(self._scope, for_host), far))
-        return far
+    def add(self, graph: Graph, module: Module) -> None:
+        with self._idle(self._preparation), self._scope.inner() as scope:
+            self._variants[graph] = self._recorded(scope, graph, module)
 
-    def _far_tensor(self, type: TensorType, for_host: Placement) -> ArmTensor:
+    def switch_to(self, key: Hashable) -> None:
+        with self._idle():
+            self._take_up(self._variants[key])
+
+    def drop(self, key: Hashable) -> None:
+        with self._idle():
+            self._variants.pop(key).scope.close()
+            used = [each.turns[0].state for each in self._variants.values()]
+            for types, state in [*self._states.items()]:
+                if state.sides[0] not in used:
+                    self._states.pop(types).scope.close()
+
+    def _recorded(self, scope: Scope, graph: Graph, module: Module) -> Recorded:
+        pairs, fed = self._pairs, {*self._pairs.values()}
+        taken = {value.name: value.type for value in graph.inputs if value.name not in fed}
+        given = {name: value.type for name, value in graph.outputs.items() if name not in pairs}
+        inputs = {name: self._link(scope, type, FOR_WRITING) for name, type in taken.items()}
+        outputs = {name: self._link(scope, type, FOR_READING) for name, type in given.items()}
+        sides = self._state_for(tuple(graph.outputs[name].type for name in pairs)).sides
+
+        def bound(old: Sequence[ArmTensor], new: Sequence[ArmTensor]) -> dict[Binding, ArmTensor]:
+            read = {name: far for name, (_, far) in inputs.items()}
+            written = {name: far for name, (_, far) in outputs.items()}
+            read |= zip(pairs.values(), old, strict=True)
+            written |= zip(pairs, new, strict=True)
+            in_order = [
+                *(read[x.name] for x in graph.inputs),
+                *map(written.__getitem__, graph.outputs),
+            ]
+            return dict(zip(graph.interface.bindings(), in_order, strict=True))
+
+        tensors = bound(*sides)
+        layout = _create_layout(scope, [*tensors])
+        with pipeline_cache(scope, self._cache, [module.code]) as stored:
+            source = _source(scope, module, graph.name, self._support.formats)
+            pipeline = _create_pipeline(scope, source, layout, tensors, stored)
+        compiled = _Compiled(layout, pipeline, _create_session(scope, pipeline))
+        turns = [
+            Turn(self._record(scope, compiled, bound(old, new)), old)
+            for old, new in ([sides, sides[::-1]] if pairs else [sides])
+        ]
+        links_in, links_out = (
+            [Link(*each) for each in side.values()] for side in (inputs, outputs)
+        )
+        return Recorded(scope, links_in, links_out, turns)
+
+    def _state_for(self, types: tuple[TensorType, ...]) -> _State:
+        if types not in self._states:
+            with self._scope.inner() as scope:
+                sides = [[self._far_tensor(scope, t, FOR_READING) for t in types] for _ in range(2)]
+            self._states[types] = _State(scope, sides)
+        return self._states[types]
+
+    def _link(
+        self, scope: Scope, type: TensorType, for_host: Placement
+    ) -> tuple[ArmTensor, ArmTensor]:
+        """For an input or an output: the tensor that the host sees, and the graph's."""
+        far = self._far_tensor(scope, type, for_host)
+        return far if far.memory.is_mapped else far.like(scope, for_host), far
+
+    def _far_tensor(self, scope: Scope, type: TensorType, for_host: Placement) -> ArmTensor:
         """It is mapped where staging would be a waste, or cannot be done."""
         format = self._support.formats[type.dtype]
         if format.staged_tiling is None:
@@ -95,15 +140,18 @@ class GraphExecutor(Executor):
         else:
             tiling, usage, placement = format.staged_tiling, IN_GRAPHS | IN_COPIES, ON_DEVICE
         description = arm_tensors.describe(type.shape, format.number, tiling, usage)
-        return ArmTensor(self._scope, type, description, placement)
+        return ArmTensor(scope, type, description, placement)
 
-    def _record(self, sets: list[Handle]) -> list[Submission]:
-        layout, functions = self._layout.of_pipeline, arm_tensors.functions_of(self._scope)
-        with self._graph_runner.recording() as dispatch:
-            vk.vkCmdBindPipeline(dispatch, _BIND_POINT, self._pipeline)
+    def _record(
+        self, scope: Scope, compiled: _Compiled, bound: Mapping[Binding, ArmTensor]
+    ) -> list[Submission]:
+        layout, functions = compiled.layout.of_pipeline, arm_tensors.functions_of(scope)
+        sets = _bind(scope, compiled.layout, bound)
+        with self._graph_runner.recording(self._graph_runner.allocate(scope)) as dispatch:
+            vk.vkCmdBindPipeline(dispatch, _BIND_POINT, compiled.pipeline)
             vk.vkCmdBindDescriptorSets(dispatch, _BIND_POINT, layout, 0, len(sets), sets, 0, None)
-            functions.vkCmdDispatchDataGraphARM(dispatch, self._session, ffi.NULL)
-        with self._runner.recording() as finish:
+            functions.vkCmdDispatchDataGraphARM(dispatch, compiled.session, ffi.NULL)
+        with self._runner.recording(self._runner.allocate(scope)) as finish:
             barrier(finish, [ANYTHING], [ANYTHING, HOST])
         return [Submission(self._graph_runner, [dispatch]), Submission(self._runner, [finish])]
 

@@ -37,8 +37,17 @@ class Turn(NamedTuple):
     state: Sequence[Slot]
 
 
+class Recorded(NamedTuple):
+    """What runs one variant. Runs take its turns in rotation."""
+
+    scope: Scope
+    inputs: Sequence[Link]
+    outputs: Sequence[Link]
+    turns: Sequence[Turn]
+
+
 class Executor:
-    """Recorded work, and the slots that it reads and writes.
+    """The recorded work of a program's variants, and the slots that it reads and writes.
 
     Everything is freed by `close`, when the executor is collected, or at exit: Arm's layers crash
     if they are unloaded with objects still alive.
@@ -47,9 +56,10 @@ class Executor:
     def __init__(self, context: Context) -> None:
         self._scope = Scope(context)
         self._task = f"run on {context.device.name}"
+        self._preparation = f"prepare {context.device.name}"
         self._runners: list[Runner] = []
-        self._inputs: list[Link] = []
-        self._outputs: list[Link] = []
+        self._inputs: Sequence[Link] = []
+        self._outputs: Sequence[Link] = []
         self._turns: deque[Turn] = deque()
         self._is_midway = False
         self._in_use = threading.Lock()
@@ -64,7 +74,7 @@ class Executor:
     @property
     def memory_bytes(self) -> int:
         """All the Vulkan memory that this holds, staging included."""
-        return self._scope.allocated_bytes
+        return self._scope.total_bytes
 
     def run(self, inputs: Sequence[Data]) -> list[Array]:
         """Fresh output arrays for inputs of the right types and shapes."""
@@ -104,7 +114,7 @@ class Executor:
     def close(self) -> None:
         self._release()
         # The slots point at freed memory, and the rest would keep the device open.
-        for name in vars(self).keys() - {"_release", "_in_use", "_task"}:
+        for name in vars(self).keys() - {"_release", "_in_use", "_task", "_preparation"}:
             delattr(self, name)
 
     def __enter__(self) -> Self:
@@ -112,6 +122,14 @@ class Executor:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _take_up(self, recorded: Recorded) -> None:
+        """Run this variant from now on, starting with the turn that finds the state where it is."""
+        state = self._turns[0].state if self._turns else None
+        self._inputs, self._outputs = recorded.inputs, recorded.outputs
+        self._turns = deque(recorded.turns)
+        if self._turns[-1].state == state:
+            self._turns.rotate()
 
     def _add_runner(self, queue: Queue) -> Runner:
         self._runners.append(Runner(self._scope, queue))
@@ -121,17 +139,17 @@ class Executor:
     def _preparing(self) -> Iterator[None]:
         """Free at once whatever was made before a failure."""
         try:
-            with attempting(f"prepare {self._scope.context.device.name}"):
+            with attempting(self._preparation):
                 yield
         except BaseException:
             self.close()
             raise
 
     @contextlib.contextmanager
-    def _idle(self) -> Iterator[None]:
+    def _idle(self, task: str = "") -> Iterator[None]:
         """Wait for an interrupted run, and keep everything from being freed meanwhile."""
         require_unforked()
-        with self._in_use, attempting(self._task):
+        with self._in_use, attempting(task or self._task):
             if not self._release.alive:
                 raise DeviceError("the executor is closed")
             for runner in self._runners:

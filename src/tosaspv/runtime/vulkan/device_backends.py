@@ -1,0 +1,140 @@
+"""The backends that need a device. Each takes a graph to a program, and that to its executor."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tosaspv.codegen import Planner
+from tosaspv.ir import Graph, TosaError
+from tosaspv.ops.target import Target
+from tosaspv.passes.fold.powers import with_defined_powers
+from tosaspv.runtime.variants import Backend, Options, Variant, runnable
+from tosaspv.runtime.vulkan import graph_devices
+from tosaspv.runtime.vulkan.compute import ComputeExecutor, stopwatch
+from tosaspv.runtime.vulkan.devices import Device, choose_device, devices, unused_drivers
+from tosaspv.runtime.vulkan.graph_support import GraphSupport
+from tosaspv.toolchain.cache import kernel_folder
+
+if TYPE_CHECKING:
+    from tosaspv.runtime.vulkan.graph import GraphExecutor
+    from tosaspv.serializer import Module
+
+
+def device_backend(options: Options) -> Backend:
+    if options.backend == "graph":
+        return GraphBackend(options, graph_devices.graph_support(options.device))
+    if options.backend == "compute":
+        return ComputeBackend(options, "it was asked for")
+    if options.gpu is not None:
+        return ComputeBackend(options, "a family of GPUs was named")
+    if support := graph_devices.native_support(options.device):
+        return GraphOrCompute(options, support)
+    return ComputeBackend(options, "the device has no VK_ARM_data_graph of its own")
+
+
+class ComputeBackend:
+    def __init__(self, options: Options, reason: str) -> None:
+        self._options, self._reason = options, reason
+        self._device = device = choose_device(options.device).as_family(options.gpu)
+        self._cache = kernel_folder(device.cache_key)
+        self._planner = Planner(device.profile, self._cache, options.state)
+        self._executor: ComputeExecutor | None = None
+
+    def prepare(self, graph: Graph) -> Variant:
+        options, device = self._options, self._device
+        graph = runnable(graph, options, options.target)
+        _note_weaknesses(device, graph)
+        plan = self._planner.plan(graph, stopwatch(device) if options.tune else None)
+        if self._executor:
+            self._executor.add(plan)
+        else:
+            self._executor = ComputeExecutor(plan, device, self._cache)
+        return Variant(graph, self._executor, "compute", self._reason, device, plan)
+
+
+class GraphBackend:
+    def __init__(self, options: Options, support: GraphSupport) -> None:
+        self._options, self._support = options, support
+        self._executor: GraphExecutor | None = None
+
+    def prepare(self, graph: Graph) -> Variant:
+        options, support = self._options, self._support
+        graph = runnable(graph, options, _common_target(options.target, support.target))
+        module = support.module_for(graph if options.fold else with_defined_powers(graph))
+        # A driver compiles for seconds in one call, and only waiting for a thread yields to Ctrl-C.
+        pool = ThreadPoolExecutor(1)
+        pending = pool.submit(self._loaded, graph, module)
+        pool.shutdown(wait=False)
+        reason = "the device supports the graph through its own VK_ARM_data_graph"
+        if support.is_emulated:
+            reason = "it was asked for; Arm's emulation layers provide VK_ARM_data_graph"
+        return Variant(graph, pending.result(), "graph", reason, support.device)
+
+    def _loaded(self, graph: Graph, module: "Module") -> "GraphExecutor":
+        # Parsing Arm's declarations takes a while, and most sessions never get this far.
+        from tosaspv.runtime.vulkan.graph import GraphExecutor
+
+        if self._executor:
+            self._executor.add(graph, module)
+        else:
+            cache = kernel_folder(self._support.device.cache_key)
+            self._executor = GraphExecutor(graph, module, self._support, self._options.state, cache)
+        return self._executor
+
+
+class GraphOrCompute:
+    """The device's own VK_ARM_data_graph, for each variant that it vouches for."""
+
+    def __init__(self, options: Options, support: GraphSupport) -> None:
+        self._options, self._support = options, support
+
+    def prepare(self, graph: Graph) -> Variant:
+        try:
+            return self._graphs.prepare(graph)
+        except TosaError as shortfall:  # If the graph itself is at fault, compute says so too.
+            doubts = (f"its driver's {name} is {why}" for name, why in self._support.doubts.items())
+            return replace(
+                self._kernels.prepare(graph), reason="; ".join([str(shortfall), *doubts])
+            )
+
+    @cached_property
+    def _graphs(self) -> GraphBackend:
+        return GraphBackend(self._options, self._support.without_doubts())
+
+    @cached_property
+    def _kernels(self) -> ComputeBackend:
+        return ComputeBackend(self._options, reason="")
+
+
+def _note_weaknesses(device: Device, graph: Graph) -> None:
+    note = logging.getLogger("tosaspv").warning
+    if all(each.kind == "CPU" for each in devices()):
+        for failure in unused_drivers():
+            if failure.is_unloadable:
+                message = "running on the CPU, and the driver %s failed to load: %s"
+                note(message, failure.driver, failure.reason)
+    if device.is_old_lavapipe:
+        note(
+            "%s is an old lavapipe, which may be slow and cut long loops short; "
+            "`tosaspv setup` installs a current one",
+            device.driver or device,
+        )
+    operands = (value for node in graph.nodes for value in node.inputs)
+    if not device.profile.preserves_specials and any(value.dtype.is_float for value in operands):
+        note(
+            "%s lacks shaderSignedZeroInfNanPreserveFloat32, so sums and products may mishandle "
+            "NaN, infinity and the sign of zero",
+            device,
+        )
+
+
+def _common_target(asked: Target, offered: Target) -> Target:
+    """What folding may use. With no profile in common, the checks after it name the operator."""
+    return Target(
+        [name for name in asked.profiles if name in offered.profiles] or asked.profiles,
+        [name for name in asked.extensions if name in offered.extensions],
+        asked.level if offered.level == "none" else offered.level,
+        min(asked.max_rank, offered.max_rank),
+    )
