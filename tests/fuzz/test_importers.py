@@ -2,9 +2,10 @@
 
 import pytest
 from support.model_files import MIXED, arm_tool
-from support.mutations import fuzz
+from support.mutations import fuzz, mutations
 
 from tosaspv.api.loading import load
+from tosaspv.importers.quantized_bytecode import without_quantized_types
 
 
 def fuzz_file(source, folder, count, text=False):
@@ -21,6 +22,13 @@ def test_flatbuffer(tmp_path):
 def test_mlir(tmp_path, options):
     source = arm_tool("tosa-opt", MIXED, tmp_path / "mixed.mlir", *options)
     fuzz_file(source, tmp_path, 750, text=True)
+
+
+def test_quantized_bytecode_is_patched_or_left_alone():
+    data = MIXED.with_name("quantized.mlirbc").read_bytes()
+    for mutant in mutations(data, 2000):
+        patched = without_quantized_types(memoryview(mutant))
+        assert patched is None or len(patched) == len(mutant)
 
 
 def test_bytecode(tmp_path):

@@ -116,7 +116,7 @@ def test_wrong_lists_name_their_rule(tmp_path, inputs, outputs, rule):
         load(tosa_file(tmp_path, [tosa_operator("ABS", inputs, outputs)], [X, Y]))
 
 
-@pytest.mark.parametrize("name", ["COND_IF", "WHILE_LOOP", "VARIABLE_WRITE", "CUSTOM", "MATMUL_T"])
+@pytest.mark.parametrize("name", ["COND_IF", "WHILE_LOOP", "CUSTOM", "MATMUL_T"])
 def test_operators_without_an_instruction_are_refused_by_name(tmp_path, name):
     unused = tosa_operator(name, ["x"], [], table="CustomAttribute")
     with pytest.raises(UnsupportedError, match=f"operator 1: {name} is not"):
@@ -126,7 +126,7 @@ def test_operators_without_an_instruction_are_refused_by_name(tmp_path, name):
 @pytest.mark.parametrize(
     ("tensor", "message"),
     [
-        (tosa_tensor("v", [2], variable=True), "VARIABLE 'v'"),
+        (tosa_tensor("v", [-1], variable=True), "variable 'v' .* a known shape"),
         (tosa_tensor("v", [2], "FP4E2M1"), "'v' is FP4E2M1"),
         (tosa_tensor("v", [1] * 33), "rank 33"),
     ],

@@ -99,6 +99,12 @@ class _Inquiry:
                     self._module(path, data)
                 case Format.VGF if cut == WHOLE:
                     self._vgf(str(path), data)
+                case Format.MLIR if cut == WHOLE:
+                    self._mlir(data, str(path), legalize)
+                case Format.MLIR_BYTECODE if cut == WHOLE:
+                    from tosaspv.importers.bytecode import as_text
+
+                    self._mlir(*as_text(data, str(path)), legalize)
                 case _:
                     self.source(read_contents(path, data, self._shapes, cut), legalize)
 
@@ -117,9 +123,25 @@ class _Inquiry:
         if not self._faults:
             with self._collecting():
                 segments = segments_of(graph, serialize)
-                self._codes = [module.code for module in segments.modules]
+                self._codes = [*(self._codes or ()), *(each.code for each in segments.modules)]
                 for shader in segments.shaders:
                     self._shader(str(shader), shader.language, shader.code)
+
+    def _mlir(self, text: memoryview, file: str, legalize: bool) -> None:
+        """The shapes are for the function that `load` takes."""
+        from tosaspv.importers.mlir.reader import mlir_entries
+
+        main, *others = mlir_entries(text, file)
+        with self._collecting():
+            self.source(main.read(self._shapes), legalize)
+        for function in others:
+            try:
+                with self._collecting():
+                    self.source(function.read(None), legalize)
+            except InputError as error:
+                self._unchecked.append(f"the function {function.name!r}: {error.problem}")
+        if self._faults:
+            self._codes = None
 
     def _module(self, path: Path, data: memoryview) -> None:
         self._codes = [little_endian(data)]

@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tosaspv.importers.constant_operands import wide_constant_view, with_constants_computed
 from tosaspv.importers.narrowing import Narrowing, narrow, within_reach
 from tosaspv.importers.shape_operands import SHAPE_OPERATORS, evaluate_shapes, without_placeholders
+from tosaspv.importers.tosa_variables import Variable
 from tosaspv.ir import (
     UNKNOWN,
     DType,
@@ -28,19 +30,13 @@ from tosaspv.ops.tosa_1_1 import LATER_OPERATORS
 from tosaspv.support.wording import counted
 
 _READABLE = OPERATORS | LATER_OPERATORS
-_NO_INSTRUCTION = {
-    "COND_IF": "control flow",
-    "WHILE_LOOP": "control flow",
-    "VARIABLE": "variables",
-    "VARIABLE_READ": "variables",
-    "VARIABLE_WRITE": "variables",
-}
+_CONTROL_FLOW = ("COND_IF", "WHILE_LOOP")
 
 
 def require_supported(name: str, location: Location) -> None:
     """Refuse, by its name in the specification, an operator that cannot become a node."""
-    if name in _NO_INSTRUCTION:
-        reason = f"TOSA.001000.1 has no instruction for {_NO_INSTRUCTION[name]}"
+    if name in _CONTROL_FLOW:
+        reason = "TOSA.001000.1 has no instruction for control flow"
         raise UnsupportedError(f"{location}: {name} is not supported: {reason}")
     if name in ("DIV", "FULLY_CONNECTED", "REDUCE_PROD"):
         problem = f"{location}: {name} is an operator of TOSA from before 1.0"
@@ -72,25 +68,33 @@ class GraphBuilder:
     """Records operators as they are declared, so that the checker judges them.
 
     Only what TOSA 1.0 cannot express is settled here: unknown dimensions are worked out from the
-    inputs, and 64-bit integers become 32-bit. Without `infers_sizes`, a negative size is not
-    unknown, but a mistake for the checker to find.
+    inputs, and 64-bit integers become 32-bit. `variables` become the graph's state.
     """
 
     def __init__(
         self,
         inputs: Sequence[tuple[str, Declared]],
         shapes: InputShapes | None,
-        infers_sizes: bool = True,
+        variables: Sequence[Variable] = (),
     ) -> None:
         self.notes: list[str] = []
-        self._infers_sizes = infers_sizes
+        self.constant_ids: set[int] = set()
+        """The GraphConstantIDs that the source gives."""
+        self._state = [each for each in variables if each.is_written]
+        inputs = [*inputs, *((each.name, each.type) for each in self._state)]
         self._fixed = FixedInputs(inputs, shapes)
-        self.inputs = [
+        self._inputs = [
             Input(TensorType(narrow(type.dtype), self._fixed.shapes[name]), name)
             for name, type in self._fixed.declared.items()
         ]
         self._narrowing = Narrowing()
-        self._narrowing.record(self._fixed.declared.values(), self.inputs)
+        self._narrowing.record(self._fixed.declared.values(), self._inputs)
+        count = len(inputs) - len(self._state)
+        self.inputs = self._inputs[:count]
+        self.variables: dict[str, Value] = {each.name: each.constant for each in variables}
+        """What each one holds at this point. A reader writes one by setting it."""
+        for variable, value in zip(self._state, self._inputs[count:], strict=True):
+            self.variables[variable.name] = value
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -112,6 +116,8 @@ class GraphBuilder:
         """Add a TOSA operator. `attributes` holds its `stored_attributes`."""
         values: Sequence[Value]
         with refusing(name, location), located_at(location):
+            if view := wide_constant_view(_READABLE.get(name), operands, attributes, results):
+                return [view]
             operands = [self.narrowed(within_reach(name, operand)) for operand in operands]
             if name in SHAPE_OPERATORS:
                 values = evaluate_shapes(name, operands, attributes)
@@ -121,8 +127,7 @@ class GraphBuilder:
             else:
                 operator = _READABLE[name]
                 _require_results(operator.result_count, results)
-                if self._infers_sizes or name == "RESHAPE":
-                    operands = without_placeholders(name, operands)
+                operands = without_placeholders(name, with_constants_computed(operator, operands))
                 attributes = _with_result_type(operator, attributes, narrow(results[0].dtype))
                 types = self._result_types(operator, operands, attributes, results, location)
                 values = Node(operator, operands, attributes, types, location, names).outputs
@@ -137,6 +142,8 @@ class GraphBuilder:
         reread: Callable[[InputShapes], Graph],
     ) -> Graph:
         """The graph. `reread` reads the same file for other input shapes."""
+        fed = [(f"{each.name}_next", each.type, self.variables[each.name]) for each in self._state]
+        outputs = [*outputs, *fed]
         names = unique(name for name, _, _ in outputs)
         types = dict(zip(names, (type for _, type, _ in outputs), strict=True))
         with refusing("", location):
@@ -144,8 +151,13 @@ class GraphBuilder:
         if self._narrowing.values:
             self.notes.append("i64 tensors are narrowed to i32, so their values must fit 32 bits")
         interface = Interface(_records(self._fixed.declared), _records(types))
-        origin = Origin((*self._fixed.notes, *self.notes))
-        graph = Graph(self.inputs, dict(zip(names, values, strict=True)), name, origin, interface)
+        origin = Origin((*self._fixed.notes, *self.notes), frozenset(self.constant_ids))
+        graph = Graph(self._inputs, dict(zip(names, values, strict=True)), name, origin, interface)
+        if self._state:
+            kept = [value.name for value in self._inputs[len(self.inputs) :]]
+            pairs = zip(kept, self._state, strict=True)
+            first = {name: each.first for name, each in pairs if each.first is not None}
+            graph = graph.with_state(dict(zip(names[-len(kept) :], kept, strict=True)), first)
         return self._fixed.resizable(graph, reread)
 
     def _result_types(
@@ -158,17 +170,31 @@ class GraphBuilder:
     ) -> list[TensorType]:
         """As declared, with what is unknown inferred."""
         shapes = [type.shape for type in results if type.shape is not None]
-        if len(shapes) < len(results) or (self._infers_sizes and UNKNOWN in sum(shapes, ())):
+        if len(shapes) < len(results) or UNKNOWN in sum(shapes, ()):
             # Whether the types have a row is the checker's to say, once they may be legalized.
             arguments = operator.bind(operands, attributes)
             with operator.refusing_at(location):
                 operator.check_operands(arguments)
-                shapes = [inferred.shape for inferred in operator.infer(arguments)]
+                shapes = [inferred.shape for inferred in _inferred(operator, arguments)]
         for type, shape in zip(results, shapes, strict=True):
             statement = "the result must fit its declared type"
             require(type.admits(shape), "output-shape", statement, declared=type, shape=shape)
         dtypes = [narrow(type.dtype) for type in results]
         return list(map(TensorType, dtypes, shapes))
+
+
+def _inferred(operator: Operator, arguments: Mapping[str, Any]) -> Sequence[TensorType]:
+    """Rows that a stride leaves over are for the checker to find, or for legalizing to drop."""
+    try:
+        return operator.infer(arguments)
+    except Violation as broken:
+        from tosaspv.passes.legalize.uneven_strides import SLIDING, without_leftovers
+
+        if broken.condition != "exact-division" or operator not in SLIDING:
+            raise
+    shape, pad = without_leftovers(operator, arguments)
+    trimmed = Input(arguments["input"].type._replace(shape=shape))
+    return operator.infer({**arguments, "input": trimmed, "pad": pad})
 
 
 def _with_result_type(

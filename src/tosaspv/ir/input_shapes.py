@@ -16,6 +16,13 @@ InputShapes: TypeAlias = Mapping[Any, Sequence[int] | int]
 """Shapes by an input's name or position, and sizes by the name of a dimension."""
 
 
+class Unread(NamedTuple):
+    """An entry point. Each is read on its own, so that one's inputs and faults spare the others."""
+
+    name: str
+    read: Callable[[InputShapes | None], Graph]
+
+
 class NameOrPosition(NamedTuple):
     """As a key of `InputShapes`: the input of this name or, if there is none, of this position."""
 

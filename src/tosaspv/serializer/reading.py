@@ -2,14 +2,13 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from tosaspv.ir import Array, FileError, Graph, Value
-from tosaspv.ir.input_shapes import FixedInputs, InputShapes
+from tosaspv.ir.input_shapes import FixedInputs, InputShapes, Unread
 from tosaspv.ops.reference import constant_data
 from tosaspv.serializer.assembling import ModuleTensor, Parts, Reread, assemble, inputs_for
 from tosaspv.serializer.bodies import Body, Port
@@ -19,13 +18,6 @@ from tosaspv.serializer.writing import Module
 from tosaspv.spirv import little_endian
 from tosaspv.support.allowance import Allowance
 from tosaspv.support.mapped_files import contents_of
-
-
-class Unread(NamedTuple):
-    """An entry point. Each is read on its own, so that one's inputs and faults spare the others."""
-
-    name: str
-    read: Callable[[InputShapes | None], Graph]
 
 
 def deserialize(

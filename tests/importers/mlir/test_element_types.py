@@ -107,7 +107,7 @@ def test_an_unsigned_interface_is_recorded_for_every_shape(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        unary("clamp %x min_val(0 : ui8) max_val(200 : ui8)", "ui8", "ui8"),
+        unary("abs %x", "ui8", "ui8"),
         unary("cast %x", "f32", "ui8"),
         unary("cast %x", "ui32", "f32"),
     ],

@@ -17,13 +17,15 @@ from tosaspv.importers.flatbuffer.schema import (
     VersionField,
 )
 from tosaspv.importers.flatbuffer.tensors import DeclaredTensor, tensors_of
+from tosaspv.importers.tosa_variables import Variable
 from tosaspv.ir import DType, FormatError, Graph, Location, UnsupportedError, Value
-from tosaspv.ir.input_shapes import Declared, InputShapes
-from tosaspv.ops.conditions import require
+from tosaspv.ir.input_shapes import Declared, InputShapes, unique
+from tosaspv.ops.conditions import require, require_at_least, shape_values
 from tosaspv.ops.tosa_1_1 import unsigned_cast
 from tosaspv.support.flatbuffer_tables import Buffer, Damage, Table
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
+_DECLARE = "VARIABLE"
 
 
 class _Operation(NamedTuple):
@@ -75,17 +77,54 @@ class _BlockReader:
         ]
         self._tensors = tensors_of(block, file)
         inputs = [self._tensor(name) for name in block.strings(BlockField.INPUTS)]
+        self._is_static = all(tensor.type.is_static for tensor in inputs)
+        variables = self._variables(Location(file))
         declared = [(tensor.name, tensor.type) for tensor in inputs]
-        is_dynamic = not all(tensor.type.is_static for tensor in inputs)
-        self.builder = GraphBuilder(declared, input_shapes, infers_sizes=is_dynamic)
-        self._values: dict[str, Value] = {}
+        self.builder = GraphBuilder(declared, input_shapes, list(variables.values()))
+        self._values = {name: self.builder.variables[each.name] for name, each in variables.items()}
         self._define([tensor.name for tensor in inputs], self.builder.inputs)
+        self._latest = {name: name for name in variables}
+        """The name that each variable's tensor goes by, which changes when it is written."""
+        self._operations = [
+            self._renamed(each) for each in self._operations if each.name != _DECLARE
+        ]
+
+    def _variables(self, location: Location) -> dict[str, Variable]:
+        """By the names of their tensors."""
+        writers = (each for each in self._operations if each.name != _DECLARE)
+        written = {name for operation in writers for name in operation.outputs}
+        tensors = [tensor for tensor in self._tensors.values() if tensor.variable is not None]
+        names = unique(tensor.variable or "" for tensor in tensors)
+        return {
+            tensor.name: Variable(
+                name,
+                tensor.type,
+                tensor.constant().data if tensor.data else None,
+                tensor.name in written,
+            ).checked(location)
+            for name, tensor in zip(names, tensors, strict=True)
+        }
+
+    def _renamed(self, operation: _Operation) -> _Operation:
+        """A variable is read and written in the file's order, so each value gets its own name."""
+        if not self._latest:
+            return operation
+        inputs = [self._latest.get(name, name) for name in operation.inputs]
+        for name in self._latest.keys() & operation.outputs:
+            self._latest[name] = f"{name} after {operation.location.place}"
+            self._tensors[self._latest[name]] = self._tensors[name]
+        outputs = [self._latest.get(name, name) for name in operation.outputs]
+        return operation._replace(inputs=inputs, outputs=outputs)
 
     def read_outputs(self) -> list[tuple[str, Declared, Value]]:
         for operation in _in_dependency_order(self._operations):
             self._define(operation.outputs, self._results(operation))
-        names = self._block.strings(BlockField.OUTPUTS)
-        return [(name, self._tensor(name).type, self._value(name)) for name in names]
+        for variable, name in zip(self.builder.variables, self._latest.values(), strict=True):
+            self.builder.variables[variable] = self._value(name)
+        return [
+            (name, self._tensor(name).type, self._value(self._latest.get(name, name)))
+            for name in self._block.strings(BlockField.OUTPUTS)
+        ]
 
     def _results(self, operation: _Operation) -> Sequence[Value]:
         name, inputs, outputs, table, location = operation
@@ -97,13 +136,24 @@ class _BlockReader:
                 require(len(outputs) == 1, "result-count", "there must be 1 result", names=outputs)
                 return [self._tensors[outputs[0]].constant()]
         operands = [self._value(input) for input in inputs]
-        dtype = self._tensors[inputs[0]].type.dtype if inputs else DType.INT8
+        dtype = next((self._tensors[each].type.dtype for each in inputs + outputs), DType.INT8)
         results = [self._tensors[output].type for output in outputs]
         if name == "CUSTOM":
             operands = list(map(self.builder.narrowed, operands))
             return custom_results(*custom_attributes(table, location), operands, results, location)
         attributes = attributes_of(name, table, dtype, location)
+        if self._is_static and name == "SLICE" and not all(type.is_static for type in results):
+            self._require_sizes(operands, location)
         return self.builder.apply(name, operands, attributes, results, location, outputs)
+
+    def _require_sizes(self, operands: Sequence[Value], location: Location) -> None:
+        """A size of -1 is "to the end" only if the file gives some sign of meaning that.
+
+        Arm's tests of negative sizes have it in the result's shape as well.
+        """
+        if operands and operands[-1].dtype is DType.SHAPE:
+            with refusing("SLICE", location):
+                require_at_least(1, size=shape_values(operands[-1]))
 
     def _require_declared(self, names: Sequence[str], rule: str, role: str) -> None:
         for name in names:
@@ -138,7 +188,9 @@ def _operation(table: Table, location: Location) -> _Operation:
         and attributes.byte(0)
     ):
         name = unsigned_cast.name
-    if name not in (*_CONSTANTS, "CUSTOM"):
+    if name in ("VARIABLE_READ", "VARIABLE_WRITE"):
+        name = "IDENTITY"
+    if name not in (*_CONSTANTS, "CUSTOM", _DECLARE):
         require_supported(name, location)
     inputs, outputs = table.strings(OperatorField.INPUTS), table.strings(OperatorField.OUTPUTS)
     return _Operation(name, inputs, outputs, table, location)

@@ -90,6 +90,7 @@ class TensorField(enum.IntEnum):
     DATA = 3
     VARIABLE = 4
     IS_UNRANKED = 5
+    VARIABLE_NAME = 6
     OFFSET = 7
     SIZE = 8
     SCALE_TYPE = 9

@@ -20,6 +20,8 @@ class DeclaredTensor(NamedTuple):
     name: str
     type: Declared
     data: memoryview
+    variable: str | None = None
+    """The name of the variable that it is, if it is one."""
 
     def constant(self) -> Constant:
         dtype, shape = self.type.dtype, self.type.shape
@@ -47,9 +49,6 @@ def tensors_of(block: Table, file: str) -> dict[str, DeclaredTensor]:
 
 def _tensor(table: Table, file: str) -> DeclaredTensor:
     name = table.string(TensorField.NAME)
-    if table.byte(TensorField.VARIABLE):
-        reason = "TOSA.001000.1 has no instruction for variables"
-        raise UnsupportedError(f"{file}: VARIABLE {name!r} is not supported: {reason}")
     code = table.int32(TensorField.TYPE)
     if code in LATER_DTYPES or table.int32(TensorField.SCALE_TYPE):
         kind = LATER_DTYPES.get(code, "block-scaled")
@@ -63,7 +62,9 @@ def _tensor(table: Table, file: str) -> DeclaredTensor:
     # Writers mark an unknown dimension with different negative numbers.
     shape = tuple(max(size, UNKNOWN) for size in shape)
     type = Declared(DTYPES[code], None if table.byte(TensorField.IS_UNRANKED) else shape)
-    return DeclaredTensor(name, type, _data(table))
+    is_variable = table.byte(TensorField.VARIABLE)
+    variable = table.string(TensorField.VARIABLE_NAME) or name if is_variable else None
+    return DeclaredTensor(name, type, _data(table), variable)
 
 
 def _data(table: Table) -> memoryview:

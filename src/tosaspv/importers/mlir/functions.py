@@ -71,14 +71,16 @@ SYNTAX: Mapping[str, Syntax] = {
 }
 
 
-def functions_in(operations: Sequence[Operation]) -> Iterator[Operation]:
-    """The functions that have a body, in these operations and the modules among them."""
+def members_of(operations: Sequence[Operation]) -> Iterator[Operation]:
+    """The variables, and the functions with a body, in these operations and their modules."""
     for operation in operations:
         if operation.name == "builtin.module":
             for region in operation.regions:
-                yield from functions_in(region.operations)
+                yield from members_of(region.operations)
+        elif operation.name == "tosa.variable":
+            yield operation
         elif operation.name != "func.func":
-            raise operation.unsupported("only functions are supported outside a function")
+            raise operation.unsupported("outside a function, only variables are supported")
         elif operation.regions and operation.regions[0].operations:
             yield operation
 
@@ -142,8 +144,9 @@ def _name_in(attributes: Mapping[str, Any]) -> str:
 
 def with_bindings(function: Operation, interface: Interface) -> Interface:
     """With the set and the binding that the function gives to any argument or result."""
-    dictionaries = _dictionaries(function, "arg_attrs", len(interface.inputs))
-    dictionaries += _dictionaries(function, "res_attrs", len(interface.outputs))
+    dictionaries, state = [], len(interface.state)
+    for key, side in zip(("arg_attrs", "res_attrs"), interface, strict=True):
+        dictionaries += _dictionaries(function, key, len(side) - state) + [{}] * state
     records = []
     for record, attributes in zip(interface.tensors, dictionaries, strict=True):
         binding = next((attributes[key] for key in _BINDING_ATTRIBUTES if key in attributes), None)

@@ -6,12 +6,14 @@ from typing import TypeVar
 
 from tosaspv.importers.building import GraphBuilder
 from tosaspv.importers.custom import SHADER_DOMAIN
-from tosaspv.importers.mlir import functions, inlining, tosa
+from tosaspv.importers.mlir import functions, inlining, tosa, variable_operations
 from tosaspv.importers.mlir.function_scope import Build, Context, Uses
 from tosaspv.importers.mlir.parser import Parser, Syntax
 from tosaspv.importers.mlir.syntax import Operation, Ssa
+from tosaspv.importers.mlir.variable_operations import variables_of
+from tosaspv.importers.tosa_variables import Variable
 from tosaspv.ir import FormatError, Graph, Location, UnsupportedError
-from tosaspv.ir.input_shapes import InputShapes
+from tosaspv.ir.input_shapes import InputShapes, Unread
 from tosaspv.ir.resizable import resizable_like
 
 T = TypeVar("T")
@@ -25,24 +27,36 @@ _CUSTOM_NAMES = {"tosa.custom": "operator_name", "tfl.custom": "custom_code"}
 
 
 def read_mlir(text: memoryview, file: str, input_shapes: InputShapes | None = None) -> Graph:
-    """The graph of the function named "main", or else of the first public one not called."""
-    found = list(functions.functions_in(Parser(text, file, _syntax_of).top_level()))
+    main, *others = mlir_entries(text, file)
+    graph = main.read(input_shapes)
+    if not others:
+        return graph
+    noted = graph.with_notes(f"of its {1 + len(others)} functions, {main.name!r} is taken")
+    return resizable_like(graph, noted, lambda resized: resized)
+
+
+def mlir_entries(text: memoryview, file: str) -> list[Unread]:
+    """Each public function. The first is "main", or else the first that nothing calls."""
+    members = list(functions.members_of(Parser(text, file, _syntax_of).top_level()))
+    found = [each for each in members if each.name == "func.func"]
     if not found:
         raise FormatError(f"{file}: there is no function in this MLIR file")
     roots = inlining.uncalled(found) or found
     public = [each for each in roots if each.attributes.get("sym_visibility") != "private"] or roots
-    entry = min(public, key=lambda function: functions.name_of(function) != "main")
-    functions.require_signature(entry)
-    notes = []
-    if len(public) > 1:
-        notes.append(f"of its {len(public)} functions, {functions.name_of(entry)!r} is taken")
-    return _graph_of(entry, inlining.inlined_body(entry, found), notes, input_shapes)
+
+    def read(function: Operation, input_shapes: InputShapes | None) -> Graph:
+        functions.require_signature(function)
+        body = inlining.inlined_body(function, found)
+        return _graph_of(function, body, variables_of(members, body), input_shapes)
+
+    entries = [Unread(functions.name_of(each), functools.partial(read, each)) for each in public]
+    return sorted(entries, key=lambda entry: entry.name != "main")
 
 
 def _graph_of(
     function: Operation,
     body: Sequence[Operation],
-    notes: Sequence[str],
+    variables: Sequence[Variable],
     input_shapes: InputShapes | None,
 ) -> Graph:
     location = function.location
@@ -51,8 +65,7 @@ def _graph_of(
     uses = _uses_in(body, last.operands)
     types = [uses.type_of(argument).declared(location) for argument in arguments]
     inputs = list(zip(functions.input_names(function), types, strict=True))
-    context = Context(GraphBuilder(inputs, input_shapes), uses)
-    context.builder.notes += notes
+    context = Context(GraphBuilder(inputs, input_shapes, variables), uses)
     context.values.update(zip(arguments, context.builder.inputs, strict=True))
     for operation in body:
         values = _build_of(operation.name, operation.location)(operation, context)
@@ -61,8 +74,11 @@ def _graph_of(
     names = functions.output_names(function, len(last.operands))
     types = [operand.type.declared(location) for operand in last.operands]
     outputs = list(zip(names, types, context.operands(last), strict=True))
-    reread = functools.partial(_graph_of, function, body, notes)
+    reread = functools.partial(_graph_of, function, body, variables)
     graph = context.builder.finish(functions.name_of(function), outputs, last.location, reread)
+    if any(constant.data is None for constant in graph.constants):
+        problem = "it uses the elements of a tensor.empty whose size is known only at run time"
+        raise function.unsupported(f"{problem}; they are undefined")
     bound = graph.with_interface(functions.with_bindings(function, graph.interface))
     return resizable_like(graph, bound, lambda resized: resized)
 
@@ -93,6 +109,8 @@ def _uses_in(body: Sequence[Operation], returned: Sequence[Ssa]) -> Uses:
 def _syntax_of(name: str, location: Location) -> Syntax:
     if name in functions.SYNTAX:
         return functions.SYNTAX[name]
+    if name in variable_operations.SYNTAX:
+        return variable_operations.SYNTAX[name]
     if name == inlining.CALL:
         return inlining.syntax
     if name.startswith("tosa."):
@@ -106,6 +124,8 @@ def _syntax_of(name: str, location: Location) -> Syntax:
 
 
 def _build_of(name: str, location: Location) -> Build:
+    if name in variable_operations.BUILDERS:
+        return variable_operations.BUILDERS[name]
     if name.startswith("tosa."):
         return tosa.build
     if name == inlining.CALL:  # Inlining has left it only to rename.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tosaspv.decompose.math.casts import flip_top_bit
 from tosaspv.importers.building import require_supported, stored_attributes
 from tosaspv.importers.custom import custom_results
 from tosaspv.importers.mlir.dense_constants import Dense
@@ -12,14 +13,17 @@ from tosaspv.importers.mlir.function_scope import Context
 from tosaspv.importers.mlir.parser import Parser
 from tosaspv.importers.mlir.syntax import Operation
 from tosaspv.importers.mlir.tosa_attributes import attribute_of, before_1_0, unread_labels
-from tosaspv.importers.mlir.unsigned import with_signless_operands
+from tosaspv.importers.mlir.unsigned import compares_unsigned, with_signless_operands
 from tosaspv.importers.shape_operands import LONGEST_SHAPE
 from tosaspv.ir import Constant, DType, Location, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
+from tosaspv.ops.declaration import located_at
 from tosaspv.ops.parameters import Kind, Parameter
+from tosaspv.serializer.declarations import GraphConstant
 from tosaspv.support.wording import counted
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
+_CONSTANT_ID = "grapharm.graph_constant_id"
 _CUSTOM_KEYS = ("operator_name", "domain_name", "implementation_attrs")
 _INPUT_UNSIGNED = Parameter("input_unsigned", Kind.BOOL, False)
 _OPERANDS_BEFORE_1_0 = {
@@ -63,11 +67,34 @@ def build(operation: Operation, context: Context) -> Sequence[Value]:
     results = [context.declared(type, location) for type in operation.result_types]
     if name == "CUSTOM":
         return _custom(operation, context, results)
+    if compares_unsigned(name, operation):
+        return _in_unsigned_order(name, operation, context, attributes, results)
     operands = with_signless_operands(name, operation, context.operands(operation), attributes)
     if name == "CAST" and _changes_nothing(operands, results):
         return operands
     names = [result.name[1:] for result in operation.results]
     return context.builder.apply(name, operands, attributes, results, location, names)
+
+
+def _in_unsigned_order(
+    name: str,
+    operation: Operation,
+    context: Context,
+    attributes: dict[str, Any],
+    results: Sequence[Declared],
+) -> Sequence[Value]:
+    """With the top bit flipped, unsigned integers are signed ones in the same order."""
+    with located_at(operation.location):
+        pairs = zip(operation.operands, context.operands(operation), strict=True)
+        operands = [flip_top_bit(x) if each.type.is_unsigned else x for each, x in pairs]
+        if name == "CLAMP":
+            half = -operands[0].dtype.range[0]
+            for end in ("min_val", "max_val"):  # A signless bound gives the bits.
+                bound = attributes[end]
+                attributes[end] = bound + half if -half <= bound < 0 else bound - half
+        values = context.builder.apply(name, operands, attributes, results, operation.location)
+        typed = zip(results, values, strict=True)
+        return [flip_top_bit(value) if type.is_unsigned else value for type, value in typed]
 
 
 def _attributes(name: str, operation: Operation, context: Context) -> dict[str, Any]:
@@ -110,7 +137,7 @@ def _constant(name: str, operation: Operation, context: Context) -> Value:
     (result,) = operation.results
     declared = context.declared(result.type, operation.location)
     if name == "CONST":
-        constant = context.constant(dense, result.name[1:])
+        constant = _with_given_id(context.constant(dense, result.name[1:]), operation, context)
     elif dense.type.element in ("index", "i64") and dense.array.size <= LONGEST_SHAPE:
         constant = _shape(dense, declared)
     else:
@@ -118,6 +145,18 @@ def _constant(name: str, operation: Operation, context: Context) -> Value:
     if declared.dtype is not constant.dtype or not declared.admits(constant.shape):
         raise operation.malformed(f"its values are {dense.type}, but its result is {result.type}")
     return constant
+
+
+def _with_given_id(constant: Value, operation: Operation, context: Context) -> Value:
+    """An application may give the constant by this number."""
+    if (number := operation.attributes.get(_CONSTANT_ID)) is None:
+        return constant
+    if type(number) is not int or not 0 <= number < 2**32:
+        raise operation.malformed(f"{_CONSTANT_ID} must be a 32-bit number, not {number!r:.40}")
+    context.builder.constant_ids.add(number)
+    if constant.dtype is DType.INT64:  # It will be replaced, of which saving gives a note.
+        return constant
+    return GraphConstant(constant.type, constant.known, number)
 
 
 def _shape(dense: Dense, declared: Declared) -> Value:

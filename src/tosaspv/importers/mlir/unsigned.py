@@ -7,7 +7,21 @@ from tosaspv.decompose.math.casts import from_unsigned
 from tosaspv.importers.mlir.syntax import Operation
 from tosaspv.ir import DType, Value
 from tosaspv.ops.declaration import OPERATORS, located_at
+from tosaspv.ops.tosa_1_1 import LATER_OPERATORS
 from tosaspv.ops.traits import Trait
+
+_GIVE_NO_ELEMENT = ("ARGMAX", "ARGMIN", "GREATER", "GREATER_EQUAL")
+
+
+def compares_unsigned(name: str, operation: Operation) -> bool:
+    """Whether the operator needs only the order of its elements, and all of them are unsigned."""
+    operator = OPERATORS.get(name) or LATER_OPERATORS.get(name)
+    types = [each.type for each in operation.operands if each.type.is_tensor]
+    if operator is None or operator.has(Trait.SIGNLESS) or not types:
+        return False
+    types += [type for type in operation.result_types if name not in _GIVE_NO_ELEMENT]
+    chooses = operator.has(Trait.CHOOSES) or name in ("ARGMIN", "MAX_POOL2D_ADAPTIVE")
+    return chooses and all(type.is_unsigned for type in types)
 
 
 def with_signless_operands(
@@ -35,5 +49,6 @@ def with_signless_operands(
 
 
 def _is_blind_to_sign(name: str) -> bool:
-    """Shape operators are not in `OPERATORS`, and read no element."""
-    return name not in OPERATORS or OPERATORS[name].has(Trait.SIGNLESS)
+    """Shape operators are in neither table, and read no element."""
+    operator = OPERATORS.get(name) or LATER_OPERATORS.get(name)
+    return operator is None or operator.has(Trait.SIGNLESS)

@@ -12,7 +12,7 @@ from tosaspv.ops.target import Target
 from tosaspv.ops.traits import Trait
 from tosaspv.passes.fold.cast_chains import WIDER
 from tosaspv.passes.legalize.legalization import legalization
-from tosaspv.passes.matching import converted, rebuilt
+from tosaspv.passes.matching import converted, rebuilt, uniform
 from tosaspv.passes.rules import Replacement
 
 _LOGICAL: dict[Op, Operator] = {
@@ -115,6 +115,26 @@ def multiply_in_f32(node: Node, target: Target) -> Replacement:
     return converted(rebuilt(node, *operands, **{attribute: DType.FP32}), node.output.dtype)
 
 
+@legalization(ops.matmul)
+def multiply_by_bytes(node: Node, target: Target) -> Replacement:
+    """Make a MATMUL of wider integers into i32 a sum of MATMULs of their bytes.
+
+    The sums are linear in the bytes. A result that does not fit wraps.
+    """
+    # Few graphs need these, and they take long to import.
+    from tosaspv.ops.wide.indexing_maps import Index
+    from tosaspv.passes.linalg.loops import Loops
+    from tosaspv.passes.linalg.window_products import Operand, integer_products
+
+    a, b, *zero_points = node.inputs
+    is_wide = {a.dtype, b.dtype} <= {DType.INT16, DType.INT32}
+    if not is_wide or node.output.dtype is not DType.INT32 or any(map(uniform, zero_points)):
+        return None
+    loops = Loops(["n", "h", "w"], ["c"], dict(zip("nhcw", (*a.shape, b.shape[2]), strict=True)))
+    left, right = (tuple(map(Index.of, axes)) for axes in ("nhc", "ncw"))
+    return integer_products(Operand(a, left), Operand(b, right), loops).value
+
+
 @legalization(
     *having(Trait.MOVES_DATA),
     *having(Trait.CHOOSES),
@@ -179,6 +199,7 @@ LEGALIZATIONS = (
     bitwise_as_logical,
     widen_four_bit_weights,
     multiply_in_f32,
+    multiply_by_bytes,
     compute_in_wider_type,
     argmax_as_reductions,
 )

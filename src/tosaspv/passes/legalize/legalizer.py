@@ -19,6 +19,7 @@ from tosaspv.passes.legalize import (
     levels,
     pool_and_resize,
     ranks,
+    uneven_strides,
 )
 from tosaspv.passes.legalize.legalization import Legalization
 from tosaspv.passes.matching import made_by
@@ -27,6 +28,7 @@ from tosaspv.passes.worklist import new_nodes
 # Ranks come last, so that what the others make of a node is reshaped once.
 LEGALIZATIONS: tuple[Legalization, ...] = (
     *from_tosa_1_1.LEGALIZATIONS,
+    *uneven_strides.LEGALIZATIONS,
     *int_extensions.LEGALIZATIONS,
     *int48.LEGALIZATIONS,
     *element_types.LEGALIZATIONS,
@@ -34,7 +36,7 @@ LEGALIZATIONS: tuple[Legalization, ...] = (
     *pool_and_resize.LEGALIZATIONS,
     *ranks.LEGALIZATIONS,
 )
-_LACKS = frozenset({"level", "target", "type", "unsupported"})
+_LACKS = frozenset({"exact-division", "level", "target", "type", "unsupported"})
 """The conditions that a node may break and still have a meaning."""
 
 
@@ -87,6 +89,8 @@ class Legalizer:
         types = tuple(value.type for value in (*node.inputs, *node.outputs))
         problem = node.op, types, tuple(node.attributes.values())
         if not broken <= _LACKS or problem in self._under_way:
+            return None
+        if "exact-division" in broken and node.op not in uneven_strides.SLIDING:
             return None
         self._under_way.add(problem)
         try:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tosaspv import ops
+from tosaspv.decompose.layout.shapes import slice_axis
 from tosaspv.importers.mlir.affine import AffineMap
 from tosaspv.importers.mlir.dense_constants import Dense
 from tosaspv.importers.mlir.function_scope import Build, Context
@@ -15,6 +16,7 @@ from tosaspv.importers.mlir.wide.building import builder, integers, must_fit_int
 from tosaspv.importers.mlir.wide.named import NAMED
 from tosaspv.importers.mlir.wide.tensor import splat
 from tosaspv.ir import Value
+from tosaspv.ops.conditions import require
 from tosaspv.ops.wide.body import Body
 from tosaspv.ops.wide.body_math import merged_shape
 from tosaspv.ops.wide.bounds import MOST_INT32, magnitude
@@ -32,14 +34,26 @@ def _generic(operation: Operation, operands: list[Value], context: Context) -> V
             f"its iterator_types must be {wanted}, to match the result's map"
         )
     *inputs, initial = operands
-    kept = [axis for axis, index in enumerate(indexing.result) if index != Index((), 0)]
+    kept = [axis for axis, index in enumerate(indexing.result) if index.terms]
     if len(kept) == len(indexing.result) or len(indexing.result) != initial.rank:
         return _with_written_body(operation, operands, context, indexing)
-    # A reduction that keeps its axes, with one element each, indexes them by 0.
+    # Along an axis that a constant indexes, one row is computed and the others stay.
+    rows = {axis: index.offset for axis, index in enumerate(indexing.result) if not index.terms}
+    nested = [initial]
+    for axis, row in rows.items():
+        statement = "the result's map must index its destination"
+        require(0 <= row < initial.shape[axis], "shape", statement, index=row, outs=initial.type)
+        nested.append(slice_axis(nested[-1], axis, row, row + 1))
     indexing = indexing._replace(result=tuple(indexing.result[axis] for axis in kept))
-    squeezed = ops.reshape(initial, [initial.shape[axis] for axis in kept])
-    result = _with_written_body(operation, [*inputs, squeezed], context, indexing)
-    return ops.reshape(result, initial.shape)
+    squeezed = ops.reshape(nested[-1], [initial.shape[axis] for axis in kept])
+    computed = _with_written_body(operation, [*inputs, squeezed], context, indexing)
+    result = ops.reshape(computed, nested.pop().shape)
+    for axis, row in reversed(rows.items()):
+        whole = nested.pop()
+        before = [slice_axis(whole, axis, 0, row)] if row else []
+        after = [slice_axis(whole, axis, row + 1, None)] if row + 1 < whole.shape[axis] else []
+        result = ops.concat([*before, result, *after], axis) if before or after else result
+    return result
 
 
 def _named(operation: Operation, operands: list[Value], context: Context) -> Value:
@@ -82,11 +96,14 @@ def _broadcast(operation: Operation, operands: list[Value], context: Context) ->
 def _transpose(operation: Operation, operands: list[Value], context: Context) -> Value:
     require_operands(operation, 2, 2)
     order = integers(operation, "permutation")
-    return ops.transpose(operands[0], order) if order else operands[0]
+    result = ops.transpose(operands[0], order) if order else operands[0]
+    merged_shape(result.shape, operands[1].shape)
+    return result
 
 
 def _copy(operation: Operation, operands: list[Value], context: Context) -> Value:
     require_operands(operation, 2, 2)
+    merged_shape(operands[0].shape, operands[1].shape)
     is_unsigned = operation.attributes.get("cast") == "cast_unsigned"
     return as_result_type(operation, 0, operands[0], is_unsigned)
 
