@@ -86,7 +86,9 @@ class Validation:
 
 
 def _fault_json(fault: Fault) -> dict[str, Any]:
-    return fault._asdict() | {"location": fault.location._asdict()}
+    location = fault.location._asdict()
+    del location["requirement"]
+    return fault._asdict() | {"location": location}
 
 
 def _requirements_json(requirements: Requirements) -> dict[str, Any]:

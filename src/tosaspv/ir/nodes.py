@@ -121,11 +121,11 @@ class Node:
     def output(self) -> Result:
         return self.outputs[0]
 
-    def with_inputs(self, inputs: Sequence[Value]) -> "Node":
-        """This node on other operands of the same types."""
+    def with_inputs(self, inputs: Sequence[Value], location: Location | None = None) -> "Node":
+        """This node on other operands of the same types, and perhaps at another location."""
         types = [output.type for output in self.outputs]
         names = [output.name for output in self.outputs]
-        return Node(self.op, inputs, self.attributes, types, self.location, names)
+        return Node(self.op, inputs, self.attributes, types, location or self.location, names)
 
     def __repr__(self) -> str:
         return f"<Node {self.op.name} -> {', '.join(str(out.type) for out in self.outputs)}>"

@@ -5,7 +5,7 @@ a builder stops there too, but the checker notes the fault and goes on, so as to
 """
 
 import contextvars
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -18,13 +18,26 @@ _LONGEST_VALUE_SHOWN = 200
 class Violation(Exception):
     """A broken condition, before it is tied to an operator and a place."""
 
-    def __init__(self, condition: str, message: str) -> None:
-        super().__init__(message)
+    def __init__(
+        self, condition: str, statement: str, found: Mapping[str, object] | None = None
+    ) -> None:
         self.condition = condition
-        self.message = message
+        self.found = found or {}
+        values = ", ".join(f"{name} = {_shown(value)}" for name, value in self.found.items())
+        self.message = f"{statement}; found {values}" if values else statement
+        super().__init__(self.message)
 
     def error(self, operator: str = "", location: Location = NOWHERE) -> GraphError:
-        return GraphError(Fault(self.condition, self.message, operator, location))
+        """In the source's own terms, if the location has a requirement for this condition."""
+        broken, asked = self, location.requirement
+        if asked and asked.condition == self.condition:
+            found = {name: self.found[name] for name in ("value", "position") if name in self.found}
+            broken, operator = (
+                Violation(asked.rule, asked.statement, found),
+                asked.operator or operator,
+            )
+        place = location._replace(requirement=None)
+        return GraphError(Fault(broken.condition, broken.message, operator, place))
 
 
 class Undecided(Exception):
@@ -54,15 +67,15 @@ class Noting:
 
 def require(holds: object, condition: str, statement: str, /, **found: object) -> None:
     if not holds:
-        raise _violation(condition, statement, found)
+        raise Violation(condition, statement, found)
 
 
 def expect(holds: object, condition: str, statement: str, /, **found: object) -> bool:
     if not holds:
         noted = _noted.get()
         if noted is None:
-            raise _violation(condition, statement, found)
-        noted.append(_violation(condition, statement, found))
+            raise Violation(condition, statement, found)
+        noted.append(Violation(condition, statement, found))
     return bool(holds)
 
 
@@ -70,11 +83,6 @@ def stop_unless(*met: bool) -> None:
     """Go no further unless all these expectations were met."""
     if not all(met):
         raise Undecided
-
-
-def _violation(condition: str, statement: str, found: dict[str, object]) -> Violation:
-    values = ", ".join(f"{name} = {_shown(value)}" for name, value in found.items())
-    return Violation(condition, f"{statement}; found {values}" if values else statement)
 
 
 def _shown(value: object) -> str:

@@ -6,6 +6,7 @@ from tosaspv.ir import Array, Graph, InputError
 from tosaspv.ops.target import Target
 from tosaspv.runtime.arguments import Inputs, arrays_for
 from tosaspv.runtime.executor import NumpyExecutor
+from tosaspv.runtime.run_checks import RunChecks
 from tosaspv.runtime.variants import Backend, Options, Variant, runnable
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ class NumpyBackend:
     def prepare(self, graph: Graph) -> Variant:
         graph = runnable(graph, self._options, self._options.target)
         self._executor = self._executor or NumpyExecutor(graph, self._options.state)
-        return Variant(graph, self._executor, "numpy", "it was asked for")
+        checks = RunChecks(graph, self._options.state.values(), is_reference=True)
+        return Variant(graph, checks, self._executor, "numpy", "it was asked for")
 
 
 def device_target(device: "Device | int | str | None" = None) -> Target:

@@ -22,6 +22,7 @@ from tosaspv.runtime.backends import backend_named, open_backend
 from tosaspv.runtime.conversion import Conversion
 from tosaspv.runtime.device_tensor import DeviceTensor
 from tosaspv.runtime.executor import Data, on_host
+from tosaspv.runtime.run_checks import D
 from tosaspv.runtime.state import state_pairs
 from tosaspv.runtime.variants import Options, Variant, require_legal
 
@@ -82,6 +83,8 @@ class Session:
         self._options = Options(backend_named(backend, gpu), fold, device, target, tune, gpu, pairs)
         self._resized = graph.resized if isinstance(graph, ResizableGraph) else None
         self._lock = threading.Lock()
+        self._spoiled: set[int] = set()
+        """The positions of the state that a failed run has written, and nothing has set since."""
         with _within_host_memory():
             require_legal(graph, self._options)
             self._backend = open_backend(self._options)
@@ -138,19 +141,22 @@ class Session:
         """The outputs by name, in the graph's order. Each is a new array that the caller owns."""
         with self._in_use():
             variant, data = self._ready_for(inputs)
-            outputs = zip(self._outputs.items(), variant.executor.run(data), strict=True)
+            results = self._passed(variant, variant.executor.run(data))
+            outputs = zip(self._outputs.items(), results, strict=True)
             return {name: conversion.to_caller(array) for (name, conversion), array in outputs}
 
     def run_on_device(self, inputs: Inputs = ()) -> dict[str, DeviceTensor]:
         """As `run`, but the outputs stay on the device, for this session or another to take."""
         with self._in_use():
             variant, data = self._ready_for(inputs)
-            outputs = zip(self._outputs.items(), variant.executor.run_on_device(data), strict=True)
+            results = self._passed(variant, variant.executor.run_on_device(data))
+            outputs = zip(self._outputs.items(), results, strict=True)
             return {name: DeviceTensor(kept, conversion) for (name, conversion), kept in outputs}
 
     def read_state(self) -> dict[str, Array]:
         """A copy of the state, by the names of its inputs."""
         with self._in_use():
+            self._require_sound_state()
             copies = zip(self._state, self._latest.executor.copy_state(), strict=True)
             return {each.name: each.conversion.to_caller(on_host(data)) for each, data in copies}
 
@@ -162,6 +168,7 @@ class Session:
         data = {position: self._state[position].fitted(each) for position, each in given.items()}
         with self._in_use():
             self._latest.executor.set_state(data)
+            self._spoiled -= data.keys()
             self._is_at_start = False
 
     def reset_state(self) -> None:
@@ -178,6 +185,12 @@ class Session:
             from tosaspv.runtime.vulkan.compute import ComputeExecutor
 
             assert isinstance(variant.executor, ComputeExecutor)
+            if (
+                variant.checks.has_report
+            ):  # Timing reads no output, so a run first gives the report.
+                before = dict(enumerate(variant.executor.copy_state()))
+                self._passed(variant, variant.executor.run_on_device(data))
+                variant.executor.set_state(before)
             times = variant.executor.dispatch_seconds(data)
         return [
             KernelTime(each.name, each.operators, each.multiply_adds, seconds, each.layers)
@@ -212,14 +225,30 @@ class Session:
         for each in self._state:
             if isinstance(inputs, Mapping) and each.name in inputs:
                 raise InputError(f"input {each.name!r} is state", remedy="give it to set_state")
+        self._require_sound_state()
         data = data_for(self._inputs, inputs)
         named = {each.name: given for each, given in zip(self._inputs, data, strict=True)}
         if self._resized is not None:
             shapes = self._shapes | {name: given.shape for name, given in named.items()}
             self._turn_to(tuple(shapes.values()), self._resized)
-        self._latest.indices.require_valid(named)
+        self._latest.checks.require_valid(named)
         self._is_at_start = False
         return self._latest, data
+
+    def _passed(self, variant: Variant, outputs: Sequence[D]) -> Sequence[D]:
+        """The caller's outputs, unless the device has reported a fault."""
+        try:
+            return variant.checks.without_report(outputs)
+        except BaseException:
+            self._spoiled = set(range(len(self._state)))
+            raise
+
+    def _require_sound_state(self) -> None:
+        if self._spoiled:
+            raise InputError(
+                f"a run that failed has changed the state {self._state[min(self._spoiled)].name!r}",
+                remedy="call reset_state, or give all of it to set_state",
+            )
 
     def _start(self, variant: Variant) -> None:
         first = variant.graph.with_state(self._options.state).first_state()
@@ -227,6 +256,7 @@ class Session:
         variant.executor.set_state(dict(enumerate(arrays)))
         self._state = [each._replace(pattern=first[each.name].shape) for each in self._state]
         self._is_at_start = True
+        self._spoiled.clear()
 
     def _turn_to(
         self, shapes: tuple[Ints, ...], resized: Callable[[Sequence[Ints]], Graph]

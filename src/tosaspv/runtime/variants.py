@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tosaspv.ir import Graph, UnsupportedError
@@ -13,7 +12,7 @@ from tosaspv.ops.opaque import is_opaque
 from tosaspv.ops.target import Target
 from tosaspv.passes.folding import fold
 from tosaspv.runtime.executor import Executor
-from tosaspv.runtime.index_checks import IndexChecks
+from tosaspv.runtime.run_checks import RunChecks
 from tosaspv.support.limits import MAX_TENSOR_BYTES
 
 if TYPE_CHECKING:
@@ -36,6 +35,7 @@ class Variant:
     """A graph with fixed shapes, loaded in the executor that a backend's variants share."""
 
     graph: Graph
+    checks: RunChecks
     executor: Executor
     backend: str
     reason: str
@@ -45,11 +45,7 @@ class Variant:
     @property
     def key(self) -> Hashable:
         """What the executor knows it by."""
-        return self.plan or self.graph
-
-    @cached_property
-    def indices(self) -> IndexChecks:
-        return IndexChecks(self.graph)
+        return self.plan or self.checks.graph
 
 
 class Backend(Protocol):

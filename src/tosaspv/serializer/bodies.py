@@ -163,7 +163,9 @@ class Body:
         operands = list(map(self._item, ids))
         listed = sum(len(operand) for operand in operands if isinstance(operand, list))
         scope.spend(_BYTES_IN_A_NODE * (len(declared) - 1) + _BYTES_IN_AN_OPERAND * listed)
-        node = self._node(OPERATORS_BY_NUMBER[number], operands, declared, location)
+        operator = OPERATORS_BY_NUMBER[number]
+        location = self._module.stamp.source_of(len(self.nodes), operator.name) or location
+        node = self._node(operator, operands, declared, location)
         self.nodes.append(node)
         results: list[Item] = list(map(self._noted, node.outputs, declared))
         self._define(result, results if isinstance(type, StructType) else results[0])

@@ -1,24 +1,35 @@
 """The strings in which a module keeps its format's version, and what its caller knows.
 
 The first gives the version. A tensor of which there is more to say has a string of its own, and the
-first value of a state has as many as it needs.
+first value of a state has as many as it needs. So has each instruction with a requirement.
 """
 
 import base64
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tosaspv.ir import Array, DType, Interface, InterfaceTensor, State, TensorType, UnsupportedError
+from tosaspv.ir import (
+    Array,
+    DType,
+    Interface,
+    InterfaceTensor,
+    Location,
+    Node,
+    State,
+    TensorType,
+    UnsupportedError,
+)
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ir.interface import Quantization
 from tosaspv.serializer.spelling import MARK, encoded_type
 from tosaspv.serializer.vulkan_formats import UNSIGNED_FORMATS
 from tosaspv.spirv.words import storable
+from tosaspv.support.errors import Requirement
 from tosaspv.support.limits import MAX_RANK
 
 FORMAT_VERSION = 1
@@ -27,6 +38,7 @@ FORMAT_VERSION = 1
 _ROLES = ("input", "output")
 _PART_BYTES = 3 * 2**15
 """In base 64, that is half of what an instruction holds."""
+_LONGEST_NAME = 2**10
 _CALLER_DTYPES = {
     dtype.name: dtype for dtype in (*map(np.dtype, "bhiqBHIQefd"), *(each.numpy for each in DType))
 }
@@ -41,6 +53,16 @@ def stamp_strings(interface: Interface) -> Iterator[str]:
             if record.state and record.state.first is not None:
                 for number, part in enumerate(_parts(record.state.first)):
                     yield _string({"first": position, "part": number, "bytes": part})
+
+
+def requirement_strings(nodes: Iterable[Node]) -> Iterator[str]:
+    """`nodes` are the graph's instructions. They go by position, as a tool may renumber ids."""
+    for position, node in enumerate(nodes):
+        _, line, _, place, layer, requirement = node.location
+        if requirement:
+            place = place or (f"line {line} of its source" if line else "")
+            fields = {"instruction": position, "operator": node.op.name, "requires": requirement}
+            yield _string(fields | {"place": place[:_LONGEST_NAME], "layer": layer[:_LONGEST_NAME]})
 
 
 def _parts(first: Array) -> Iterator[str]:
@@ -83,6 +105,7 @@ class Stamp:
         self._kinds: dict[tuple[str, int], str] = {}
         self._records: dict[tuple[str, int], InterfaceTensor] = {}
         self._first_parts: dict[int, dict[int, bytes]] = defaultdict(dict)
+        self._sources: dict[tuple[int, str], Location] = {}
 
     def read(self, text: str, file: str) -> None:
         try:
@@ -92,6 +115,13 @@ class Stamp:
             if "first" in fields:
                 part = base64.b64decode(fields["bytes"], validate=True)
                 self._first_parts[int(fields["first"])][int(fields["part"])] = part
+            if "instruction" in fields:
+                self._sources[int(fields["instruction"]), fields["operator"]] = Location(
+                    file,
+                    place=str(fields["place"]),
+                    layer=str(fields["layer"]),
+                    requirement=Requirement(*map(str, fields["requires"])),
+                )
             for role in _ROLES:
                 if role in fields:
                     self._records[role, int(fields[role])] = _record(fields)
@@ -108,6 +138,10 @@ class Stamp:
         for kind in ("int64", "unsigned"):
             for role in _ROLES:
                 self._kinds |= {(role, int(at)): kind for at in fields.get(f"{kind}_{role}s", ())}
+
+    def source_of(self, position: int, operator: str) -> Location | None:
+        """Of the graph's instruction at this position, if it has a requirement."""
+        return self._sources.get((position, operator))
 
     def record(self, role: str, position: int, name: str, type: Declared) -> InterfaceTensor:
         """Of an input or an output. It is plain if what it says does not fit `type`."""

@@ -26,7 +26,7 @@ from tosaspv.ops.values import const_shape
 from tosaspv.serializer.debug_names import write_debug_names
 from tosaspv.serializer.declarations import GraphConstant
 from tosaspv.serializer.spelling import ENUMERATIONS, INSTRUCTION_SET, encoded_parameters
-from tosaspv.serializer.stamp import stamp_strings
+from tosaspv.serializer.stamp import requirement_strings, stamp_strings
 from tosaspv.serializer.tensor_writing import TensorWriter
 from tosaspv.spirv import (
     Capability,
@@ -101,6 +101,8 @@ class _GraphWriter:
         for index, value in enumerate(graph.outputs.values()):
             module.do(Op.GraphSetOutputARM, self._id_of(value), module.uint(index))
         module.do(Op.GraphEndARM)
+        for text in requirement_strings(self._instructions):
+            module.string(text)
         if debug_names:
             write_debug_names(module, graph, graph_id, self._instructions, self._ids)
         return Module(module.to_bytes(), self._tensors.graph_constants)

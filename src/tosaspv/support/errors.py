@@ -4,10 +4,24 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 
+class Requirement(NamedTuple):
+    """What the source asks of its data, where a REQUIRE of a TOSA operator stands for that.
+
+    Every backend reports it as `rule` and `statement`, when the operator's `condition` is broken.
+    """
+
+    condition: str
+    rule: str
+    statement: str
+    operator: str = ""
+    """The operator to name, if it is not the one that has the condition."""
+
+
 class Location(NamedTuple):
     """A place in a source: `line` and `column` in text, `place` ("operator 3") in a binary.
 
-    `layer` is what the model's author called that part of it.
+    `layer` is what the model's author called that part of it. A node's `requirement` is kept here
+    because every rewrite hands a node's location on to whatever replaces it.
     """
 
     file: str = ""
@@ -15,6 +29,7 @@ class Location(NamedTuple):
     column: int = 0
     place: str = ""
     layer: str = ""
+    requirement: Requirement | None = None
 
     def __str__(self) -> str:
         position = ":".join(str(part) for part in (self.file, self.line, self.column) if part)

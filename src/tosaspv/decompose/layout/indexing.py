@@ -1,6 +1,6 @@
 """Reading by indices, which are integers of any type.
 
-With `from_end`, a negative index counts from the end. One out of range is an error on `numpy`.
+With `from_end`, a negative index counts from the end. One out of range fails the run.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.layout.moves import gathered
-from tosaspv.decompose.math import logic
+from tosaspv.decompose.math import arithmetic, logic
 from tosaspv.decompose.math.casts import cast
 from tosaspv.decompose.operands import Operand, axes_within, axis_within, demand, positions, single
 from tosaspv.ir import DType, Node, Value
@@ -98,18 +98,27 @@ def flat_places(x: Value, indices: Value, first_axis: int, from_end: bool) -> Va
     statement = "the last axis of the indices must hold at most one coordinate an axis"
     demand(fits, "operand-shape", statement, input=x.type, indices=indices.type)
     first, *others = shapes.unstack(indices, -1)
-    places = within(first, x.shape[first_axis], from_end)
+    count = x.shape[first_axis]
+    places = within(first, count, from_end)
     for coordinate, size in zip(others, x.shape[first_axis + 1 :], strict=False):
         coordinate = within(coordinate, size, from_end)
         if places.known is not None and coordinate.known is not None:
             places = ops.const(places.known * size + coordinate.known)
         else:
             # A coordinate out of range must stay an error, and not name another row's element.
-            is_inside = ops.logical_and(
-                ops.greater_equal(coordinate, 0), ops.greater(size, coordinate)
+            is_inside = logic.bitwise_and(_is_within(places, count), _is_within(coordinate, size))
+            row, column = (
+                arithmetic.clip(places, 0, count - 1),
+                arithmetic.clip(coordinate, 0, size - 1),
             )
-            places = logic.where(is_inside, ops.add(ops.mul(places, size), coordinate), -1)
+            places = logic.where(is_inside, ops.add(ops.mul(row, size), column), -1)
+        count *= size
     return places
+
+
+def _is_within(places: Value, count: int) -> Value:
+    is_inside: Value = ops.logical_and(ops.greater_equal(places, 0), ops.greater(count, places))
+    return is_inside
 
 
 def gather_nd(x: Value, indices: Value, batch_dims: int = 0, from_end: bool = True) -> Value:

@@ -90,8 +90,8 @@ def _scattered(rows: Value, places: Value, updates: Value, reduction: str | None
             updates = logic.where(is_shared, combine(earlier, updates), updates)
         updates = combine(ops.gather(rows, places), updates)
     # The others go to spare rows, put first so that a place past the end is still an error.
-    is_superseded = ops.equal(places, shifted(places, 1, -1, -1))
-    kept = logic.where(logic.less(places, 0), -1, ops.add(places, count))
+    is_superseded = ops.equal(places, shifted(places, 1, -1, DType.INT32.range[0]))
+    kept = logic.where(logic.less(places, 0), -1, ops.add(ops.minimum(places, size), count))
     spared = ops.select(is_superseded, positions(count, 1, 2), kept)
     written = ops.scatter(pad_axis(rows, 1, count, 0), spared, updates)
     return shapes.slice_axis(written, 1, count, count + size)

@@ -12,6 +12,7 @@ from tosaspv.decompose.math.casts import cast, widened
 from tosaspv.decompose.math.scans import doublings
 from tosaspv.decompose.operands import axis_within, demand, filled, lowest, positions
 from tosaspv.ir import DType, Value
+from tosaspv.ops.ranges import Ranges
 
 _MOST_PAIRS = 2**22
 """Comparing every pair takes a dozen operators, and a sorting network hundreds but less work."""
@@ -46,9 +47,14 @@ def top_k(x: Value, k: int, axis: int = -1, largest: bool = True) -> tuple[Value
         order = _by_counting(keys)
     else:
         order = _by_merging(keys, k)
-    places = shapes.reshape(shapes.slice_axis(order, 1, 0, k), (*last.shape[:-1], k))
+    places = shapes.reshape(_below(shapes.slice_axis(order, 1, 0, k), size), (*last.shape[:-1], k))
     elements = take_along_axis(last, places, -1, from_end=False)
     return shapes.move_axis(elements, -1, axis), shapes.move_axis(places, -1, axis)
+
+
+def _below(places: Value, size: int) -> Value:
+    """This changes none of them, but shows range analysis that they need no check."""
+    return places if Ranges().of(places).high < size else ops.minimum(places, size - 1)
 
 
 def _by_counting(keys: Value) -> Value:
@@ -56,7 +62,7 @@ def _by_counting(keys: Value) -> Value:
     rows, size = keys.shape
     these = _Entries(shapes.unsqueeze(keys, 2), positions(size, 1, 3))
     others = _Entries(shapes.unsqueeze(keys, 1), positions(size, 2, 3))
-    ranks = reductions.total(cast(others.precede(these), DType.INT32), 2)
+    ranks = _below(reductions.total(cast(others.precede(these), DType.INT32), 2), size)
     places = shapes.broadcast_to(these.places, (rows, size, 1))
     return shapes.squeeze(ops.scatter(filled(0, DType.INT32, places.shape), ranks, places), 2)
 

@@ -1,10 +1,9 @@
-"""How large an integer can be, as far as a short look at its origin shows."""
+"""The ranges of the operations outside TOSA, and how large that lets an integer be."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from tosaspv import ops
-from tosaspv.ir import DType, Value
-from tosaspv.ops.conditions import without_repeats
+from tosaspv.ir import DType, Node, Op, Value
+from tosaspv.ops.ranges import Range, RangeOf, Ranges, range_rule
 from tosaspv.ops.wide.body_math import addi, muli, subi
 from tosaspv.ops.wide.signed_casts import extsi, extui, index_cast, index_castui
 from tosaspv.ops.wide.window_reduction import reduce_windows
@@ -13,38 +12,43 @@ MOST_INT32 = DType.INT32.range[1]
 
 _DEPTH = 4
 """Enough for an accumulator plus a product of extensions less their zero points."""
+_ARITHMETIC: Mapping[Op, Callable[[Range, Range], Range]] = {
+    addi: Range.plus,
+    subi: Range.minus,
+    muli: Range.times,
+}
 
 
-def magnitude(value: Value, given: Mapping[Value, int] | None = None, depth: int = _DEPTH) -> int:
+def magnitude(value: Value, given: Mapping[Value, int] | None = None) -> int:
     """A bound on the absolute values in an integer tensor. `given` has those already known.
 
     It is the type's own bound, 2 ** (bits - 1), wherever arithmetic may have wrapped.
     """
-    most = 1 << (value.dtype.bits - 1)
-    if given and value in given:
-        return given[value]
-    if value.known is not None:
-        data = without_repeats(value.known)
-        return max(-int(data.min(initial=0)), int(data.max(initial=0)))
-    if (node := value.producer) is None or depth == 0:
-        return most
-    source = node.inputs[0]
-    if node.op in (extui, index_castui):
-        return min(most, (1 << source.dtype.bits) - 1)
-    if node.op in (extsi, index_cast, ops.cast) and not source.dtype.is_float:
-        return min(most, magnitude(source, given, depth - 1))
-    if node.op in (ops.reshape, ops.slice, ops.transpose):
-        return magnitude(source, given, depth - 1)
-    if node.op is reduce_windows and not node.attributes["indexing"].reduced:
-        body = node.attributes["body"]
-        arguments = zip(body.arguments, node.inputs, strict=True)
-        inner = {
-            argument: magnitude(operand, given, depth - 1)
-            for argument, operand in arguments
-            if operand.dtype.is_integer
-        }
-        return magnitude(body.result, inner)
-    if node.op in (addi, subi, muli):
-        lhs, rhs = (magnitude(operand, given, depth - 1) for operand in node.inputs)
-        return min(most, lhs * rhs if node.op is muli else lhs + rhs)
-    return most
+    ranges = {each: Range(-most, most) for each, most in (given or {}).items()}
+    return Ranges(ranges, _DEPTH).of(value).magnitude
+
+
+@range_rule(extsi, index_cast)
+def _sign_extended(node: Node, of: RangeOf) -> Range:
+    [source] = node.inputs
+    return Range(-1, 0) if source.dtype is DType.BOOL else of(source)
+
+
+@range_rule(extui, index_castui)
+def _zero_extended(node: Node, of: RangeOf) -> Range:
+    return Range(0, (1 << node.inputs[0].dtype.bits) - 1)
+
+
+@range_rule(*_ARITHMETIC)
+def _combined(node: Node, of: RangeOf) -> Range:
+    return _ARITHMETIC[node.op](*map(of, node.inputs))
+
+
+@range_rule(reduce_windows)
+def _of_body(node: Node, of: RangeOf) -> Range | None:
+    if node.attributes["indexing"].reduced:
+        return None
+    body = node.attributes["body"]
+    arguments = zip(body.arguments, node.inputs, strict=True)
+    given = {argument: of(operand) for argument, operand in arguments if operand.dtype.is_integer}
+    return Ranges(given, _DEPTH).of(body.result)

@@ -50,7 +50,7 @@ class Twins:
 def _key(node: Node) -> Hashable:
     # A float goes by its digits, since -0.0 == 0.0.
     attributes = [a.hex() if isinstance(a, float) else a for a in node.attributes.values()]
-    return node.op, node.inputs, node.output.type, *attributes
+    return node.op, node.inputs, node.output.type, node.location.requirement, *attributes
 
 
 def ends_of(data: Array) -> bytes:

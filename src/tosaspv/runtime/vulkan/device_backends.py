@@ -10,6 +10,7 @@ from tosaspv.codegen import Planner
 from tosaspv.ir import Graph, TosaError
 from tosaspv.ops.target import Target
 from tosaspv.passes.fold.powers import with_defined_powers
+from tosaspv.runtime.run_checks import RunChecks
 from tosaspv.runtime.variants import Backend, Options, Variant, runnable
 from tosaspv.runtime.vulkan import graph_devices
 from tosaspv.runtime.vulkan.compute import ComputeExecutor, stopwatch
@@ -46,12 +47,13 @@ class ComputeBackend:
         options, device = self._options, self._device
         graph = runnable(graph, options, options.target)
         _note_weaknesses(device, graph)
-        plan = self._planner.plan(graph, stopwatch(device) if options.tune else None)
+        checks = RunChecks(graph, options.state.values())
+        plan = self._planner.plan(checks.graph, stopwatch(device) if options.tune else None)
         if self._executor:
             self._executor.add(plan)
         else:
             self._executor = ComputeExecutor(plan, device, self._cache)
-        return Variant(graph, self._executor, "compute", self._reason, device, plan)
+        return Variant(graph, checks, self._executor, "compute", self._reason, device, plan)
 
 
 class GraphBackend:
@@ -61,16 +63,20 @@ class GraphBackend:
 
     def prepare(self, graph: Graph) -> Variant:
         options, support = self._options, self._support
-        graph = runnable(graph, options, _common_target(options.target, support.target))
-        module = support.module_for(graph if options.fold else with_defined_powers(graph))
+        target = _common_target(options.target, support.target)
+        graph = runnable(graph, options, target)
+        checks = RunChecks(graph, options.state.values(), target=target)
+        module = support.module_for(
+            checks.graph if options.fold else with_defined_powers(checks.graph)
+        )
         # A driver compiles for seconds in one call, and only waiting for a thread yields to Ctrl-C.
         pool = ThreadPoolExecutor(1)
-        pending = pool.submit(self._loaded, graph, module)
+        pending = pool.submit(self._loaded, checks.graph, module)
         pool.shutdown(wait=False)
         reason = "the device supports the graph through its own VK_ARM_data_graph"
         if support.is_emulated:
             reason = "it was asked for; Arm's emulation layers provide VK_ARM_data_graph"
-        return Variant(graph, pending.result(), "graph", reason, support.device)
+        return Variant(graph, checks, pending.result(), "graph", reason, support.device)
 
     def _loaded(self, graph: Graph, module: "Module") -> "GraphExecutor":
         # Parsing Arm's declarations takes a while, and most sessions never get this far.

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from tosaspv import ops
+from tosaspv.decompose.guards import required
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.layout.padding import pad_axis
 from tosaspv.decompose.math import arithmetic, logic, products
@@ -229,7 +230,10 @@ def _group_query_attention(
     held_keys, held_values = held_by(past_key), held_by(past_value)
     room = max(total_length, held_keys.shape[2] if held_keys else 0)
     require(length <= room, "size", "the total length must hold the sequence", total=total_length)
-    lengths = arithmetic.add(shapes.reshape(last_places, (-1, 1)), 1)
+    last = shapes.reshape(last_places, (-1, 1))
+    has_room = ops.logical_and(ops.greater_equal(last, 0), ops.greater(room, last))
+    statement = f"the cache has {room} places, so seqlens_k must be from 0 to {room - 1}"
+    lengths = arithmetic.add(required(last, has_room, "cache-full", statement, "SCATTER"), 1)
     earlier = arithmetic.clip(arithmetic.subtract(lengths, length), 0, room - length)
     places = arithmetic.add(earlier, positions(length, 1, 2))
     if do_rotary and cosines and sines:
