@@ -10,6 +10,7 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from tosaspv.api.format_detection import Format, format_of
+from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.ir import Graph, GraphError, InputError, ToolError
 from tosaspv.ir.input_shapes import InputShapes
 from tosaspv.ops.checker import require_valid
@@ -64,6 +65,7 @@ def checked(graph: Graph, path: Path, level: str, legalize: bool = False) -> Gra
         from tosaspv.serializer import require_data
 
         require_data(graph, path)
+    graph = with_exact_arithmetic(graph)
     if legalize:
         from tosaspv.passes.legalize.sources import legalized_source
 

@@ -65,6 +65,9 @@ def constant_of(values: ArrayLike, dtype: DType | None, name: str = "") -> Const
         require_within(distinct, low, high, "value", f"a constant of {dtype}")
     with np.errstate(over="ignore"):
         converted = distinct.astype(dtype.numpy, copy=data.flags.writeable)
+    if dtype.is_float and distinct.dtype != converted.dtype:
+        fits = np.isfinite(converted) | ~np.isfinite(distinct)
+        require_all(fits, "value", f"a finite constant must fit {dtype}", value=distinct)
     return Constant(TensorType(dtype, data.shape), np.broadcast_to(converted, data.shape), name)
 
 

@@ -11,13 +11,24 @@ from tosaspv.decompose.layout.shapes import broadcast_to
 from tosaspv.decompose.math import division, logic
 from tosaspv.decompose.math.casts import cast, in_f32, widened
 from tosaspv.decompose.math.casts import truncate as truncate_float
+from tosaspv.decompose.math.estimates import estimated, preferred
+from tosaspv.decompose.math.exact_power import nearest_power
 from tosaspv.decompose.math.logic import computable, paired, where
 from tosaspv.decompose.math.narrowed import times
-from tosaspv.decompose.operands import Operand, common_shape, demand, filled, has_row, single
+from tosaspv.decompose.operands import (
+    Operand,
+    common_shape,
+    demand,
+    evaluated,
+    filled,
+    has_row,
+    single,
+)
 from tosaspv.ir import DType, Value
 
 _WHOLE_FROM = 2.0**23
 """Every f32 of this size is a whole number."""
+_MOST_EXPONENT = 126
 _JUST_UNDER_HALF = 0.5 - 2.0**-25
 _MOST_MULTIPLIED_POWER = 8
 """Beyond this, the roundings of repeated products add up to more than POW's error."""
@@ -54,14 +65,24 @@ def minimum(a: Operand, b: Operand) -> Value:
 
 
 def divide(a: Operand, b: Operand, nearest: bool = False) -> Value:
-    """Integers are truncated. A float may be off in the last places, unless `nearest`."""
+    """Integers are truncated. A float is an `Estimate`, or with `nearest` a `close_quotient`."""
 
     def quotient(x: Value, y: Value) -> Value:
         if x.dtype.is_integer:
             return ops.intdiv(x, y)
-        return division.nearest_quotient(x, y) if nearest else ops.mul(x, ops.reciprocal(y))
+        estimate: Value = ops.mul(x, evaluated(ops.reciprocal(y)))
+        if _has_exact_inverse(y):
+            return estimate
+        if nearest:
+            return preferred(division.close_quotient(x, y), estimate)
+        return estimated(estimate, division.nearest_quotient, x, y)
 
     return _widely(quotient, a, b)
+
+
+def _has_exact_inverse(divisor: Value) -> bool:
+    fraction, exponent = math.frexp(single(divisor) or 0)
+    return abs(fraction) == 0.5 and abs(exponent) < _MOST_EXPONENT
 
 
 def floor_divide(a: Operand, b: Operand) -> Value:
@@ -113,7 +134,7 @@ def _known_power(x: Value, exponent: float) -> Value | None:
     if exponent == 0:
         return filled(1, x.dtype, x.shape)
     if abs(exponent) == 0.5:
-        return sqrt(x) if exponent > 0 else ops.rsqrt(x)
+        return sqrt(x) if exponent > 0 else rsqrt(x)
     least = -_MOST_MULTIPLIED_POWER if x.dtype.is_float else 0
     if exponent % 1 != 0 or not least <= exponent <= _MOST_MULTIPLIED_POWER:
         return None
@@ -121,7 +142,16 @@ def _known_power(x: Value, exponent: float) -> Value | None:
     for bit in f"{int(abs(exponent)):b}"[1:]:
         raised = times(raised, raised)
         raised = times(raised, base) if bit == "1" else raised
-    return raised
+    if exponent > 0:
+        return raised
+    return estimated(raised, lambda x: _negative_power(x, exponent), x)
+
+
+def _negative_power(x: Value, exponent: float) -> Value:
+    if exponent == -1:
+        return division.nearest_reciprocal(x)
+    size = nearest_power(ops.abs(x), filled(exponent, x.dtype, (1,) * x.rank))
+    return where(ops.greater(0, x), ops.negate(size), size) if exponent % 2 else size
 
 
 def _float_power(x: Value, y: Value) -> Value:
@@ -129,7 +159,8 @@ def _float_power(x: Value, y: Value) -> Value:
     size = ops.abs(x)
     has_logarithm = ops.logical_and(logic.is_finite(x), ops.greater(size, 0))
     is_ordinary = ops.logical_and(has_logarithm, logic.is_finite(y))
-    ordinary = ops.pow(where(has_logarithm, size, 1), where(logic.is_finite(y), y, 1))
+    operands = where(has_logarithm, size, 1), where(logic.is_finite(y), y, 1)
+    ordinary = estimated(ops.pow(*operands), nearest_power, *operands)
     is_one = ops.logical_or(ops.equal(size, 1), ops.equal(y, 0))
     limit = where(is_one, 1, ops.exp(ops.mul(y, ops.log(size))))
     raised = where(is_ordinary, ordinary, limit)
@@ -173,11 +204,20 @@ def square(x: Value) -> Value:
 
 @in_f32
 def sqrt(x: Value) -> Value:
-    return ops.reciprocal(ops.rsqrt(x))
+    return estimated(ops.reciprocal(ops.rsqrt(x)), division.nearest_root, x)
 
 
+@in_f32
+def rsqrt(x: Value) -> Value:
+    """`1 / sqrt(x)`."""
+    return estimated(
+        ops.rsqrt(x), lambda x: division.nearest_reciprocal(division.nearest_root(x)), x
+    )
+
+
+@in_f32
 def reciprocal(x: Value) -> Value:
-    return cast(ops.reciprocal(computable(x)), x.dtype)
+    return estimated(ops.reciprocal(x), division.nearest_reciprocal, x)
 
 
 def _rounded(rounding: Callable[[Value], Value], x: Value) -> Value:

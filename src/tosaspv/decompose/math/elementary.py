@@ -1,11 +1,11 @@
 """The elementary functions that TOSA lacks, accurate near zero and safe from overflow."""
 
 import math
-from collections.abc import Sequence
 
 from tosaspv import ops
-from tosaspv.decompose.math.arithmetic import sqrt
+from tosaspv.decompose.math import angles
 from tosaspv.decompose.math.casts import cast, in_f32, widened
+from tosaspv.decompose.math.error_free import polynomial
 from tosaspv.decompose.math.logic import paired, where
 from tosaspv.ir import Value
 
@@ -15,18 +15,12 @@ _HUGE = 2.0**20
 """From here on, adding 1 to a square changes nothing."""
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """With the constant term first."""
-    *others, highest = coefficients
-    total: Value | float = highest
-    for coefficient in reversed(others):
-        total = ops.add(ops.mul(total, x), coefficient)
-    assert isinstance(total, Value)
-    return total
-
-
 def _over(a: Value, b: Value) -> Value:
     return ops.mul(a, ops.reciprocal(b))
+
+
+def _root(x: Value) -> Value:
+    return ops.reciprocal(ops.rsqrt(x))
 
 
 def _with_sign_of(x: Value, size: Value) -> Value:
@@ -50,7 +44,8 @@ def log1p(x: Value) -> Value:
 
 @in_f32
 def tan(x: Value) -> Value:
-    return _over(ops.sin(x), ops.cos(x))
+    angle = angles.reduced(x)
+    return _over(ops.sin(angle), ops.cos(angle))
 
 
 @in_f32
@@ -64,7 +59,7 @@ def _first_octant(slope: Value) -> Value:
     """The angle of a slope from 0 to 1. A steep one is measured from the diagonal."""
     is_steep = ops.greater(slope, math.tan(math.pi / 8))
     small = where(is_steep, _over(ops.sub(slope, 1), ops.add(slope, 1)), slope)
-    angle = ops.mul(small, _polynomial(ops.mul(small, small), _ATAN_SERIES))
+    angle = ops.mul(small, polynomial(ops.mul(small, small), _ATAN_SERIES))
     return where(is_steep, ops.add(angle, math.pi / 4), angle)
 
 
@@ -88,7 +83,7 @@ def asin(x: Value) -> Value:
 
 @in_f32
 def acos(x: Value) -> Value:
-    return ops.mul(atan(sqrt(_over(ops.sub(1, x), ops.add(1, x)))), 2)
+    return ops.mul(atan(_root(_over(ops.sub(1, x), ops.add(1, x)))), 2)
 
 
 @in_f32
@@ -107,14 +102,14 @@ def sinh(x: Value) -> Value:
 @in_f32
 def asinh(x: Value) -> Value:
     size, square = ops.abs(x), ops.mul(x, x)
-    near = log1p(ops.add(size, _over(square, ops.add(sqrt(ops.add(square, 1)), 1))))
+    near = log1p(ops.add(size, _over(square, ops.add(_root(ops.add(square, 1)), 1))))
     return _with_sign_of(x, _unless_huge(size, near))
 
 
 @in_f32
 def acosh(x: Value) -> Value:
     excess = ops.sub(x, 1)
-    return _unless_huge(x, log1p(ops.add(excess, ops.mul(sqrt(excess), sqrt(ops.add(x, 1))))))
+    return _unless_huge(x, log1p(ops.add(excess, ops.mul(_root(excess), _root(ops.add(x, 1))))))
 
 
 def _unless_huge(x: Value, near: Value) -> Value:

@@ -82,7 +82,7 @@ def mish(x: Value) -> Value:
 
 @in_f32
 def softsign(x: Value) -> Value:
-    return arithmetic.divide(x, ops.add(ops.abs(x), 1))
+    return ops.mul(x, ops.reciprocal(ops.add(ops.abs(x), 1)))
 
 
 def _below_peak(x: Value, axis: Axes) -> Value:
@@ -95,15 +95,16 @@ def softmax(x: Value, axis: Axes = -1, beta: float = 1) -> Value:
     """Of `beta * x`."""
     below = _below_peak(x if beta >= 0 else ops.negate(x), axis)
     powers = ops.exp(below if abs(beta) == 1 else ops.mul(below, abs(beta)))
-    return arithmetic.divide(powers, reductions.total(powers, axis, keep=True))
+    return ops.mul(powers, ops.reciprocal(reductions.total(powers, axis, keep=True)))
 
 
 @in_f32
 def log_softmax(x: Value, axis: Axes = -1) -> Value:
     """The peak's own 1 stays out of the sum, which would otherwise round a small loss to 0."""
     below = _below_peak(x, axis)
-    peaks = cast(ops.equal(below, 0), x.dtype)
-    others = reductions.total(ops.sub(ops.exp(below), peaks), axis, keep=True)
+    powers = ops.exp(below)
+    peaks = cast(ops.equal(powers, 1), x.dtype)
+    others = reductions.total(ops.sub(powers, peaks), axis, keep=True)
     ties = ops.sub(reductions.total(peaks, axis, keep=True), 1)
     return ops.sub(below, log1p(ops.add(others, ties)))
 

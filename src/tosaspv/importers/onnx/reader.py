@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import ModelProto, TensorProto, helper
 
+from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.importers.onnx import boundary
 from tosaspv.importers.onnx.inference import types_of
 from tosaspv.importers.onnx.local_functions import Functions, opsets_of
@@ -200,7 +201,7 @@ class _Part:
                 tuple(map(boundary.record_of, results, results.values())),
             )
             graph = Graph(inputs, outputs, origin=Origin(tuple(notes)), interface=records)
-        return _within_rank(graph)
+        return _within_rank(with_exact_arithmetic(graph))
 
     def _given(self, shapes: Mapping[str, Ints]) -> tuple[list[Value], dict[str, Any]]:
         """The graph's inputs, and each tensor that no node computes."""

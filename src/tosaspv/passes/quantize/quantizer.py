@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from tosaspv.decompose.math.estimates import without_refinements
 from tosaspv.ir import Graph
 from tosaspv.ops.checker import check
 from tosaspv.ops.target import Target
@@ -31,7 +32,7 @@ def to_integers(
     goal: float,
     state: Mapping[str, str],
 ) -> QuantizedGraph:
-    floats = prepared(fold(graph))
+    floats = prepared(fold(without_refinements(graph)))
     rounding = Rounding(floats, state)
     layers = rounding.layers
     chosen = named({layer: layer.name for layer in layers}, precise)
@@ -69,7 +70,7 @@ def to_integers(
 def to_halves(
     graph: Graph, samples: Samples, target: Target, precise: Sequence[str]
 ) -> QuantizedGraph:
-    graph = fold(graph)
+    graph = fold(without_refinements(graph))
     floats = in_f32(graph)
     names = names_of(floats)
     chosen = named(names, precise)

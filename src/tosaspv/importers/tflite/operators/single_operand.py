@@ -9,7 +9,7 @@ from tosaspv import ops
 from tosaspv.decompose.litert import binary_kernels as litert
 from tosaspv.decompose.litert import normalizing, unary_kernels
 from tosaspv.decompose.litert.unary_kernels import Function, correctly_rounded
-from tosaspv.decompose.math import arithmetic, casts, logic
+from tosaspv.decompose.math import angles, arithmetic, casts, logic
 from tosaspv.decompose.nn import activations, normalization
 from tosaspv.decompose.quantized import lookups
 from tosaspv.decompose.quantized.combining import requantize
@@ -22,11 +22,11 @@ _L2_NORM_EPSILON = 1e-6
 
 _WITHOUT_KERNELS: dict[str, Callable[[Value], Value]] = {
     "CEIL": arithmetic.ceil,
-    "COS": ops.cos,
+    "COS": angles.cos,
     "FLOOR": arithmetic.floor,
     "ROUND": arithmetic.round_to_even,
     "SIGN": arithmetic.sign,
-    "SIN": ops.sin,
+    "SIN": angles.sin,
     "SQUARE": arithmetic.square,
 }
 
@@ -153,7 +153,7 @@ def _rsqrt(call: Call) -> Value:
         greatest = call.encoding.decoded(call.dtype.range[1])
         return np.where(x > 0, 1 / np.sqrt(x), greatest.astype(x.dtype))
 
-    return _real_or_table(call, ops.rsqrt, tabulated)
+    return _real_or_table(call, arithmetic.rsqrt, tabulated)
 
 
 @translates("SOFTMAX")
