@@ -68,11 +68,17 @@ def test_resize_of_three_axes():
     assert_close(got, by_runtime("Resize", x, None, None, sizes, mode="linear"))
 
 
-@pytest.mark.parametrize("ours", RESIZES[:4])
-@pytest.mark.parametrize("size", [5, 20, 33])
+@pytest.mark.parametrize("ours", RESIZES[:3])
+@pytest.mark.parametrize("size", [5, 20, 40])
 def test_the_usual_resizes_are_one_operator(ours, size):
     x = np.zeros((1, 10, 10, 3), "f4")
     assert folded_names(lambda x: resizing.resize(x, (1, size, size, 3), **ours), x) == ["RESIZE"]
+
+
+def test_a_resize_that_falls_on_pixels_is_still_made_of_resizes():
+    x = np.zeros((1, 10, 10, 3), "f4")
+    names = folded_names(lambda x: resizing.resize(x, (1, 20, 20, 3), **RESIZES[3]), x)
+    assert {*names} == {"RESHAPE", "RESIZE", "SELECT"}
 
 
 def test_a_crop_may_reach_outside():

@@ -56,6 +56,14 @@ def multiply(a: Operand, b: Operand) -> Value:
     return _binary(times, a, b)
 
 
+def weighted(x: Value, weight: Value) -> Value:
+    """`x * weight`, but 0 where the weight is, so that no NaN or infinity gets through."""
+    product = multiply(x, weight)
+    if weight.known is not None and weight.known.all():
+        return product
+    return where(evaluated(logic.equal(weight, 0)), 0, product)
+
+
 def maximum(a: Operand, b: Operand) -> Value:
     return _binary(ops.maximum, a, b)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, reductions
-from tosaspv.decompose.math.casts import cast
+from tosaspv.decompose.math.casts import cast, widened
 from tosaspv.decompose.math.logic import computable
 from tosaspv.decompose.math.products import matmul
 from tosaspv.decompose.operands import common_shape, demand
@@ -47,7 +47,10 @@ def einsum(equation: str, operands: Sequence[Value]) -> Value:
     for labels, operand in zip(inputs, operands, strict=True):
         for label, size in zip(labels, operand.shape, strict=True):
             (sizes[label],) = common_shape([sizes.get(label, 1)], [size])
-    result, *waiting = map(_term, map(computable, operands), inputs)
+    # Between several steps, a narrow float could overflow where the result does not.
+    is_one_product = len(inputs) == 2 and {*inputs[0]} ^ {*inputs[1]} <= {*output}
+    working = map(computable if is_one_product else widened, operands)
+    result, *waiting = map(_term, working, inputs)
     while waiting:
         other = waiting.pop(0)
         result = _product(result, other, output + "".join(term.labels for term in waiting))

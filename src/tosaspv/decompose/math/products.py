@@ -17,8 +17,13 @@ def matmul(
     a_zero_point: int = 0,
     b_zero_point: int = 0,
     finish: Callable[[Value], Value] = lambda sums: sums,
+    *,
+    widens: bool = False,
 ) -> Value:
-    """As `numpy.matmul`. `finish` rescales the sums before they are reshaped, as i48 needs."""
+    """As `numpy.matmul`. `finish` rescales the sums before they are reshaped, as i48 needs.
+
+    With `widens`, narrow floats give their sums before rounding, which a scale may bring in range.
+    """
     found = {"a": a.type, "b": b.type}
     demand(a.rank and b.rank, "rank", "the operands must have rank 1 or more", **found)
     left = shapes.with_rank(a, 2)
@@ -36,14 +41,16 @@ def matmul(
         shapes.reshape(left, (count, -1, depth)),
         shapes.reshape(right, (count, depth, -1)),
     )
-    sums = finish(_batched(left, right, a_zero_point, b_zero_point))
+    sums = _batched(left, right, a_zero_point, b_zero_point)
+    if a.dtype.is_float:
+        sums = cast(sums, DType.FP32 if widens else a.dtype)
+    sums = finish(sums)
     return shapes.reshape(sums, (*batch, *[rows] * (a.rank > 1), *[columns] * (b.rank > 1)))
 
 
 def _batched(a: Value, b: Value, a_zero_point: int, b_zero_point: int) -> Value:
     if a.dtype.is_float:
-        sums = ops.matmul(a, b, out_type=DType.FP32 if a.dtype.bits > 8 else DType.FP16)
-        return cast(sums, a.dtype)
+        return ops.matmul(a, b, out_type=DType.FP32 if a.dtype.bits > 8 else DType.FP16)
     if a.dtype is not DType.INT32:
         return ops.matmul(a, b, a_zero_point, b_zero_point)
     left = shapes.unsqueeze(ops.sub(a, a_zero_point), 3)

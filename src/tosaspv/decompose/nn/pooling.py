@@ -9,8 +9,9 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.layout import moves, shapes
 from tosaspv.decompose.layout.padding import pad
-from tosaspv.decompose.math import arithmetic, logic
+from tosaspv.decompose.math import arithmetic, division, logic
 from tosaspv.decompose.math.casts import in_f32
+from tosaspv.decompose.math.estimates import estimated
 from tosaspv.decompose.nn.windows import Window, as_planar, taps_along, without_crops
 from tosaspv.decompose.operands import demand, demand_table, filled, has_row, lowest
 from tosaspv.ir import Array, DType, Ints, Value
@@ -87,16 +88,26 @@ def average_pool(
         x = pad(x, [(0, 0), *window.pads, (0, 0)], fill=zero_point)
         window = Window.of(window.kernel, window.stride, window.dilation)
     window = window.fitted(x.shape[1:-1], counts)
-    if _has_operator(ops.avg_pool2d, x, window):
-        return _pooled(ops.avg_pool2d, x, window, zero_point, zero_point)
-    return _average_of_taps(x, window)
+    if not _has_operator(ops.avg_pool2d, x, window):
+        return _average_of_taps(x, window)
+    means = _pooled(ops.avg_pool2d, x, window, zero_point, zero_point)
+    if x.dtype is not DType.FP32:
+        return means
+
+    def refine(x: Value) -> Value:
+        return division.nearest_quotient(*_sums_and_counts(x, window))
+
+    return estimated(means, refine, x, is_worth_returning=False)
 
 
 @in_f32
 def _average_of_taps(x: Value, window: Window) -> Value:
-    shares = 1 / np.maximum(window_counts(window, x.shape[1:-1]), 1)
-    sums = _combined(ops.add, x, window, 0)
-    return ops.mul(sums, moves.compact(ops.const(shares[None, ..., None], x.dtype)))
+    return arithmetic.divide(*_sums_and_counts(x, window))
+
+
+def _sums_and_counts(x: Value, window: Window) -> tuple[Value, Value]:
+    counts = np.maximum(window_counts(window, x.shape[1:-1]), 1)[None, ..., None]
+    return _combined(ops.add, x, window, 0), moves.compact(ops.const(counts, x.dtype))
 
 
 def window_counts(

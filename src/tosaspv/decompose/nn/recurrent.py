@@ -107,6 +107,7 @@ class Lstm(NamedTuple):
 
     weight: Value
     recurrence: Value
+    """[4 * H, H], or just the diagonals [4 * H]."""
     bias: Value | None = None
     peepholes: Value | None = None
     """[3 * H], by which the first three gates see the memory."""
@@ -127,7 +128,11 @@ class Lstm(NamedTuple):
 
     def step(self, projected: Value, state: State) -> State:
         hidden, memory = state
-        sums = _gates(add(projected, linear(hidden, self.recurrence)), 4)
+        if self.recurrence.rank == 1:
+            recalled = multiply(shapes.concatenate([hidden] * 4, -1), self.recurrence)
+        else:
+            recalled = linear(hidden, self.recurrence)
+        sums = _gates(add(projected, recalled), 4)
 
         def opened(gate: int, seen: Value) -> Value:
             total = sums[gate]

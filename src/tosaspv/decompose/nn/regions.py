@@ -48,7 +48,7 @@ def align_regions(
         shares = ops.mul(
             shapes.unsqueeze(row_share, (2, 3)), shapes.unsqueeze(column_share, (1, 3))
         )
-        corners.append(ops.mul(found, shares))
+        corners.append(arithmetic.weighted(found, shares))
     sampled = functools.reduce(ops.maximum if takes_greatest else ops.add, corners)
     cells = shapes.reshape(sampled, (-1, sizes[0], samples, sizes[1], samples, channels))
     return (reductions.greatest if takes_greatest else reductions.mean)(cells, (2, 4))
@@ -99,20 +99,15 @@ def convolve_deformed(
     corners = every_place(steps, window.stride) - [before for before, _ in window.pads]
     plain = corners[:, None, None] + every_place(window.kernel, window.dilation)
     moves = shapes.reshape(widened(offsets), (batch, -1, moved_groups, taps, len(sizes)))
-    # A grid runs from -1 to 1, and lists the last axis first.
-    places = arithmetic.add(moves, ops.const(plain + 0.5))
-    grids = shapes.flip(
-        ops.sub(arithmetic.multiply(places, ops.const(2 / np.array(sizes))), 1), [4]
-    )
+    places = arithmetic.add(moves, ops.const(plain, DType.FP32))
     parts = zip(
         shapes.split(widened(x), [channels // moved_groups] * moved_groups, -1),
-        shapes.unstack(grids, 2),
+        shapes.unstack(places, 2),
         strict=True,
     )
-    flat = (batch, *[1] * (len(sizes) - 1), -1, len(sizes))
     sampled = [
-        sampling.grid_sample(part, shapes.reshape(grid, flat), "linear", "zeros", False)
-        for part, grid in parts
+        sampling.sample(part, shapes.unstack(shapes.reshape(own, (batch, -1, len(sizes))), 2))
+        for part, own in parts
     ]
     seen = shapes.reshape(
         shapes.concatenate(sampled, -1), (batch, math.prod(steps), taps, moved_groups, -1)

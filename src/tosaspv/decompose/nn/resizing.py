@@ -9,7 +9,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import logic, reductions
+from tosaspv.decompose.math import arithmetic, logic, reductions
 from tosaspv.decompose.math.casts import cast, widened
 from tosaspv.decompose.operands import demand, demand_table, has_row, vector
 from tosaspv.ir import Array, DType, GraphError, ResizeMode, Value
@@ -25,6 +25,8 @@ _ROUNDINGS: Mapping[str, Callable[[Array], Array]] = {
 }
 _RADII = {"nearest": 0, "linear": 1, "cubic": 2}
 _MOST_DENOMINATOR = 2048
+_NO_WEIGHT = 1e-7
+"""A smaller weight is only the rounding of a place, and must not let a NaN through."""
 
 
 class _Axis(NamedTuple):
@@ -124,6 +126,10 @@ class _Sampling(NamedTuple):
     down: int = 1
     offset: int = 0
 
+    def steps(self) -> Array:
+        """Where each element lies, in units of `1 / up`."""
+        return np.arange(self.length) * self.down + self.offset
+
     def border(self, size: int) -> int:
         return (self.length - 1) * self.down + self.offset - (size - 1) * self.up
 
@@ -145,8 +151,7 @@ def _linear_sampling(sources: Array) -> _Sampling | None:
     first, step = (Fraction(n).limit_denominator(_MOST_DENOMINATOR) for n in (sources[0], step))
     up = math.lcm(first.denominator, step.denominator)
     sampling = _Sampling(len(sources), up, int(step * up), int(first * up))
-    sampled = (np.arange(len(sources)) * sampling.down + sampling.offset) / up
-    return sampling if np.allclose(sampled, sources, rtol=1e-7, atol=1e-7) else None
+    return sampling if np.allclose(sampling.steps() / up, sources, rtol=1e-7, atol=1e-7) else None
 
 
 def _by_operator(
@@ -175,6 +180,28 @@ def _by_operator(
     return x
 
 
+def _bilinear(x: Value, sources: Mapping[int, Array]) -> Value | None:
+    """By RESIZE, if TOSA allows it.
+
+    At a place that falls on an element, RESIZE adds 0 times the next, which may be NaN. So an axis
+    that has such places is resized alone, and they take the nearest element.
+    """
+    samplings = {axis: _linear_sampling(each) for axis, each in sources.items()}
+    for axis, sampling in [*samplings.items()]:
+        if sampling is None:
+            return None
+        places, past = np.divmod(sampling.steps(), sampling.up)
+        has_idle_tap = (past == 0) & (places >= 0) & (places < x.shape[axis] - 1)
+        if has_idle_tap.any():
+            alone = {axis: samplings.pop(axis)}
+            blends = _by_operator(x, alone, ResizeMode.BILINEAR)
+            copies = _by_operator(x, alone, ResizeMode.NEAREST_NEIGHBOR)
+            if blends is None or copies is None:
+                return None
+            x = logic.where(vector(past == 0, DType.BOOL, axis, x.rank), copies, blends)
+    return _by_operator(x, samplings, ResizeMode.BILINEAR)
+
+
 class _Kernel(NamedTuple):
     radius: int
     cubic_coefficient: float
@@ -191,16 +218,16 @@ class _Kernel(NamedTuple):
 def _interpolated(
     x: Value, sources: Mapping[int, Array], stretches: Mapping[int, float], kernel: _Kernel
 ) -> Value:
-    if kernel.radius == 1 and all(stretch == 1 for stretch in stretches.values()):
-        samplings = {axis: _linear_sampling(each) for axis, each in sources.items()}
-        if (resized := _by_operator(x, samplings, ResizeMode.BILINEAR)) is not None:
-            return resized
+    is_bilinear = kernel.radius == 1 and all(stretch == 1 for stretch in stretches.values())
+    if is_bilinear and (resized := _bilinear(x, sources)) is not None:
+        return resized
     y = widened(x)
     for axis, each in sources.items():
         reach = math.ceil(kernel.radius * stretches[axis])
         demand_table(2 * reach * len(each))
         taps = np.add.outer(np.floor(each), np.arange(1 - reach, 1 + reach))
         weights = kernel.weights((taps - each[:, None]) / stretches[axis])
+        weights[abs(weights) < _NO_WEIGHT] = 0
         places = np.clip(taps, 0, x.shape[axis] - 1)
         if kernel.excludes_outside:
             weights = weights * (places == taps)
@@ -213,5 +240,5 @@ def _weighted(x: Value, axis: int, places: Array, weights: Array) -> Value:
     """Each row of `places` and `weights` gives one element along the axis."""
     before, _, after = shapes.around(x.shape, axis)
     taps = shapes.reshape(shapes.picked(x, axis, places.ravel()), (before, *places.shape, after))
-    sums = reductions.total(ops.mul(taps, ops.const(weights[None, :, :, None])), 2)
+    sums = reductions.total(arithmetic.weighted(taps, ops.const(weights[None, :, :, None])), 2)
     return shapes.reshape(sums, shapes.with_size(x.shape, axis, len(places)))

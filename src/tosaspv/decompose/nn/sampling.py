@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
@@ -27,12 +28,30 @@ def grid_sample(
     fits = grid.rank == x.rank > 2 and (grid.shape[0], grid.shape[-1]) == (x.shape[0], x.rank - 2)
     statement = "the grid must have the input's batch, and a coordinate for each spatial axis"
     demand(fits, "operand-shape", statement, input=x.type, grid=grid.type)
+    sizes = x.shape[1:-1]
+    coordinates = shapes.unstack(shapes.reshape(widened(grid), (x.shape[0], -1, len(sizes))), -1)
+    # Each step is the frameworks' own, whose roundings decide where a sample falls.
+    places = [
+        ops.mul(ops.add(each, 1), (size - 1) / 2)
+        if align_corners
+        else ops.mul(ops.sub(ops.mul(ops.add(each, 1), size), 1), 0.5)
+        for each, size in zip(reversed(coordinates), sizes, strict=True)
+    ]
+    samples = sample(x, places, mode, padding, align_corners)
+    return shapes.reshape(samples, (*grid.shape[:-1], x.shape[-1]))
+
+
+def sample(
+    x: Value,
+    places: Sequence[Value],
+    mode: str = "linear",
+    padding: str = "zeros",
+    align_corners: bool = False,
+) -> Value:
+    """[N, samples, C], from an f32 image and `places` [N, samples] in pixels along each axis."""
     batch, *sizes, channels = x.shape
-    coordinates = shapes.unstack(shapes.reshape(widened(grid), (batch, -1, len(sizes))), -1)
     taps_of_axes, stride = [], 1
-    for coordinate, size in zip(coordinates, reversed(sizes), strict=True):
-        span = size - 1 if align_corners else size
-        pixel = ops.add(ops.mul(coordinate, span / 2), (size - 1) / 2)
+    for pixel, size in zip(reversed(places), reversed(sizes), strict=True):
         taps = []
         for place, weight in _taps(ops.clamp(pixel, -_FARTHEST, _FARTHEST, NanMode.IGNORE), mode):
             inside = _brought_inside(place, size, padding == "reflection", align_corners)
@@ -45,8 +64,8 @@ def grid_sample(
     for corner in itertools.product(*taps_of_axes):
         place = functools.reduce(ops.add, (place for place, _ in corner))
         weight = functools.reduce(ops.mul, (weight for _, weight in corner))
-        terms.append(ops.mul(ops.gather(pixels, place), shapes.unsqueeze(weight, 2)))
-    return shapes.reshape(functools.reduce(ops.add, terms), (*grid.shape[:-1], channels))
+        terms.append(arithmetic.weighted(ops.gather(pixels, place), shapes.unsqueeze(weight, 2)))
+    return functools.reduce(ops.add, terms)
 
 
 def _taps(pixel: Value, mode: str) -> list[tuple[Value, Value]]:

@@ -87,6 +87,10 @@ def is_float(element: Element) -> bool:
     return element != BOOL and not is_integer(element)
 
 
+def is_narrow_float(element: Element) -> bool:
+    return is_float(element) and element.itemsize < FLOAT.itemsize
+
+
 def range_of(element: Element) -> tuple[int, int]:
     limits = ml_dtypes.iinfo(element)
     return int(limits.min), int(limits.max)

@@ -10,7 +10,7 @@ from tosaspv.importers.onnx.onnx_types import INT32
 from tosaspv.importers.onnx.operators.argument_checks import require_one_of
 from tosaspv.importers.onnx.operators.constants import require_writable
 from tosaspv.importers.onnx.operators.elementwise import cast
-from tosaspv.importers.onnx.operators.products import times
+from tosaspv.importers.onnx.operators.products import scaled_product, times
 from tosaspv.importers.onnx.operators.windows import WINDOW
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import MICROSOFT, Floats, translates
@@ -62,8 +62,8 @@ def _fused_matmul(
         order[-2:] = order[-2:][:: -1 if is_transposed else 1]
         return applied("Transpose", x, perm=order)
 
-    product = applied("MatMul", arranged(a, transA, transBatchA), arranged(b, transB, transBatchB))
-    return times(product, alpha)
+    factors = arranged(a, transA, transBatchA), arranged(b, transB, transBatchB)
+    return cast(scaled_product(*factors, alpha), a.element)
 
 
 @contributed("FusedConv", passes=(*WINDOW, "group"))

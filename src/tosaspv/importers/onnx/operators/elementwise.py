@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose.math import arithmetic, casts, elementary, logic, narrowed
+from tosaspv.decompose.math import angles, arithmetic, casts, elementary, logic, narrowed
 from tosaspv.importers.onnx.onnx_types import (
     BOOL,
     FLOAT,
@@ -17,6 +17,7 @@ from tosaspv.importers.onnx.onnx_types import (
     element_of,
     is_float,
     is_integer,
+    is_narrow_float,
     is_packed,
     name_of,
 )
@@ -99,8 +100,8 @@ _declare_float("Expm1", elementary.expm1)
 _declare_float("Log1p", elementary.log1p)
 _declare_float("Erf", _erf)
 _declare_float("Sigmoid", ops.sigmoid)
-_declare_float("Sin", ops.sin)
-_declare_float("Cos", ops.cos)
+_declare_float("Sin", angles.sin)
+_declare_float("Cos", angles.cos)
 _declare_float("Tan", elementary.tan)
 _declare_float("Asin", elementary.asin)
 _declare_float("Acos", elementary.acos)
@@ -143,13 +144,17 @@ def _pow(base: OnnxTensor, exponent: OnnxTensor) -> OnnxTensor:
 
 @elementwise("Sum")
 def _sum(*xs: OnnxTensor) -> OnnxTensor:
-    return functools.reduce(functools.partial(combined, np.add, arithmetic.add, xs[0].element), xs)
+    """Narrow floats could overflow on the way to a sum of more than two."""
+    terms = [*map(widened, xs)] if len(xs) > 2 else xs
+    add = functools.partial(combined, np.add, arithmetic.add, terms[0].element)
+    return cast(functools.reduce(add, terms), xs[0].element)
 
 
 @elementwise("Mean")
 def _mean(*xs: OnnxTensor) -> OnnxTensor:
-    count = OnnxTensor.of(len(xs), xs[0].element)
-    return combined(np.divide, arithmetic.divide, count.element, _sum(*xs), count)
+    total = _sum(*map(widened, xs))
+    count = OnnxTensor.of(len(xs), total.element)
+    return cast(combined(np.divide, arithmetic.divide, total.element, total, count), xs[0].element)
 
 
 @elementwise("Max")
@@ -222,6 +227,11 @@ def _cast(x: OnnxTensor, *, to: int, saturate: bool = True) -> OnnxTensor:
 @translates("CastLike")
 def _cast_like(x: OnnxTensor, like: OnnxTensor, *, saturate: bool = True) -> OnnxTensor:
     return cast(x, like.element, saturate)
+
+
+def widened(x: OnnxTensor) -> OnnxTensor:
+    """A narrow float as an f32."""
+    return cast(x, FLOAT) if is_narrow_float(x.element) else x
 
 
 def cast(x: OnnxTensor, element: Element, saturate: bool = True) -> OnnxTensor:

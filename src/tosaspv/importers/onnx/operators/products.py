@@ -4,8 +4,8 @@ import numpy as np
 
 from tosaspv.decompose.math import determinant, einsum, products
 from tosaspv.importers.onnx.calls import applied
-from tosaspv.importers.onnx.onnx_types import FLOAT, is_float
-from tosaspv.importers.onnx.operators.elementwise import cast
+from tosaspv.importers.onnx.onnx_types import FLOAT, is_float, is_narrow_float
+from tosaspv.importers.onnx.operators.elementwise import cast, widened
 from tosaspv.importers.onnx.operators.layout import expand
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import translates
@@ -38,13 +38,22 @@ def _gemm(
     swapped = [*range(a.rank - 2), a.rank - 1, a.rank - 2]
     left = applied("Transpose", a, perm=swapped) if transA and a.rank > 1 else a
     right = applied("Transpose", b) if transB else b
-    product = times(applied("MatMul", left, right), alpha)
+    product = scaled_product(left, right, alpha)
     if c is None or not beta:
-        return product
-    total = applied("Add", product, times(c, beta))
+        return cast(product, a.element)
+    total = applied("Add", product, times(widened(c), beta))
     statement = "C must broadcast to the product"
     require(total.shape == product.shape, "broadcast", statement, C=str(c), product=str(product))
-    return total
+    return cast(total, a.element)
+
+
+def scaled_product(a: OnnxTensor, b: OnnxTensor, factor: float) -> OnnxTensor:
+    """That of narrow floats is an f32, since it may overflow before it is scaled."""
+    if is_narrow_float(a.element) and a.size and b.size:
+        product = OnnxTensor.holding(products.matmul(a.value, b.value, widens=True), FLOAT)
+    else:
+        product = widened(applied("MatMul", a, b))
+    return times(product, factor)
 
 
 def times(x: OnnxTensor, factor: float) -> OnnxTensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose.math import reductions, scans, sorting
+from tosaspv.decompose.math import casts, reductions, scans, sorting
 from tosaspv.importers.onnx.onnx_types import BOOL, INT64, Element, is_float, range_of
 from tosaspv.importers.onnx.operators.argument_checks import axes_in, axis_in, resized
 from tosaspv.importers.onnx.tensors import OnnxTensor, are_evaluated, data_of
@@ -59,7 +59,7 @@ def _least(x: Value, axes: Sequence[int], keep: bool) -> Value:
 
 
 def _log_sum(x: Value, axes: Sequence[int], keep: bool) -> Value:
-    total = reductions.total(x, axes, keep)
+    total = reductions.total(casts.widened(x), axes, keep)
     return ops.log(total if total.dtype.is_float else ops.cast(total, DType.FP32))
 
 

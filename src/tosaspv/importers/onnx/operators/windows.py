@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tosaspv.decompose.layout import patches, shapes
-from tosaspv.decompose.math import arithmetic, reductions
+from tosaspv.decompose.math import arithmetic, casts, reductions
 from tosaspv.decompose.nn import convolution, pooling, regions
 from tosaspv.decompose.nn.windows import Window
 from tosaspv.importers.onnx.calls import applied
@@ -181,7 +181,7 @@ def _global_max_pool(x: Value) -> Value:
 @translates("GlobalLpPool")
 def _global_lp_pool(x: Value, *, p: int) -> Value:
     require(p > 0, "value", "p must be positive", p=p)
-    powers = arithmetic.power(arithmetic.absolute(x), p)
+    powers = arithmetic.power(arithmetic.absolute(casts.widened(x)), p)
     return arithmetic.power(reductions.total(powers, range(2, x.rank), keep=True), 1 / p)
 
 
