@@ -79,9 +79,7 @@ def test_a_quotient_is_ieees(run, rng):
 @np.errstate(all="ignore")
 def test_a_remainder_is_cs(run, rng):
     a, b = divisions(rng)
-    want = np.fmod(a, b)
-    is_kept = ~((abs(want) < LEAST) & (want != 0))
-    assert_same(run(arithmetic.truncated_mod, a, b)[is_kept], want[is_kept])
+    assert_same_unless_subnormal(run(arithmetic.truncated_mod, a, b), np.fmod(a, b))
 
 
 @np.errstate(all="ignore")
@@ -199,9 +197,12 @@ def written_softmax(x):
     return arithmetic.divide(powers, reductions.total(powers, 1, keep=True))
 
 
+def variance(x):
+    return ops.add(reductions.mean(arithmetic.power(x, 2), 1, keep=True), 1e-5)
+
+
 def deviation(x):
-    variance = reductions.mean(arithmetic.power(x, 2), 1, keep=True)
-    return arithmetic.sqrt(ops.add(variance, 1e-5))
+    return arithmetic.sqrt(variance(x))
 
 
 def written_layer_norm(x):
@@ -220,6 +221,7 @@ FREE = {
     "layer norm": written_layer_norm,
     "whole layer norm": lambda x: normalization.layer_norm(x, 1, None, None, 1e-5),
     "rms norm": lambda x: ops.mul(x, arithmetic.reciprocal(deviation(x))),
+    "rms norm by a power": lambda x: ops.mul(x, arithmetic.power(variance(x), -0.5)),
     "gelu": lambda x: ops.mul(x, ops.add(ops.erf(arithmetic.divide(x, 2**0.5)), 1)),
     "weights": lambda x: products.matmul(arithmetic.divide(x, 255), ops.const(np.eye(6) / 3)),
     "a power of two": lambda x: arithmetic.divide(x, 8),

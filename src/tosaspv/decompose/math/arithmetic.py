@@ -113,7 +113,7 @@ def floor_mod(a: Operand, b: Operand) -> Value:
 
     def remainder(x: Value, y: Value) -> Value:
         rest = _remainder(x, y)
-        return ops.add(rest, where(_differs_in_sign(rest, y), y, 0))
+        return ops.add(rest, where(_differs_in_sign(rest, y), y, -0.0 if x.dtype.is_float else 0))
 
     return _widely(remainder, a, b)
 
@@ -142,7 +142,9 @@ def _known_power(x: Value, exponent: float) -> Value | None:
     if exponent == 0:
         return filled(1, x.dtype, x.shape)
     if abs(exponent) == 0.5:
-        return sqrt(x) if exponent > 0 else rsqrt(x)
+        # Unlike a root, a power of -inf or of -0.0 is that of its magnitude.
+        base = where(ops.equal(x, -math.inf), math.inf, x)
+        return absolute(sqrt(base) if exponent > 0 else rsqrt(base))
     least = -_MOST_MULTIPLIED_POWER if x.dtype.is_float else 0
     if exponent % 1 != 0 or not least <= exponent <= _MOST_MULTIPLIED_POWER:
         return None
@@ -249,7 +251,8 @@ def round_to_even(x: Value) -> Value:
     def rounding(x: Value) -> Value:
         has_fraction = ops.greater(_WHOLE_FROM, ops.abs(x))
         whole = ops.cast(where(has_fraction, x, 0), DType.INT32)
-        return where(has_fraction, ops.cast(whole, DType.FP32), x)
+        signed = where(ops.equal(whole, 0), ops.mul(x, 0.0), ops.cast(whole, DType.FP32))
+        return where(has_fraction, signed, x)
 
     return _rounded(rounding, x)
 

@@ -124,7 +124,9 @@ def remainder(a: Value, b: Value) -> Value:
         multiple = ops.mul(divisor, _either(ops.greater(1, divisor), 2.0**_QUOTIENT_BITS, 1))
         rest = _long_division(rest, multiple)
     rest = _long_division(rest, divisor)
-    return where(ops.greater(0, a), ops.negate(rest), rest)
+    # A zero keeps its sign, unless the remainder is NaN.
+    signed = where(ops.greater(0, a), ops.negate(rest), ops.mul(a, rest))
+    return where(ops.greater(a, 0), rest, signed)
 
 
 def _long_division(dividend: Value, divisor: Value) -> Value:

@@ -142,9 +142,9 @@ def _statistics(nodes: Iterable[Node]) -> dict[Value, _Statistic]:
 def _statistic(node: Node, found: Mapping[Value, _Statistic]) -> _Statistic | None:
     if node.op is ops.mul and node.inputs[0] is node.inputs[1]:
         return _Statistic(2)
-    if node.op in (ops.abs, ops.exp):
-        return _Statistic(1, is_inexact=node.op is ops.exp)
     source = next(iter(_among(node.inputs, found)), None)
+    if node.op is ops.exp or (node.op is ops.abs and not (source and source.is_summed)):
+        return _Statistic(1, is_inexact=node.op is ops.exp)
     if source is None:
         return None
     if node.op is ops.reduce_sum:
