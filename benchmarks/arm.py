@@ -8,6 +8,8 @@ from importlib.metadata import distribution
 import numpy as np
 from processes import driver_environment, inputs_of, require_expected, run
 
+from tosaspv.toolchain.drivers import emulation_folder
+
 
 def _file(package, path):
     return distribution(package).locate_file(path)
@@ -36,7 +38,7 @@ def on_emulation_layer(case, scratch, repeats):
         scenario = scenario.replace(f'"TEMPLATE_PATH_TENSOR_INPUT_{number}"', json.dumps(str(path)))
     (scratch / "scenario.json").write_text(scenario)
 
-    layers = _file("ai-ml-emulation-layer-for-vulkan", "emulation_layer/deploy")
+    layers = emulation_folder()
     environment = driver_environment(scratch / "arm_shaders", layers / "lib") | {
         "VK_LAYER_PATH": str(layers / "share/vulkan/explicit_layer.d"),
         "VK_INSTANCE_LAYERS": "VK_LAYER_ML_Graph_Emulation:VK_LAYER_ML_Tensor_Emulation",

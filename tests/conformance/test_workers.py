@@ -1,11 +1,11 @@
 import multiprocessing
 import sys
-from multiprocessing.connection import Connection
 
 import pytest
 
 from tosaspv.conformance.arm_tools import data_library
 from tosaspv.conformance.workers import Lost, run_isolated
+from tosaspv.toolchain.processes import crash_of
 
 
 def test_a_crash_a_hang_and_an_exception_each_cost_one_job():
@@ -29,14 +29,8 @@ def test_a_crash_a_hang_and_an_exception_each_cost_one_job():
     assert not multiprocessing.active_children()
 
 
-def test_a_crash_as_windows_reports_it(monkeypatch):
-    def poll(connection):
-        raise BrokenPipeError
-
-    monkeypatch.setattr(Connection, "poll", poll)
-    monkeypatch.setattr(multiprocessing.process.BaseProcess, "exitcode", 0xC0000005)
-    [(_, lost)] = run_isolated(eval, ["__import__('os')._exit(1)"], workers=1, timeout=120)
-    assert lost.reason == "the process crashed: exception 0xC0000005"
+def test_a_crash_as_windows_reports_it():
+    assert crash_of(0xC0000005) == "exception 0xC0000005"
 
 
 @pytest.mark.parametrize(

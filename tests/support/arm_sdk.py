@@ -6,6 +6,7 @@ import subprocess
 from importlib.metadata import distribution
 
 from tosaspv.toolchain.cache import VULKAN
+from tosaspv.toolchain.drivers import emulation_folder
 
 
 def _file(package, path):
@@ -34,7 +35,7 @@ RUNNER = _file("ai-ml-sdk-scenario-runner", "scenario_runner/binaries/bin/scenar
 
 def emulating():
     """The environment in which a program finds the emulation layers."""
-    layers = _file("ai-ml-emulation-layer-for-vulkan", "emulation_layer/deploy")
+    layers = emulation_folder()
     libraries = [layers / "lib"]
     environment = os.environ | {
         "VK_LAYER_PATH": str(layers / "share/vulkan/explicit_layer.d"),

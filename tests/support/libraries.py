@@ -2,18 +2,18 @@
 
 import os
 import subprocess
-from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 from support.commands import succeeding, user_environment
 
 from tosaspv.toolchain.cache import HEADERS, VALIDATION, VULKAN
+from tosaspv.toolchain.drivers import emulation_folder
 
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 SANITIZED = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 LANGUAGES = {"c": ["cc", "-std=c99", "-pedantic"], "c++": ["c++", "-x", "c++", "-std=c++11"]}
-_ARM_LAYERS = distribution("ai-ml-emulation-layer-for-vulkan").locate_file("emulation_layer/deploy")
+_ARM_LAYERS = emulation_folder()
 # The validation layer has not heard of an extension that the specification requires.
 _NEWER_THAN_THE_LAYER = "VK_ARM_data_graph_instruction_set_tosa"
 

@@ -189,3 +189,20 @@ def test_a_gpu_that_the_user_may_not_open_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)
     [finding] = diagnosis.drivers([])
     assert "renderD128 cannot be opened" in finding.detail and "`render`" in finding.remedy
+
+
+def test_a_driver_that_declines_is_noted_with_a_remedy_that_can_help(tmp_path):
+    declining = "void *vk_icdGetInstanceProcAddr(void *instance, const char *name) { return 0; }"
+    install_driver(tmp_path, build(tmp_path / "libGLX_nvidia.so", declining))
+    assert "NVIDIA_DRIVER_CAPABILITIES" in python(RUN, XDG_DATA_DIRS=tmp_path)
+    printed = python(DOCTOR, VK_ICD_FILENAMES=tmp_path / "vulkan/icd.d/libGLX_nvidia.json")
+    assert "unset VK_ICD_FILENAMES" in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("name", ["deploy", "binaries"])
+def test_arms_layers_are_found_in_either_releases_folder(tmp_path, monkeypatch, name):
+    (tmp_path / "emulation_layer").mkdir()
+    (tmp_path / "emulation_layer/__init__.py").touch()
+    (tmp_path / "emulation_layer" / name).symlink_to(drivers.emulation_folder())
+    monkeypatch.syspath_prepend(tmp_path)
+    assert drivers.emulation_folder() == tmp_path / "emulation_layer" / name

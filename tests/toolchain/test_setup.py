@@ -1,7 +1,12 @@
-"""Set-up's own logic, with rattler replaced. `make test` does the real thing before any test."""
+"""Set-up's own logic, with rattler replaced or on a local mirror.
+
+`make test` does the real thing before any test.
+"""
 
 import errno
+import http.server
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +14,7 @@ import pytest
 
 from tosaspv.ir import FileError, ToolError
 from tosaspv.toolchain import cache, setup
+from tosaspv.toolchain.conda_settings import conda_forge_channel
 
 
 @pytest.fixture
@@ -20,13 +26,13 @@ def root(tmp_path, monkeypatch):
 def install_with(monkeypatch, then=lambda: None):
     installed = []
 
-    async def solve_and_link(part):
-        (part.prefix / "bin").mkdir(parents=True)
-        (part.prefix / "bin/tool").touch()
+    def download_and_link(part, draft):
+        (draft / "bin").mkdir()
+        (draft / "bin/tool").touch()
         then()
         installed.append(part.name)
 
-    monkeypatch.setattr(setup, "_solve_and_link", solve_and_link)
+    monkeypatch.setattr(setup, "_download_and_link", download_and_link)
     return installed
 
 
@@ -57,7 +63,7 @@ def test_concurrent_set_ups_take_turns(root, monkeypatch):
     ("failure", "raised", "message"),
     [
         (KeyboardInterrupt(), KeyboardInterrupt, None),
-        (RuntimeError("no route"), ToolError, "from conda-forge: no route"),
+        (ToolError("no route"), ToolError, "no route"),
         (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), FileError, "No space left"),
     ],
 )
@@ -84,3 +90,75 @@ def test_an_unwritable_cache_is_named(root):
     root.touch()
     with pytest.raises(FileError, match=f"cannot install into {root}"):
         setup.setup()
+
+
+@pytest.fixture
+def condarc(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("CONDA", "MAMBA", "XDG_CONFIG"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return tmp_path / ".condarc"
+
+
+@pytest.mark.parametrize(
+    ("settings", "channel"),
+    [
+        ("", "conda-forge"),
+        ("channels: [conda-forge, file:///other]", "conda-forge"),
+        ("\ufeffchannel_alias: file:///a/\r\n", "file:///a/conda-forge"),
+        (
+            "channel_alias: file:///a\ncustom_channels: {conda-forge: file:///b}",
+            "file:///b/conda-forge",
+        ),
+        ("mirrored_channels:\n  conda-forge:\n    - file:///c/forge", "file:///c/forge"),
+        ("channels:\n  - file:///d/conda-forge", "file:///d/conda-forge"),
+    ],
+)
+def test_condas_settings_name_the_mirror(condarc, settings, channel):
+    condarc.write_bytes(settings.encode())
+    assert conda_forge_channel() == channel
+
+
+@pytest.mark.parametrize(("is_silent", "reason"), [(False, "403"), (True, "nothing has arrived")])
+def test_a_failing_mirror_costs_no_installation(root, condarc, monkeypatch, is_silent, reason):
+    with monkeypatch.context() as mocked:
+        install_with(mocked)
+        setup.setup()
+    cache.VULKAN.receipt.write_text("of an older release")
+    asked, over = [], threading.Event()
+
+    class Mirror(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            if is_silent:
+                over.wait()
+            else:
+                self.send_error(403)
+
+        do_HEAD = do_GET
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("CONDA_CHANNEL_ALIAS", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        if is_silent:
+            monkeypatch.setattr(setup, "_MOST_IDLE_SECONDS", 1)
+        try:
+            with pytest.raises(ToolError, match=reason):
+                setup.setup()
+        finally:
+            over.set()
+            server.shutdown()
+    assert is_silent or asked[0].startswith("/conda-forge/")
+    assert cache.VULKAN.find("bin/tool")
+    assert sorted(path.name for path in root.glob("packages/*")) == ["spirv-tools", "vulkan"]
+
+
+def test_another_releases_kernels_go_once_they_are_unused(root):
+    own = cache.kernel_folder("another-device")
+    stale, recent = (cache.kernels_root() / f"0.0.{n}-device" for n in (1, 2))
+    for folder in (stale, recent):
+        folder.mkdir()
+    for folder in (stale, own):
+        os.utime(folder, (0, 0))
+    assert {cache.kernel_folder("device"), own, recent} == {*cache.kernels_root().iterdir()}

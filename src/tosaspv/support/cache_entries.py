@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 from pathlib import Path
 
 from tosaspv.support.atomic import replace_file
@@ -16,6 +17,8 @@ def read_entry(path: Path) -> bytes:
         stored = path.read_bytes()
     except OSError:
         return b""
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Entries go in the order of their last use.
     digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
     return data if hashlib.sha256(data).digest() == digest else b""
 

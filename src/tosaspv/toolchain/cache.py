@@ -1,15 +1,21 @@
 """The user's cache folder, and the parts that `tosaspv setup` installs into it."""
 
+import contextlib
 import errno
 import logging
 import os
+import shutil
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
 from tosaspv.version import __version__
+
+_MOST_UNUSED_SECONDS = 14 * 24 * 3600
+"""Of another release's kernels. Two environments may each be using their own."""
 
 
 def cache_root() -> Path:
@@ -31,6 +37,12 @@ def kernel_folder(device_key: str) -> Path | None:
         message = "cannot write the cache %s: %s; kernels are compiled anew each time"
         logging.getLogger("tosaspv").warning(message, folder, error.strerror)
         return None
+    with contextlib.suppress(OSError):
+        os.utime(folder)
+        for other in kernels_root().glob("[0-9]*-*"):
+            is_unused = time.time() - other.stat().st_mtime > _MOST_UNUSED_SECONDS
+            if is_unused and not other.name.startswith(f"{__version__}-"):
+                shutil.rmtree(other, ignore_errors=True)
     return folder
 
 

@@ -45,10 +45,9 @@ def tools() -> Iterator[Finding]:
 
 def drivers(failures: Iterable[DriverFailure]) -> Iterator[Finding]:
     """What may be hiding a GPU."""
-    for driver, reason, is_unloadable in failures:
-        remedy = "if it is for a GPU of this machine, install or update it"
-        verdict = "failed to load" if is_unloadable else "is not in use"
-        yield Finding("driver", False, f"{driver} {verdict}", remedy, features=(reason,))
+    for each in failures:
+        detail = f"{each.driver} {each.verdict}"
+        yield Finding("driver", False, detail, each.remedy, features=(each.reason,))
     # Mesa's drivers report no device, and no reason, when they may not open its file.
     for file in sorted(_GPU_FILES.glob("renderD*")):
         if not os.access(file, os.R_OK | os.W_OK):

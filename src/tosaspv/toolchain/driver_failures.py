@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 _UNLOADED = re.compile(r"Failed loading library associated with ICD JSON (.+)\. Ignoring")
@@ -25,6 +26,28 @@ class DriverFailure(NamedTuple):
     reason: str
     is_unloadable: bool = False
     """Its library did not load. A driver that loads and then declines may only lack hardware."""
+
+    @property
+    def is_of_nvidia(self) -> bool:
+        return "nvidia" in PurePath(self.driver).name.lower()
+
+    @property
+    def may_hide_a_gpu(self) -> bool:
+        """Mesa installs drivers for GPUs that are absent, and those fail to make an instance."""
+        return self.is_unloadable or self.is_of_nvidia or "Skipping this driver" not in self.reason
+
+    @property
+    def verdict(self) -> str:
+        return "failed to load" if self.is_unloadable else "is not in use"
+
+    @property
+    def remedy(self) -> str:
+        if self.is_of_nvidia:
+            return (
+                "in a container, add `graphics` to NVIDIA_DRIVER_CAPABILITIES before it starts, "
+                "and install libXext and libEGL"
+            )
+        return "if it is for a GPU of this machine, install or update it"
 
 
 def failures_in(log: Sequence[str]) -> list[DriverFailure]:

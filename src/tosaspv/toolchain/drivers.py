@@ -3,17 +3,20 @@
 import contextlib
 import ctypes
 import fnmatch
+import importlib.util
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tosaspv.ir import DeviceError
 from tosaspv.toolchain.cache import VULKAN
+from tosaspv.toolchain.driver_failures import DriverFailure
 
 _LOADERS = ("lib/libvulkan.so.1", "lib/libvulkan.1.dylib", "bin/vulkan-1.dll")
 _LAVAPIPES = ("lib/libvulkan_lvp.so", "lib/libvulkan_lvp.dylib", "bin/vulkan_lvp.dll")
 _LAVAPIPE_MANIFEST = "share/vulkan/icd.d/lvp_icd*.json"
+_SELECT = "VK_LOADER_DRIVERS_SELECT"
 _DISABLE = "VK_LOADER_DRIVERS_DISABLE"
 _MACOS_PREFIXES = ("/opt/homebrew", "/usr/local", "/opt/local")
 """Of Homebrew, the Vulkan SDK and MacPorts. macOS does not search them."""
@@ -33,24 +36,35 @@ def loader_path() -> Path | None:
 
 def lavapipe_path() -> Path | None:
     """The library that was set up, unless the loader's variables say to use other drivers."""
-    manifest = VULKAN.find(_LAVAPIPE_MANIFEST)
-    if manifest is None or _is_excluded(manifest):
+    if VULKAN.find(_LAVAPIPE_MANIFEST) is None or variable_hiding_lavapipe():
         return None
     return next(filter(None, map(VULKAN.find, _LAVAPIPES)), None)
 
 
-def _is_excluded(manifest: Path) -> bool:
+def variable_hiding_lavapipe() -> str | None:
     """The loader applies these to the drivers that it finds, but not to one that it is handed."""
 
     def is_among(variable: str) -> bool:
+        manifest = VULKAN.find(_LAVAPIPE_MANIFEST) or Path("lvp_icd.json")
         patterns = os.environ.get(variable, "").lower().split(",")
         return any(fnmatch.fnmatchcase(manifest.name.lower(), pattern) for pattern in patterns)
 
-    if os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ICD_FILENAMES"):
-        return True
-    if os.environ.get("VK_LOADER_DRIVERS_SELECT"):
-        return not is_among("VK_LOADER_DRIVERS_SELECT")
-    return is_among(_DISABLE)
+    for variable in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):
+        if os.environ.get(variable):
+            return variable
+    if os.environ.get(_SELECT):
+        return None if is_among(_SELECT) else _SELECT
+    return _DISABLE if is_among(_DISABLE) else None
+
+
+def remedy_for_no_device(failures: Iterable[DriverFailure]) -> str:
+    steps = [each.remedy for each in failures if each.is_of_nvidia][:1]
+    to_use_the_cpu = []
+    if variable := variable_hiding_lavapipe():
+        to_use_the_cpu.append(f"unset {variable}, which hides lavapipe")
+    if VULKAN.find(_LAVAPIPE_MANIFEST) is None or not variable:
+        to_use_the_cpu.append("run `tosaspv setup` to install lavapipe")
+    return "; or ".join([*steps, ", and ".join(to_use_the_cpu)])
 
 
 @contextlib.contextmanager
@@ -71,6 +85,15 @@ def offer_moltenvk() -> None:
     """On macOS, have the loader find the driver for the GPU that was set up."""
     if manifest := VULKAN.find("share/vulkan/icd.d/MoltenVK_icd.json"):
         add_search_path("VK_ADD_DRIVER_FILES", manifest)
+
+
+def emulation_folder() -> Path | None:
+    """Where Arm's emulation layers are, if they are installed. Release 0.12 moved them."""
+    package = importlib.util.find_spec("emulation_layer")
+    if package is None or package.origin is None:
+        return None
+    folders = (Path(package.origin).with_name(name) for name in ("binaries", "deploy"))
+    return next((folder for folder in folders if any(folder.rglob("VkLayer_Graph.json"))), None)
 
 
 def driver_entry(library: Path) -> int:

@@ -4,75 +4,57 @@ A process holds one library of each name, and the first to be loaded wins. So on
 libstdc++ than numpy has brought in can load only if it knows its own by another name.
 """
 
-from collections.abc import Iterator
+import tempfile
 from pathlib import Path
 
-import numpy as np
+import lief
 
-from tosaspv.ir import Array
-from tosaspv.support.atomic import write_files
+from tosaspv.ir import FileError
 
 _USUAL, _PRIVATE = "lib", "tsp"
-"""Prefixes of one length, so that renaming moves nothing in a file."""
-
-# The fields that matter here, of 64-bit ELF.
-_HEADER = np.dtype({"names": ["sections", "count"], "formats": ["u8", "u2"], "offsets": [40, 60]})
-_SECTION = np.dtype(
-    {
-        "names": ["type", "offset", "size", "link"],
-        "formats": ["u4", "u8", "u8", "u4"],
-        "offsets": [4, 24, 32, 40],
-        "itemsize": 64,
-    }
-)
-_ENTRY = np.dtype([("tag", "i8"), ("value", "u8")])
-_SYMBOL = np.dtype({"names": ["info"], "formats": ["u1"], "offsets": [4], "itemsize": 24})
-_SHT_DYNAMIC, _SHT_DYNSYM = 6, 11
-_DT_NEEDED, _DT_SONAME = 1, 14
-_STB_WEAK, _STB_GNU_UNIQUE = 2, 10
 
 
 def private_copy(library: Path) -> Path:
     """The copy of a library that seeks what it needs in its own folder. It is made only once."""
-    if _renamed(library).exists():
-        return _renamed(library)
-    images: dict[Path, bytearray] = {}
-    waiting = [library]
-    while waiting:
-        path = waiting.pop()
-        if path not in images:
-            images[path] = bytearray(path.read_bytes())
-            waiting += _make_private(images[path], path.parent)
-    # The library itself goes last, so that another process finds all of them or none.
-    write_files({_renamed(path): bytes(images[path]) for path in reversed(images)})
-    return _renamed(library)
+    folder = library.parent
+    copy = folder / _renamed(library.name)
+    if copy.exists():
+        return copy
+    try:
+        with tempfile.TemporaryDirectory(dir=folder) as drafts:
+            names = [library.name]
+            for name in names:
+                needed = _copy(folder / name, Path(drafts, name))
+                names += [each for each in needed if each not in names]
+            # The library itself goes last, so that another process finds all of them or none.
+            for name in reversed(names):
+                Path(drafts, name).replace(folder / _renamed(name))
+    except OSError as error:
+        raise FileError(f"cannot copy {library}: {error.strerror or error}") from None
+    return copy
 
 
-def _renamed(path: Path) -> Path:
-    return path.with_name(_PRIVATE + path.name.removeprefix(_USUAL))
+def _renamed(name: str) -> str:
+    return _PRIVATE + name.removeprefix(_USUAL)
 
 
-def _make_private(image: bytearray, folder: Path) -> Iterator[Path]:
-    """Rename the libraries of `folder` that `image` names, and yield each."""
-    [header] = np.frombuffer(image, _HEADER, 1)
-    sections = np.frombuffer(image, _SECTION, header["count"], header["sections"])
-
-    def table(section: Array, row: np.dtype[np.void]) -> Array:
-        return np.frombuffer(image, row, int(section["size"]) // row.itemsize, section["offset"])
-
+def _copy(source: Path, draft: Path) -> list[str]:
+    """Write the copy, and list the libraries beside it that it names."""
+    elf = lief.ELF.parse(source)
+    if elf is None:
+        raise OSError(f"{source.name} is not an ELF library")
     # A unique symbol is shared even between libraries that are otherwise apart, and two copies of
     # libstdc++ that share their locale's numbering crash.
-    [symbols] = sections[sections["type"] == _SHT_DYNSYM]
-    info = table(symbols, _SYMBOL)["info"]
-    is_unique = info >> 4 == _STB_GNU_UNIQUE
-    info[is_unique] = info[is_unique] & 15 | _STB_WEAK << 4
-
-    [dynamic] = sections[sections["type"] == _SHT_DYNAMIC]
-    strings = int(sections[dynamic["link"]]["offset"])
-    for tag, value in table(dynamic, _ENTRY).tolist():
-        if tag in (_DT_NEEDED, _DT_SONAME):
-            start = strings + value
-            name = image[start : image.index(0, start)].decode()
-            if name.startswith(_USUAL) and (folder / name).exists():
-                image[start : start + len(_PRIVATE)] = _PRIVATE.encode()
-                yield folder / name
+    for symbol in elf.dynamic_symbols:
+        if symbol.binding == lief.ELF.Symbol.BINDING.GNU_UNIQUE:
+            symbol.binding = lief.ELF.Symbol.BINDING.WEAK
+    named = (lief.ELF.DynamicEntryLibrary, lief.ELF.DynamicSharedObject)
+    entries = [entry for entry in elf.dynamic_entries if isinstance(entry, named)]
+    beside = []
+    for each in (*entries, *elf.symbols_version_requirement):
+        name = str(each.name)
+        if name.startswith(_USUAL) and source.with_name(name).exists():
+            each.name = _renamed(name)
+            beside.append(name)
+    draft.write_bytes(elf.write_to_bytes())
+    return [*dict.fromkeys(beside)]

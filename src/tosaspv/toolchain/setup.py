@@ -1,15 +1,15 @@
 """Installs tools and a driver from conda-forge into the user's cache."""
 
-import asyncio
 import contextlib
 import json
+import os
 import shutil
+import subprocess
 import sys
-import time
 from collections.abc import Callable
+from pathlib import Path
 
 import filelock
-import rattler
 
 from tosaspv.ir import FileError, ToolError
 from tosaspv.toolchain.cache import (
@@ -21,14 +21,17 @@ from tosaspv.toolchain.cache import (
     Part,
     cache_root,
 )
+from tosaspv.toolchain.conda_settings import conda_forge_channel
+from tosaspv.toolchain.processes import crash_of
 
-_SECONDS_TO_SETTLE = 0.3
+_MOST_IDLE_SECONDS = 60
 
 
 def setup(*, dev: bool = False, report: Callable[[str], None] = lambda line: None) -> None:
     """Install whatever is not yet installed. `dev` adds what the project's tests need.
 
-    `report` is given a line about each part. Progress bars appear only on a terminal.
+    `report` is given a line about each part. Progress bars appear only on a terminal. A part that
+    cannot be installed stays as it was.
     """
     parts = [SPIRV_TOOLS, VULKAN] + ([VALIDATION, HEADERS, C_LINTER] if dev else [])
     try:
@@ -53,43 +56,66 @@ def _receipt_of(part: Part) -> bytes:
 
 
 def _install(part: Part) -> None:
-    part.receipt.unlink(missing_ok=True)
-    if part.prefix.exists():
-        shutil.rmtree(part.prefix)
-    with contextlib.ExitStack() as undo:
-        undo.callback(shutil.rmtree, part.prefix, ignore_errors=True)
+    draft, old = (part.prefix.with_name(f".{part.name}.{role}") for role in ("draft", "old"))
+    with contextlib.ExitStack() as leftovers:
+        for folder in (draft, old):
+            shutil.rmtree(folder, ignore_errors=True)
+            leftovers.callback(shutil.rmtree, folder, ignore_errors=True)
+        draft.mkdir(parents=True)
+        _download_and_link(part, draft)
+        _point_layers_at_their_libraries(draft, part.prefix)
+        (draft / part.receipt.name).write_bytes(_receipt_of(part))
         try:
-            asyncio.run(_solve_and_link(part))
-        except OSError:
-            raise
-        except Exception as error:  # rattler's exceptions share no narrower base.
-            raise ToolError(f"cannot install {part.purpose} from conda-forge: {error}") from None
+            if part.prefix.exists():
+                part.prefix.rename(old)
+            draft.rename(part.prefix)
         finally:
-            # rattler's thread still uses Python just after it has delivered a result, and would
-            # crash an interpreter that is exiting. Nothing can join that thread.
-            time.sleep(_SECONDS_TO_SETTLE)
-        _point_layers_at_their_libraries(part)
-        part.receipt.write_bytes(_receipt_of(part))
-        undo.pop_all()
+            if old.exists() and not part.prefix.exists():
+                old.rename(part.prefix)
 
 
-def _point_layers_at_their_libraries(part: Part) -> None:
+def _point_layers_at_their_libraries(draft: Path, prefix: Path) -> None:
     """A layer's manifest gives a bare file name, which is sought only in the system's folders."""
-    for path in part.prefix.glob("share/vulkan/explicit_layer.d/*.json"):
+    for path in draft.glob("share/vulkan/explicit_layer.d/*.json"):
         manifest = json.loads(path.read_bytes())
         layer = manifest["layer"]
-        layer["library_path"] = str(part.prefix / "lib" / layer["library_path"])
+        layer["library_path"] = str(prefix / "lib" / layer["library_path"])
         path.unlink()  # It may be a hard link into the downloads.
         path.write_text(json.dumps(manifest), encoding="utf-8")
 
 
-async def _solve_and_link(part: Part) -> None:
-    downloads = cache_root() / "downloads"
-    on_terminal = sys.stderr.isatty()
-    records = await rattler.solve(
-        ["conda-forge"],
-        part.packages,
-        gateway=rattler.Gateway(downloads / "index", show_progress=on_terminal),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, part.prefix, downloads / "packages", show_progress=on_terminal)
+def _download_and_link(part: Part, draft: Path) -> None:
+    """A slow server may take as long as it needs, but not one that sends nothing."""
+    downloads, channel = cache_root() / "downloads", conda_forge_channel()
+    job = {"channel": channel, "packages": part.packages}
+    places = {"downloads": str(downloads), "draft": str(draft), "prefix": str(part.prefix)}
+    server = "your mirror of conda-forge" if "://" in channel else channel
+    refusal = f"cannot install {part.purpose} from {server}"
+    remedy = "behind a firewall, name a mirror in CONDA_CHANNEL_ALIAS, or a proxy in HTTPS_PROXY"
+    line = [sys.executable, "-P", str(Path(__file__).with_name("installer.py"))]
+    request: bytes | None = json.dumps(job | places).encode()
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        try:
+            size = _bytes_in(downloads, draft)
+            while child.returncode is None:
+                try:
+                    said, _ = child.communicate(request, _MOST_IDLE_SECONDS)
+                except subprocess.TimeoutExpired:
+                    request, before, size = None, size, _bytes_in(downloads, draft)
+                    if size == before:
+                        problem = f"{refusal}: nothing has arrived for {_MOST_IDLE_SECONDS} s"
+                        raise ToolError(problem, remedy=remedy) from None
+        finally:
+            child.kill()
+    if child.returncode:
+        reason = crash_of(child.returncode) or " ".join(said.decode(errors="replace").split())
+        raise ToolError(f"{refusal}: {reason}", remedy=remedy if "://" in reason else "")
+
+
+def _bytes_in(*folders: Path) -> int:
+    total = 0
+    for folder in folders:
+        for parent, _, names in os.walk(folder):
+            with contextlib.suppress(OSError):  # The installer has just moved it.
+                total += sum(Path(parent, name).lstat().st_size for name in names)
+    return total

@@ -118,9 +118,9 @@ def _note_weaknesses(device: Device, graph: Graph) -> None:
     note = logging.getLogger("tosaspv").warning
     if all(each.kind == "CPU" for each in devices()):
         for failure in unused_drivers():
-            if failure.is_unloadable:
-                message = "running on the CPU, and the driver %s failed to load: %s"
-                note(message, failure.driver, failure.reason)
+            if failure.may_hide_a_gpu:
+                message = "running on the CPU, and the driver %s %s: %s; %s"
+                note(message, failure.driver, failure.verdict, failure.reason, failure.remedy)
     if device.is_old_lavapipe:
         note(
             "%s is an old lavapipe, which may be slow and cut long loops short; "

@@ -10,6 +10,7 @@ from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.instance import VULKAN_1_1, VULKAN_1_2, instance
 from tosaspv.runtime.vulkan.profile import profile_of, properties
 from tosaspv.toolchain.driver_failures import DriverFailure
+from tosaspv.toolchain.drivers import remedy_for_no_device
 
 _KINDS = {  # Best first.
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: "discrete GPU",
@@ -102,8 +103,9 @@ def choose_device(wanted: Device | int | str | None = None, *, emulated: bool = 
         return wanted
     found = devices(emulated=emulated)
     if not found:
-        reasons = "".join(f"; {each.driver}: {each.reason}" for each in unused_drivers())
-        remedy = "run `tosaspv setup` to install lavapipe"
+        failures = unused_drivers()
+        reasons = "".join(f"; {each.driver}: {each.reason}" for each in failures)
+        remedy = remedy_for_no_device(failures)
         raise DeviceError(f"there is no Vulkan 1.1 device{reasons}", remedy=remedy)
     text = "0" if wanted is None else str(wanted).strip().lower().replace("lavapipe", "llvmpipe")
     is_index = text.isdecimal() and len(text) < 3  # Longer numbers are parts of names.

@@ -1,6 +1,5 @@
 """The process's Vulkan instances, and the drivers and layers in them."""
 
-import importlib.util
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ from tosaspv.runtime.vulkan.api import Handle, ffi, vk
 from tosaspv.toolchain import drivers
 from tosaspv.toolchain.cache import VALIDATION
 from tosaspv.toolchain.driver_failures import DriverFailure, failures_in
-from tosaspv.toolchain.drivers import add_search_path, load_library
+from tosaspv.toolchain.drivers import add_search_path, emulation_folder, load_library
 
 VULKAN_1_1, VULKAN_1_2, VULKAN_1_3 = (vk.VK_MAKE_VERSION(1, minor, 0) for minor in (1, 2, 3))
 
@@ -65,12 +64,6 @@ def enable_validation(
         vk.VkLayerSettingEXT(_VALIDATION_LAYER, name, boolean, 1, ffi.new("VkBool32*", value))
         for name, value in {**checks, "enable_message_limit": False}.items()
     ]
-
-
-def emulation_folder() -> Path | None:
-    """Where Arm's emulation layers are, if they are installed."""
-    package = importlib.util.find_spec("emulation_layer")
-    return Path(package.origin).parent / "deploy" if package and package.origin else None
 
 
 def _load_emulation() -> list[str]:
