@@ -1,17 +1,26 @@
 """The options of TFLite's operators.
 
-Each class lists the leading fields of a table in the schema, in order, and has that table's name.
+Each class lists the fields of a table in the schema, in order, and has that table's name. Any
+other field, and one that is `Unread`, is refused unless it has its default.
+
+Some fields need no translation. Counts, types and `diagonal_recurrent_tensors` repeat what the
+tensors say, and `asymmetric_quantize_inputs` serves LiteRT's quantizing of floats as it runs.
 """
 
 import enum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NewType, TypeVar
 
 import numpy as np
 
+from tosaspv.importers.unread import require_defaults
 from tosaspv.ir import Ints
 from tosaspv.support.flatbuffer_tables import Damage, Table
 
 Options = TypeVar("Options", bound=tuple[Any, ...])
+Byte = NewType("Byte", int)
+Unread = NewType("Unread", int)
+"""A byte that no translation reads."""
+_ZERO, _UNSET = Byte(0), Unread(0)
 
 
 class Padding(enum.Enum):
@@ -30,6 +39,22 @@ def read_options(kind: type[Options], table: Table | None) -> Options:
     return kind(*(_field(table, number, *field) for number, field in enumerate(fields)))
 
 
+def require_all_read(code: int, table: Table | None) -> None:
+    """`code` is the table's number in the schema's unions. A writer leaves defaults out."""
+    if table is None:
+        return
+    kind = TABLES.get(code)
+    fields = kind.__annotations__ if kind else {}
+    numbered = enumerate(fields.items())
+    stated: dict[str, object] = {
+        name: table.byte(number) for number, (name, type) in numbered if type is Unread
+    }
+    defaults = dict.fromkeys(stated, 0)
+    if (count := table.field_count()) > len(fields):
+        stated[f"number {count - 1}"] = ...
+    require_defaults(stated, (), defaults, "option")
+
+
 def _field(table: Table, number: int, kind: Any, default: Any) -> Any:
     if kind is int:
         return table.int32(number, default)
@@ -37,6 +62,8 @@ def _field(table: Table, number: int, kind: Any, default: Any) -> Any:
         return table.float32(number)
     if kind is bool:
         return bool(table.byte(number, default))
+    if kind in (Byte, Unread):
+        return table.byte(number)
     if kind == Ints:
         return table.int32s(number)
     if kind is str:
@@ -70,6 +97,7 @@ class Conv2D(NamedTuple):
     fused_activation_function: Activation = Activation.NONE
     dilation_w_factor: int = 1
     dilation_h_factor: int = 1
+    quantized_bias_type: Byte = _ZERO
 
 
 class DepthwiseConv2D(NamedTuple):
@@ -98,6 +126,7 @@ class TransposeConv(NamedTuple):
     stride_w: int = 0
     stride_h: int = 0
     fused_activation_function: Activation = Activation.NONE
+    quantized_bias_type: Byte = _ZERO
 
 
 class Pool2D(NamedTuple):
@@ -111,13 +140,17 @@ class Pool2D(NamedTuple):
 
 class FullyConnected(NamedTuple):
     fused_activation_function: Activation = Activation.NONE
-    weights_format: bool = False
+    weights_format: Unread = _UNSET
     keep_num_dims: bool = False
+    asymmetric_quantize_inputs: bool = False
+    quantized_bias_type: Byte = _ZERO
+    """Its sums are exact in either type."""
 
 
 class BatchMatMul(NamedTuple):
     adj_x: bool = False
     adj_y: bool = False
+    asymmetric_quantize_inputs: bool = False
 
 
 class Softmax(NamedTuple):
@@ -137,6 +170,28 @@ class LocalResponseNormalization(NamedTuple):
     bias: float = 0.0
     alpha: float = 0.0
     beta: float = 0.0
+
+
+class L2Norm(NamedTuple):
+    fused_activation_function: Unread = _UNSET
+
+
+class Cast(NamedTuple):
+    in_data_type: Byte = _ZERO
+    out_data_type: Byte = _ZERO
+
+
+class ArgMax(NamedTuple):
+    output_type: Byte = _ZERO
+
+
+class Split(NamedTuple):
+    num_splits: int = 0
+
+
+class SparseToDense(NamedTuple):
+    validate_indices: bool = False
+    """LiteRT does not read it either."""
 
 
 class FakeQuant(NamedTuple):
@@ -218,28 +273,33 @@ class ReverseSequence(NamedTuple):
 class SVDF(NamedTuple):
     rank: int = 0
     fused_activation_function: Activation = Activation.NONE
+    asymmetric_quantize_inputs: bool = False
 
 
 class RNN(NamedTuple):
     fused_activation_function: Activation = Activation.NONE
+    asymmetric_quantize_inputs: bool = False
 
 
 class SequenceRNN(NamedTuple):
     time_major: bool = False
     fused_activation_function: Activation = Activation.NONE
+    asymmetric_quantize_inputs: bool = False
 
 
 class BidirectionalSequenceRNN(NamedTuple):
     time_major: bool = False
     fused_activation_function: Activation = Activation.NONE
     merge_outputs: bool = False
+    asymmetric_quantize_inputs: bool = False
 
 
 class LSTM(NamedTuple):
     fused_activation_function: Activation = Activation.NONE
     cell_clip: float = 0.0
     proj_clip: float = 0.0
-    kernel_type: bool = False
+    kernel_type: Unread = _UNSET
+    asymmetric_quantize_inputs: bool = False
 
 
 class UnidirectionalSequenceLSTM(NamedTuple):
@@ -257,6 +317,7 @@ class BidirectionalSequenceLSTM(NamedTuple):
     proj_clip: float = 0.0
     merge_outputs: bool = False
     time_major: bool = True
+    asymmetric_quantize_inputs: bool = False
 
 
 class VarHandle(NamedTuple):
@@ -281,3 +342,27 @@ class While(NamedTuple):
 class StableHLOComposite(NamedTuple):
     name: str = ""
     decomposition_subgraph_index: int = 0
+    composite_attributes: str = ""
+    """These three serve a kernel that stands in for the decomposition."""
+    composite_attributes_format: Byte = _ZERO
+    version: int = 0
+
+
+NEWER = 256
+"""It is added to a number in the schema's second union."""
+
+# fmt: off
+TABLES: dict[int, type[tuple[Any, ...]]] = {
+    1: Conv2D, 2: DepthwiseConv2D, 5: Pool2D, 6: SVDF, 7: RNN, 8: FullyConnected, 9: Softmax,
+    10: Concatenation, 11: Add, 12: L2Norm, 13: LocalResponseNormalization, 14: LSTM,
+    15: ResizeBilinear, 17: Reshape, 19: SpaceToDepth, 21: Mul, 23: Gather, 27: Reducer, 28: Add,
+    29: Mul, 30: Squeeze, 31: SequenceRNN, 32: StridedSlice, 35: Split, 37: Cast, 40: ArgMax,
+    49: TransposeConv, 50: SparseToDense, 55: ArgMax, 57: ArgMax, 58: FakeQuant, 59: Pack,
+    61: OneHot, 64: Pack, 69: BidirectionalSequenceLSTM, 70: BidirectionalSequenceRNN,
+    71: UnidirectionalSequenceLSTM, 74: ResizeNearestNeighbor, 75: LeakyRelu, 77: MirrorPad,
+    79: Split, 87: ReverseSequence, 92: If, 93: While, 94: SpaceToDepth, 101: BatchMatMul,
+    102: Cumsum, 103: CallOnce, 106: Conv3D, 111: VarHandle, 115: Bucketize, 116: Gelu,
+    NEWER + 21: StableHLOComposite,
+}
+# fmt: on
+"""By their numbers in the schema's unions. Tables that are laid out alike share a class."""

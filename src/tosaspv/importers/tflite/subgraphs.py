@@ -15,6 +15,7 @@ from tosaspv.importers.tflite import operators as _declared  # noqa: F401
 from tosaspv.importers.tflite.calls import TRANSLATIONS, Call
 from tosaspv.importers.tflite.constant_data import elements_of
 from tosaspv.importers.tflite.model import ABSENT, Model, Operator, Record, item
+from tosaspv.importers.tflite.options import require_all_read
 from tosaspv.importers.tflite.state import Variables
 from tosaspv.importers.tflite.tensors import TfliteTensor, dtype_of, zero_of
 from tosaspv.ir import (
@@ -161,6 +162,7 @@ class Frame:
         )
 
     def _translate(self, operator: Operator) -> None:
+        require_all_read(operator.options_kind, operator.options)
         translate, moves = TRANSLATIONS[operator.name]
         is_complex = moves and Call(operator, self).result.type.is_complex
         parts = [translate(Call(operator, self, part)) for part in (False, True) if is_complex]

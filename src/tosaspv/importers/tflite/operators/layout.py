@@ -141,7 +141,8 @@ def _strided_slice(call: Call) -> Value:
             shrunk.append(len(slices))
             slices.append(slice(first, (first or 0) + 1 or None))
         else:
-            stop += start if given.offset else 0
+            if given.offset:  # The end counts from the start, once that is within the axis.
+                stop += slice(first, None, step).indices(x.shape[len(slices)])[0]
             slices.append(slice(first, None if given.end_mask & bit else stop, step))
     x = _sliced(x, slices)
     return shapes.unsqueeze(shapes.squeeze(x, shrunk), inserted) if shrunk or inserted else x

@@ -16,6 +16,7 @@ from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.fused_activation import activated
 from tosaspv.importers.tflite.options import Padding
+from tosaspv.importers.tflite.schema import ELEMENT_TYPES
 from tosaspv.importers.tflite.tensors import channel_encodings
 from tosaspv.ir import Array, DType, UnsupportedError, Value
 
@@ -39,7 +40,7 @@ def _conv_2d(call: Call) -> Value:
     # The sums of i16 cannot be joined, so each of their groups is rescaled by itself.
     channels, depth = call.value(0, rank=4).shape[-1], call.value(1, rank=4).shape[-1]
     parts = channels // depth if call.dtype is DType.INT16 and depth > 1 else 1
-    result = _convolved(call, convolve, rank=4, parts=parts)
+    result = _convolved(call, convolve, rank=4, parts=parts, bias_type=given.quantized_bias_type)
     return activated(call, result, given.fused_activation_function)
 
 
@@ -77,7 +78,9 @@ def _transpose_conv(call: Call) -> Value:
         window = _cropping(call, window, given.padding, x)
         return convolution.convolve_transposed(x, weight, bias, window, 1, *zero_points)
 
-    result = _convolved(call, convolve, rank=4, input=2, bias=3)
+    result = _convolved(
+        call, convolve, rank=4, input=2, bias=3, bias_type=given.quantized_bias_type
+    )
     return activated(call, result, given.fused_activation_function)
 
 
@@ -97,8 +100,6 @@ def _conv_3d_transpose(call: Call) -> Value:
 @translates("FULLY_CONNECTED")
 def _fully_connected(call: Call) -> Value:
     given = call.options(options.FullyConnected)
-    if given.weights_format:
-        raise UnsupportedError("shuffled weights are not supported")
     is_real = call.dtype.is_float
     x = call.real() if is_real else call.value()
     weight = call.weights(1, rank=2) if is_real else call.value(1, rank=2)
@@ -153,9 +154,18 @@ def _cropping(call: Call, window: Window, padding: Padding, x: Value) -> Window:
 
 
 def _convolved(
-    call: Call, convolve: _Convolve, rank: int, input: int = 0, bias: int = 2, parts: int = 1
+    call: Call,
+    convolve: _Convolve,
+    rank: int,
+    input: int = 0,
+    bias: int = 2,
+    parts: int = 1,
+    bias_type: int = 0,
 ) -> Value:
-    """`input` and `bias` are positions. Integers go in `parts` equal shares of their channels."""
+    """`input` and `bias` are positions. Integers go in `parts` equal shares of their channels.
+
+    LiteRT sums 16-bit integers in the type of the bias, which `bias_type` gives if there is none.
+    """
     if call.dtype.is_float:
         real_bias = call.real(bias) if call.has(bias) else None
         return convolve(call.real(input, rank), call.weights(1, rank), real_bias, 0, 0)
@@ -166,11 +176,12 @@ def _convolved(
 
     x, (scales, zero_point) = call.quantized(input, rank), _weight_encoding(call)
     weight, biases, results = call.value(1, rank), _bias(call, bias, input), []
+    sum_type = call.record(bias).type if biases else ELEMENT_TYPES.get(bias_type)
     for part in range(parts):
         operands = share(x.value, -1, part), share(weight, 0, part)
         sums = convolve(*operands, biases and share(biases, 0, part), x.zero_point, zero_point)
-        if sums.dtype is DType.INT48 and biases and not call.record(bias).type.is_narrowed:
-            sums = rescale(sums, 1, DType.INT32)  # LiteRT sums in the type of the bias.
+        if sums.dtype is DType.INT48 and sum_type and sum_type.name == "int32":
+            sums = rescale(sums, 1, DType.INT32)
         own_scales = np.split(scales, parts)[part] if len(scales) > 1 else scales
         results.append(rescaled(sums, x.scale * own_scales / call.encoding.scale, call.encoding))
     return shapes.concatenate(results, -1)

@@ -59,8 +59,6 @@ def _sequence_lstm(call: Call) -> Value:
 def _single_lstm(call: Call) -> Value:
     """Its full kernel, on floats, or int8 with a 16-bit cell."""
     given = call.options(options.LSTM)
-    if given.kernel_type:
-        raise UnsupportedError("its basic kernel is not supported")
     return _unrolled(call, _lstm(call, given, _ONE_WAY), _ONE_WAY_STATE)
 
 
@@ -81,7 +79,7 @@ def _single_rnn(call: Call) -> Value:
 @translates("UNIDIRECTIONAL_SEQUENCE_RNN")
 def _sequence_rnn(call: Call) -> Value:
     """Floats."""
-    is_time_major, activation = call.options(options.SequenceRNN)
+    is_time_major, activation, _ = call.options(options.SequenceRNN)
     return _unrolled(call, _rnn(call, activation, 1), [4], is_time_major)
 
 
@@ -96,7 +94,7 @@ def _bidirectional_rnn(call: Call) -> Sequence[Value]:
 @translates("SVDF")
 def _svdf(call: Call) -> Value:
     """Floats, or int8."""
-    rank, activation = call.options(options.SVDF)
+    rank, activation, _ = call.options(options.SVDF)
     x, bias = call.value(rank=2), call.value(3) if call.has(3) else None
     memory = call.scope.recalled(call.index(4), x.shape[0])
     if call.dtype.is_float:
