@@ -65,7 +65,7 @@ def test_constants_are_unpacked(tmp_path, type, data, expected):
     assert graph.outputs["y"].known.tolist() == expected
 
 
-def test_large_weights_are_views_of_the_mapped_file(tmp_path):
+def test_large_weights_are_views_of_what_was_read(tmp_path):
     weights = np.arange(2**18, dtype=np.int32)
     data = load(constant_file(tmp_path, [weights.size], "INT32", weights)).outputs["y"].known
     np.testing.assert_array_equal(data, weights)

@@ -135,7 +135,7 @@ def test_a_constant_copies_what_could_change_and_shares_what_cannot():
     constant = ops.const(array)
     array[0] = 7
     assert constant.known.tolist() == [0, 1, 2]
-    array.flags.writeable = False
+    array = np.frombuffer(array.tobytes(), np.int32)
     assert np.shares_memory(ops.const(array).known, array)
 
 

@@ -1,4 +1,3 @@
-import mmap
 import pickle
 import zipfile
 
@@ -9,7 +8,6 @@ import pytest
 import tosaspv
 from tosaspv import FileError, FormatError, Graph, ops
 from tosaspv.serializer.constants_file import read_constants
-from tosaspv.support.mapped_files import release_pages
 
 WEIGHTS = np.arange(24, dtype=np.float32).reshape(4, 6)
 
@@ -36,26 +34,14 @@ def test_numpy_reads_it_and_it_records_no_time(tmp_path, dtype):
     assert loaded_weights(tmp_path / "a.spv").tobytes() == data.tobytes()
 
 
-def test_large_weights_are_mapped_and_can_be_saved_over_their_own_file(tmp_path):
+def test_large_weights_can_be_saved_over_their_own_file(tmp_path):
     data = np.arange(2**19, dtype=np.float32)
     save(tmp_path / "a.spv", data)
     graph = tosaspv.load(tmp_path / "a.spv")
-    owner = weights = graph.constants[0].data
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    assert isinstance(owner.obj, mmap.mmap)
-    assert weights.ctypes.data % 64 == 0
+    weights = graph.constants[0].data
     tosaspv.save(graph, tmp_path / "a.spv", validate=False)
     assert np.array_equal(weights, data)
     assert np.array_equal(loaded_weights(tmp_path / "a.spv"), data)
-
-
-def test_changes_to_a_private_map_are_never_released(tmp_path):
-    np.save(tmp_path / "a.npy", np.zeros(4096, np.int8))
-    data = np.load(tmp_path / "a.npy", mmap_mode="c")
-    data[:] = 1
-    release_pages(data)
-    assert data.all()
 
 
 @pytest.mark.parametrize("write", [np.savez, np.savez_compressed])

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from tosaspv.ir import Array, DType, FormatError, Ints
 from tosaspv.support.atomic import Content
 from tosaspv.support.limits import MAX_RANK, MAX_TENSOR_BYTES
-from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.mapped_files import opened
 from tosaspv.support.npy import MOST_HEADER_BYTES, STAND_INS, read_header, stored_type
 
 
@@ -51,7 +51,8 @@ class StoredArray(NamedTuple):
 
 def arrays_in(path: Path) -> dict[str, StoredArray]:
     """The arrays of an `.npz` by name, or the one of an `.npy` under the empty name."""
-    data = bytes(contents_of(path))
+    with opened(path) as file:
+        data = file.read()
     if not data.startswith(b"PK"):
         return {"": _stored(str(path), functools.partial(io.BytesIO, data))}
     with _decoding(str(path)):

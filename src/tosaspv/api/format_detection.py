@@ -1,10 +1,12 @@
 """Telling a file's format from its content."""
 
 import enum
+import os
 import re
 from pathlib import Path
 
 from tosaspv.ir import FormatError, UnsupportedError
+from tosaspv.support.mapped_files import opened
 
 _HEAD_BYTES = 4096
 _BINARY_SUFFIXES = (".tosa", ".tflite", ".mlirbc", ".spv", ".vgf")
@@ -33,6 +35,14 @@ class Format(enum.Enum):
     VGF = 0, (b"VGF1", b"\xc3\xd2\xe1\xf0")
     ONNX = 1, ()
     MLIR = 0, ()
+
+
+def format_at(path: Path) -> Format | None:
+    """Without reading the whole file. None if it is not a plain file, as a pipe is read once."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        return None
+    with opened(path) as file:
+        return format_of(path, memoryview(file.read(_HEAD_BYTES)))
 
 
 def format_of(path: Path, data: memoryview) -> Format:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tosaspv.api.format_detection import Format, format_of
+from tosaspv.api.format_detection import Format, format_at
 from tosaspv.ir import Graph
 from tosaspv.serializer.vgf.container import read_codes
 from tosaspv.serializer.vgf.segments import segments_of
@@ -19,12 +19,11 @@ def listings(path: Path, compiled: Callable[[], Graph]) -> Iterator[str]:
 
     For any other model, `compiled` gives the graph.
     """
-    data = contents_of(path) if path.is_file() else None
-    format = format_of(path, data) if data else None
-    if data and format is Format.SPIRV:
-        yield spirv_dis(little_endian(data))
-    elif data and format is Format.VGF:
-        for code in read_codes(data, str(path)):
+    format = format_at(path)
+    if format is Format.SPIRV:
+        yield spirv_dis(little_endian(contents_of(path)))
+    elif format is Format.VGF:
+        for code in read_codes(contents_of(path), str(path)):
             yield _listing(code.name, code.language, bytes(code.data))
     else:
         for part, _, _ in segments_of(compiled(), serialize).steps:

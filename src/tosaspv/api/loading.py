@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from tosaspv.api.format_detection import Format, format_of
+from tosaspv.api.format_detection import Format, format_at, format_of
 from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.ir import Graph, GraphError, InputError, ToolError
 from tosaspv.ir.input_shapes import InputShapes
@@ -87,6 +87,7 @@ def read(
     """As `load`, but unchecked. A module's constants may lack their data."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a model is loaded from a path, not from a {type(path).__name__}")
+    format_at(Path(path))  # A large file of another kind is refused unread.
     return read_contents(Path(path), contents_of(Path(path)), input_shapes, cut)
 
 

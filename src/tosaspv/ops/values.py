@@ -10,6 +10,7 @@ from tosaspv.ir import Array, Constant, DType, Input, TensorType, Value
 from tosaspv.ops.conditions import Violation, require, require_all, require_within, without_repeats
 from tosaspv.ops.type_rows import BF16, EITHER, FP, FP8, INT4, INT16, Rows
 from tosaspv.support.limits import MAX_RANK
+from tosaspv.support.mapped_files import can_change
 
 _MAX_DIMENSION = DType.INT32.range[1]  # A module holds its shapes in 32 bits.
 
@@ -39,7 +40,7 @@ def const(values: ArrayLike, dtype: DType | DTypeLike | None = None, name: str =
     """A constant tensor.
 
     Without `dtype`, an array keeps its type, but Python numbers, `int64` and `float64` become i32
-    and f32. A writable array is copied, so that changing it later does not change the graph.
+    and f32. An array is copied, so that changing it later does not change the graph.
     """
     try:
         return constant_of(values, None if dtype is None else DType.of(dtype), name)
@@ -64,7 +65,7 @@ def constant_of(values: ArrayLike, dtype: DType | None, name: str = "") -> Const
         low, high = (0, 1) if dtype is DType.BOOL else dtype.range
         require_within(distinct, low, high, "value", f"a constant of {dtype}")
     with np.errstate(over="ignore"):
-        converted = distinct.astype(dtype.numpy, copy=data.flags.writeable)
+        converted = distinct.astype(dtype.numpy, copy=can_change(data))
     if dtype.is_float and distinct.dtype != converted.dtype:
         fits = np.isfinite(converted) | ~np.isfinite(distinct)
         require_all(fits, "value", f"a finite constant must fit {dtype}", value=distinct)

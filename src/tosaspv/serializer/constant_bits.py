@@ -5,7 +5,6 @@ import zlib
 import numpy as np
 
 from tosaspv.ir import Array
-from tosaspv.support.mapped_files import release_pages
 
 
 def as_bits(data: Array) -> Array:
@@ -19,6 +18,4 @@ def raw_bytes(data: Array) -> memoryview:
 
 
 def checksum(data: Array) -> int:
-    result = zlib.crc32(raw_bytes(data))
-    release_pages(data)
-    return result
+    return zlib.crc32(raw_bytes(data))

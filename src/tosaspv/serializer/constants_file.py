@@ -1,28 +1,24 @@
 """The `.constants.npz` beside a module: an ordinary numpy archive, laid out to be mapped."""
 
-import contextlib
 import functools
 import math
-import mmap
 import os
 import re
-import shutil
 import struct
-import tempfile
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from tosaspv.ir import Array, FileError, FormatError
+from tosaspv.ir import Array, FormatError
 from tosaspv.serializer.constant_bits import as_bits, raw_bytes
 from tosaspv.support.allowance import Allowance
-from tosaspv.support.atomic import Content, Unnamed, note_input
-from tosaspv.support.mapped_files import release_pages
+from tosaspv.support.atomic import Content, Unnamed
+from tosaspv.support.mapped_files import opened
 from tosaspv.support.npy import read_header
 
 _npy: Any = np.lib.format  # Only some releases of numpy give it types.
@@ -87,55 +83,30 @@ def write_constants(constants: Mapping[int, Array], file: BinaryIO) -> None:
             with archive.open(member, "w", force_zip64=True) as stream:
                 _npy.write_array_header_1_0(stream, header)
                 stream.write(raw_bytes(data))
-            release_pages(data)
 
 
 def read_constants(path: Path) -> dict[int, Array]:
     """The arrays by GraphConstantID, which nothing that later happens to the file can change."""
-    note_input(path)
-    try:
-        with _private_copy(path) as copy, zipfile.ZipFile(copy) as archive:
-            contents = memoryview(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
+    with opened(path) as file:
+        try:
+            archive = zipfile.ZipFile(file)
             members = {
                 int(match[1]): member
                 for member in archive.infolist()
                 if (match := _MEMBER.fullmatch(member.filename))
             }
             expanded_bytes = sum(member.file_size for member in members.values())
-            Allowance(len(contents)).spend(expanded_bytes, ValueError)
-            return {
-                number: _array(_bytes_of(member, archive, contents))
-                for number, member in members.items()
-            }
-    except _DAMAGE as error:
-        raise FormatError(f"{path}: this is not a sound constants file: {error}") from None
+            Allowance(os.fstat(file.fileno()).st_size).spend(expanded_bytes, ValueError)
+            return {number: _array(_bytes_of(each, archive)) for number, each in members.items()}
+        except _DAMAGE as error:
+            raise FormatError(f"{path}: this is not a sound constants file: {error}") from None
 
 
-@contextlib.contextmanager
-def _private_copy(path: Path) -> Iterator[BinaryIO]:
-    """`np.savez` writes over a file in place, which would show through any map of that file."""
-    with contextlib.ExitStack() as files:
-        try:
-            copy = files.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(files.enter_context(path.open("rb")), copy)
-            copy.flush()
-        except OSError as error:
-            problem = f"{path}: cannot be copied to the temporary folder: {error.strerror}"
-            raise FileError(problem) from None
-        yield copy
-
-
-def _bytes_of(
-    member: zipfile.ZipInfo, archive: zipfile.ZipFile, contents: memoryview
-) -> memoryview:
-    if member.compress_type == zipfile.ZIP_DEFLATED:
-        with archive.open(member) as stream:
-            return memoryview(stream.read(member.file_size))
-    if member.compress_type != zipfile.ZIP_STORED:
+def _bytes_of(member: zipfile.ZipInfo, archive: zipfile.ZipFile) -> memoryview:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{member.filename} is compressed in a way that numpy does not use")
-    start = member.header_offset + _LOCAL_HEADER.size
-    start += sum(_LOCAL_HEADER.unpack_from(contents, member.header_offset))
-    return contents[start : start + member.file_size]
+    with archive.open(member) as stream:
+        return memoryview(stream.read(member.file_size))
 
 
 def _array(contents: memoryview) -> Array:

@@ -12,7 +12,6 @@ from tosaspv.serializer.spelling import ELEMENT_TYPES, checksum_mark, encoded_ty
 from tosaspv.spirv import Capability, ModuleWriter, Op
 from tosaspv.spirv.words import WORD_MASK, integer_words
 from tosaspv.support.limits import MAX_TENSOR_BYTES
-from tosaspv.support.mapped_files import release_pages
 
 MOST_INLINE_ELEMENTS = 16
 """As in Arm's converter, whose modules are the ones that drivers are tested on."""
@@ -118,7 +117,6 @@ class TensorWriter:
         crc = checksum(data)
         for other, result in self._stored.get((type, crc), ()):
             if np.array_equal(as_bits(data), as_bits(other)):
-                release_pages(data)
                 return result
         return self._store(type, data, crc, next(self._free_numbers))
 

@@ -1,16 +1,23 @@
-"""Weights stay in their files, and external data stays within the model's folder."""
+"""Weights are held once, and external data stays within the model's folder."""
 
 import os
-import tracemalloc
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support.onnx_models import Model, assert_agrees, assert_close, floats, graph_of
+from support.onnx_models import (
+    Model,
+    assert_agrees,
+    assert_close,
+    floats,
+    graph_of,
+    runtime_results,
+)
 
 import tosaspv
 from tosaspv import FormatError
+from tosaspv.support.mapped_files import can_change
 
 WEIGHT = np.float32([[1, 2], [3, 4]])
 
@@ -52,19 +59,44 @@ def assert_has_the_weight(path):
         {"save_as_external_data": True, "all_tensors_to_one_file": False},
     ],
 )
-def test_large_weights_are_never_copied(tmp_path, options):
+def test_large_weights_are_views_of_what_was_read(tmp_path, options):
     model, rng = Model(), np.random.default_rng(0)
     x, (first, second) = floats(rng, 2, 1024), floats(rng, 2, 1024, 1024)
     in_a_node = model.Constant(value=numpy_helper.from_array(second, "second"))
     y = model.Gemm(model.MatMul(model.input(x), first), in_a_node, transB=1)
     path = model.saved(tmp_path, y, **options)
-    tosaspv.load(path)  # What it imports is not counted.
-    tracemalloc.start()
     graph = tosaspv.load(path)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < first.nbytes / 2
+    assert not any(can_change(each.data) for each in graph.constants if each.type.size > 1024)
     assert_close(tosaspv.Session(graph, "numpy").run(x)[y], x @ first @ second.T)
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_unsigned_weights_serve_every_use_and_shape(tmp_path, is_external):
+    """The reader keeps them only as signed, and frees the bytes that it read."""
+    model, rng = Model(), np.random.default_rng(0)
+    numbers = rng.integers(0, 256, (1100, 1024), np.uint8)
+    x, weight = model.input(floats(rng, 2, 1100), shape=["n", 1100]), model.name_of(numbers)
+    outputs = [
+        model.MatMul(x, model.DequantizeLinear(weight, 0.01, np.uint8(120))),
+        model.Slice(weight, [500], [502]),
+        model.Mul(model.ReduceSum(x), model.Cast(model.Transpose(weight), to=1)),
+    ]
+    expected = runtime_results(model.proto(outputs), model.feeds)
+    path = model.saved(tmp_path, outputs, save_as_external_data=is_external)
+    results = tosaspv.Session(tosaspv.load(path), "numpy").run(model.feeds).values()
+    for pair in zip(results, expected, strict=True):
+        assert_close(*pair)
+
+
+@pytest.mark.parametrize("type", ["BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E5M2", "INT4", "UINT4"])
+@pytest.mark.parametrize("is_raw", [False, True])
+def test_small_types(type, is_raw):
+    model, numbers = Model(), [1, 0, 7, 3, 6] if type == "UINT4" else [1, -2, 7, -8, 6]
+    tensor = helper.make_tensor("w", getattr(TensorProto, type), [5], numbers)
+    raw = numpy_helper.from_array(numpy_helper.to_array(tensor), "w")
+    model.initializers.append(raw if is_raw else tensor)
+    [result] = model.graph(model.Cast("w", to=1)).outputs.values()
+    assert result.known.tolist() == numbers
 
 
 @pytest.mark.parametrize("size", [3, 5000])

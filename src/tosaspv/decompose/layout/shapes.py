@@ -24,6 +24,7 @@ from tosaspv.ops.conditions import without_repeats
 from tosaspv.ops.target import LEVELS
 
 _MOST_JOINED = LEVELS["8K"].max_tensor_list_size
+_MOST_PARTS = 2**14
 _MOST_RUNS = 4
 """With more runs of neighbours than this, one GATHER is simpler than a SLICE for each."""
 
@@ -149,6 +150,8 @@ def split(x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
 
 def unstack(x: Value, axis: int) -> list[Value]:
     axis = axis_within(axis, x.rank)
+    statement = f"an axis may be taken apart into at most {_MOST_PARTS} tensors"
+    demand(x.shape[axis] <= _MOST_PARTS, "limit", statement, input=x.type, axis=axis)
     return [squeeze(slice_axis(x, axis, at, at + 1), axis) for at in range(x.shape[axis])]
 
 

@@ -10,7 +10,7 @@ from tosaspv.importers.mlir.syntax import STORAGES, Type
 from tosaspv.importers.stored_bytes import Storage
 from tosaspv.ir import UNKNOWN, Array, FormatError, Location, UnsupportedError
 from tosaspv.support.limits import MAX_TENSOR_BYTES
-from tosaspv.support.mapped_files import release_pages
+from tosaspv.support.mapped_files import discard
 
 _ALIGNMENT_BYTES = 4
 """A resource begins with its alignment."""
@@ -48,6 +48,7 @@ class Resources:
 
     def __init__(self) -> None:
         self.texts: dict[str, memoryview] = {}
+        self._blobs: dict[str, memoryview] = {}
         self._arrays: dict[tuple[str, Storage], Array] = {}
 
     def decode(self, key: str, storage: Storage) -> Array:
@@ -56,9 +57,10 @@ class Resources:
         if key not in self.texts:
             raise ValueError(f"the file has no resource {key!r}; it may be cut short")
         flat = storage._replace(shape=(storage.size,))
+        if key not in self._blobs:
+            self._blobs[key] = _unhexed(self.texts[key])[_ALIGNMENT_BYTES:]
         if (key, flat) not in self._arrays:
-            data = _unhexed(self.texts[key])[_ALIGNMENT_BYTES:]
-            self._arrays[key, flat] = literals.from_bytes(data, flat)
+            self._arrays[key, flat] = literals.from_bytes(self._blobs[key], flat)
         return self._arrays[key, flat].reshape(storage.shape)
 
 
@@ -75,5 +77,5 @@ def _unhexed(digits: memoryview) -> memoryview:
         data = binascii.unhexlify(digits)
     except binascii.Error:
         raise ValueError("its string is not pairs of hexadecimal digits") from None
-    release_pages(digits)  # The text is twice the size of the weights that replace it.
+    discard(digits)  # The text is twice the size of the weights that replace it.
     return memoryview(data)

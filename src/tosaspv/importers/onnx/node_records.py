@@ -1,10 +1,17 @@
 """A graph's nodes as plain records: what each reads, where it is, and the order to take them in."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    ValueInfoProto,
+)
 
 from tosaspv.importers.onnx.protobuf_parsing import text
 from tosaspv.importers.onnx.translators import STANDARD
@@ -56,6 +63,24 @@ def steps_of(nodes: Iterable[NodeProto]) -> list[Step]:
 
 def subgraphs_of(node: NodeProto) -> list[GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def tensors_in(parts: Iterable[object]) -> Iterator[TensorProto]:
+    """Every tensor within these nodes, attributes and initializers, and their subgraphs."""
+    waiting = list(parts)
+    while waiting:
+        match held := waiting.pop():
+            case TensorProto():
+                yield held
+            case SparseTensorProto():
+                waiting += [held.values, held.indices]
+            case GraphProto():
+                waiting += [*held.node, *held.initializer, *held.sparse_initializer]
+            case NodeProto():
+                waiting += held.attribute
+            case AttributeProto():
+                fields = ("t", "sparse_tensor", "g")
+                waiting += [getattr(held, field) for field in fields if held.HasField(field)]
 
 
 def names_of(values: Iterable[ValueInfoProto | TensorProto | SparseTensorProto]) -> list[str]:

@@ -1,9 +1,10 @@
-"""A model's protobuf, parsed without its weights, which stay where they are in the mapped file.
+"""A model's protobuf, parsed without its weights, which stay where they are in the file's bytes.
 
 A protobuf parser copies all that it reads. So each large tensor is first rewritten as external
 data, whose location is the model's own file.
 """
 
+import uuid
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ from onnx import ModelProto, TensorProto
 from tosaspv.ir import FormatError
 from tosaspv.support.limits import MAX_NESTING
 
-OWN_FILE = ""
-"""The location of external data that is in the model's own file."""
+OWN_FILE = uuid.uuid4().hex
+"""The location of data in the model's own file. No file can name it, so no tensors overlap."""
 
 _LEAST_MAPPED_BYTES = 2**12
 _VARINT, _LENGTH_DELIMITED = 0, 2

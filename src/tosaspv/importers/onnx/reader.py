@@ -14,7 +14,13 @@ from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.importers.onnx import boundary
 from tosaspv.importers.onnx.inference import types_of
 from tosaspv.importers.onnx.local_functions import Functions, opsets_of
-from tosaspv.importers.onnx.node_records import names_of, producers_of, steps_behind, steps_of
+from tosaspv.importers.onnx.node_records import (
+    names_of,
+    producers_of,
+    steps_behind,
+    steps_of,
+    tensors_in,
+)
 from tosaspv.importers.onnx.onnx_types import DOUBLE, INT64, Element, is_packed
 from tosaspv.importers.onnx.protobuf_parsing import parse_model
 from tosaspv.importers.onnx.refusals import refusal_of
@@ -112,6 +118,7 @@ class _Part:
             _require_readable(model)
             self._functions = Functions(model)
             supplied = self._choose(inputs, outputs, constants)
+            weights.read_external(self._stored_tensors())
         self._declarations = self._declared(supplied)
         self._constants = {
             name: boundary.constant_tensor(name, value, *self._declarations.pop(name))
@@ -138,6 +145,15 @@ class _Part:
             own = [name for name in own if name in read and name not in (*named, *fixed)]
         self._notes += [f"input {name!r} is still needed after the cut" for name in own if named]
         return named + own + fixed
+
+    def _stored_tensors(self) -> Iterator[TensorProto]:
+        """Those that the steps may read, whichever branches they take."""
+        read = {*self._outputs, *(name for step in self._steps for name in step.reads)}
+        parts = [each for name, each in initializers_of(self._model.graph).items() if name in read]
+        parts += [step.node for step in self._steps]
+        for function in self._model.functions:
+            parts += [*function.node, *function.attribute_proto]
+        return tensors_in(parts)
 
     def _declared(self, names: Sequence[str]) -> dict[str, tuple[Element, Declared]]:
         types = types_of(self._model, names, self._file)

@@ -17,21 +17,19 @@ from tosaspv.importers.onnx.onnx_types import Element, is_packed, name_of, stora
 from tosaspv.ir import Array, Constant, DType, Ints, TensorType, UnsupportedError, Value
 from tosaspv.ir.interface import Quantization
 from tosaspv.ops.conditions import without_repeats
-from tosaspv.support.mapped_files import release_pages
 
 MOST_EVALUATED_ELEMENTS = 2**16
 """Shape arithmetic is far smaller. Work on larger constants is left for folding to judge."""
 
 
 class OnnxTensor:
-    """`data` has the elements in ONNX's own type, if they are known. An empty tensor's are."""
-
     def __init__(
         self, element: Element, shape: Ints, data: Array | None, stored: Value | None
     ) -> None:
         self.element = element
         self.shape = shape
-        self.data = data
+        self._data = data
+        self._is_known_as_stored = False
         self._stored = stored
         self.name = ""
         self.form: Scaled | Tabulated | None = None
@@ -46,9 +44,12 @@ class OnnxTensor:
         return OnnxTensor(data.dtype, data.shape, data, None)
 
     @staticmethod
-    def stored_as(stored: Value, element: Element) -> "OnnxTensor":
+    def stored_as(stored: Value, element: Element, is_known: bool = False) -> "OnnxTensor":
+        """With `is_known`, it is an unsigned constant whose `data` is worked out on each use."""
         assert stored.dtype is storage_of(element).dtype
-        return OnnxTensor(element, stored.shape, None, stored)
+        tensor = OnnxTensor(element, stored.shape, None, stored)
+        tensor._is_known_as_stored = is_known
+        return tensor
 
     @staticmethod
     def holding(value: Value, element: Element) -> "OnnxTensor":
@@ -57,6 +58,14 @@ class OnnxTensor:
         if offset:
             value = arithmetic.subtract(casts.cast(value, DType.INT32), offset)
         return OnnxTensor.stored_as(casts.cast(value, dtype), element)
+
+    @property
+    def data(self) -> Array | None:
+        """The elements in ONNX's own type, if they are known. An empty tensor's are."""
+        if self._is_known_as_stored:
+            stored = np.asarray(self.stored.known)
+            return np.asarray(stored.view(self.element) ^ storage_of(self.element).offset)
+        return self._data
 
     @property
     def rank(self) -> int:
@@ -127,7 +136,6 @@ class OnnxTensor:
         data = self.data
         if offset:
             data = np.broadcast_to(without_repeats(data) ^ offset, self.shape).view(dtype.numpy)
-            release_pages(self.data)
         elif is_packed(self.element) or self.element == np.float64:
             data = converted(data, dtype.numpy)
         return Constant(TensorType(dtype, self.shape), data, self.name)

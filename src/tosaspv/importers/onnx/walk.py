@@ -63,7 +63,7 @@ class Walk:
             raise FormatError(f"{location}: tensor {name!r} is not defined")
         if isinstance(holder[name], TensorProto | SparseTensorProto):
             with _placed(Location(self._file, place=f"initializer {name!r}")):
-                holder[name] = OnnxTensor.of(self._weights.initializer(holder[name]))
+                holder[name] = self._weights.initializer(holder[name])
             holder[name].name = name
         return holder[name]
 
@@ -112,7 +112,7 @@ class Walk:
     def _value(self, attribute: AttributeProto, scope: Scope, location: Location) -> Any:
         value = plain_attribute(attribute)
         if isinstance(value, TensorProto | SparseTensorProto):
-            return OnnxTensor.of(self._weights.array(value))
+            return self._weights.tensor(value)
         if isinstance(value, GraphProto):
             return self._subgraph(value, scope, location)
         return value

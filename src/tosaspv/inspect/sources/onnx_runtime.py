@@ -45,10 +45,11 @@ class OnnxRuntime:
     def __init__(self, path: Path, data: memoryview, shapes: InputShapes, cut: Cut) -> None:
         require_framework(self.framework, "onnxruntime")
         self._path = path
+        content = bytes(data)  # The reader may discard parts of `data`.
         self.inner, self._fixed = inner_tensors(
             data, str(path), shapes, cut.inputs, cut.outputs, cut.constants
         )
-        self._model = onnx.load_model_from_string(bytes(data))
+        self._model = onnx.load_model_from_string(content)
         self._producers = producers_of(steps_of(self._model.graph.node))
 
     def outputs(self, inputs: Arrays, names: Sequence[str]) -> Sequence[Array]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tosaspv import ops
+from tosaspv.decompose.operands import positions
 from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.ir import Constant, DType, Node, Op, TensorType, Value
 from tosaspv.ops.conditions import without_repeats
@@ -187,9 +188,8 @@ def argmax_as_reductions(node: Node, target: Target) -> Replacement:
     if not source.dtype.is_integer or not _lacks_row(node, target):
         return None
     source, length = converted(source, DType.INT32), source.shape[axis]
-    along_axis = [length if each == axis else 1 for each in range(source.rank)]
-    positions = ops.const(np.arange(length).reshape(along_axis))
-    found = ops.select(ops.equal(source, ops.reduce_max(source, axis)), positions, length)
+    places = positions(length, axis, source.rank)
+    found = ops.select(ops.equal(source, ops.reduce_max(source, axis)), places, length)
     return ops.reshape(ops.reduce_min(found, axis), node.output.shape)
 
 

@@ -3,10 +3,9 @@
 They are built unchecked, since 1.1 also has more types, which the next legalization sees to.
 """
 
-import numpy as np
-
 from tosaspv import ops
 from tosaspv.decompose.math.casts import from_unsigned
+from tosaspv.decompose.operands import positions
 from tosaspv.ir import DType, Node
 from tosaspv.ops import tosa_1_1
 from tosaspv.ops.conditions import shape_values
@@ -48,7 +47,7 @@ def gather_each_row(node: Node, target: Target) -> Replacement:
     The rows of one index follow each other.
     """
     values, indices, row_count = node.inputs
-    steps = np.arange(shape_values(row_count)[0]).reshape(1, 1, -1)
+    steps = positions(shape_values(row_count)[0], 2, 3)
     rows = ops.add(ops.reshape(indices, [*indices.shape, 1]), steps)
     operands = [values, ops.reshape(rows, node.output.shape[:2])]
     return unchecked(ops.gather, operands, {}, node.output.type)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.layout.shapes import flip, picked, slice_axis, with_size
+from tosaspv.decompose.operands import demand_table
 from tosaspv.ir import DType, Node, Value
 from tosaspv.ops.target import Target
 from tosaspv.passes.legalize.legalization import legalization
@@ -130,6 +131,7 @@ def gather_windows(node: Node, target: Target) -> Replacement:
     slide = next((each for each in _slides(node) if each.stride > most), None)
     if slide is None or any(node.attributes["pad"]) or slide.extent > most:
         return None
+    demand_table(slide.outputs * slide.extent)
     places = np.add.outer(slide.stride * np.arange(slide.outputs), np.arange(slide.extent))
     windows = picked(node.inputs[0], 1 + slide.number, places.ravel())
     stride = with_size(node.attributes["stride"], slide.number, slide.extent)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.layout.shapes import picked, slice_axis
+from tosaspv.decompose.operands import demand_table
 from tosaspv.ir import Array, DType, NanMode, Node, ResizeMode, Value
 from tosaspv.ops.conditions import shape_values
 from tosaspv.ops.families.image import nearest
@@ -75,6 +76,7 @@ def float_average_by_doubling(node: Node, target: Target) -> Replacement:
 
 def _counts(pool: Node) -> Array:
     """How many of the input's pixels each window holds."""
+    demand_table(math.prod(pool.output.shape[1:3]))
     kernel, stride, pad = (pool.attributes[name] for name in ("kernel", "stride", "pad"))
     axes = zip(
         pool.inputs[0].shape[1:3], pool.output.shape[1:3], kernel, stride, pad[::2], strict=True

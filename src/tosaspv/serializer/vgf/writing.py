@@ -22,7 +22,6 @@ from tosaspv.serializer.vgf.shaders import LANGUAGES, SPIRV, Shader, View
 from tosaspv.serializer.vulkan_formats import FORMATS
 from tosaspv.spirv.words import storable
 from tosaspv.support.flatbuffer_building import Fields, flatbuffer
-from tosaspv.support.mapped_files import release_pages
 
 _VERSION = (0, 4, 3)
 _VULKAN_HEADER_VERSION = 341
@@ -160,7 +159,6 @@ def _write(sections: Sequence[memoryview], segments: Segments, file: BinaryIO) -
     for data in constants:
         file.write(raw_bytes(data))
         file.write(bytes(_padding(data.nbytes)))
-        release_pages(data)
 
 
 def _constant_entries(constants: Sequence[Array], sparse_axes: dict[int, int]) -> tuple[bytes, int]:

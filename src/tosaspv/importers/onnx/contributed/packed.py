@@ -12,7 +12,6 @@ from tosaspv.importers.onnx.operators.quantization import dequantize, spread
 from tosaspv.importers.onnx.tensors import OnnxTensor, data_of
 from tosaspv.ir import Array, UnsupportedError
 from tosaspv.ops.conditions import require
-from tosaspv.support.mapped_files import release_pages
 
 # fmt: off
 _FP4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
@@ -115,6 +114,5 @@ def _unpacked(packed: Array, bits: int, count: int) -> OnnxTensor:
     """The first `count` numbers along the last axis. The low bits of a byte come first."""
     require(packed.dtype == UINT8, "type", "packed numbers must be uint8", type=packed.dtype)
     numbers = packed[..., None] >> np.arange(0, 8, bits, dtype=UINT8) & (2**bits - 1)
-    release_pages(packed)
     rows = numbers.reshape(*packed.shape[:-1], -1)[..., :count]
     return OnnxTensor.of(rows if bits == 8 else rows.view(np.int8))

@@ -12,6 +12,7 @@ from tosaspv.decompose.nn.windows import Window
 from tosaspv.importers.onnx.calls import applied
 from tosaspv.importers.onnx.onnx_types import INT64
 from tosaspv.importers.onnx.operators.argument_checks import require_one_of
+from tosaspv.importers.onnx.operators.constants import require_writable
 from tosaspv.importers.onnx.operators.layout import expand
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import Nature, translates
@@ -149,6 +150,7 @@ def _max_pool(
     if result_count == 1:
         return (OnnxTensor.stored_as(greatest, x.element),)
     places = shapes.channels_first(pooling.max_pool_places(image, placed, ceil_mode, storage_order))
+    require_writable(math.prod(x.shape[:2]))
     planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * (x.rank - 2))
     places = arithmetic.add(places, OnnxTensor.of(planes * math.prod(x.shape[2:])).value)
     return OnnxTensor.stored_as(greatest, x.element), OnnxTensor.stored_as(places, INT64)
