@@ -27,6 +27,7 @@ from tosaspv.ir import (
     TensorType,
     Value,
 )
+from tosaspv.ir.nodes import Signs
 from tosaspv.ops.builder_arguments import Shorthand, complete_arguments
 from tosaspv.ops.conditions import Undecided, Violation, expect, require
 from tosaspv.ops.parameters import ByName, DataCondition, Kind, parameters_of
@@ -82,6 +83,14 @@ class Operator(Signature):
 
     def __deepcopy__(self, memo: object) -> "Operator":
         return self  # Operators are told apart by identity.
+
+    def signs(self, node: Node) -> Signs:
+        if not self.has(Trait.SIGNLESS):
+            flags = node.attributes.get("input_unsigned"), node.attributes.get("output_unsigned")
+            return Signs(takes_unsigned=bool(flags[0]), gives_unsigned=bool(flags[1]))
+        indices = arguments_of(node).get("indices")
+        sources = [x for x in node.inputs if x.dtype is node.output.dtype and x is not indices]
+        return Signs(takes_unsigned=True, sources=sources, is_copy=self.has(Trait.MOVES_DATA))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
