@@ -130,7 +130,16 @@ class Node:
     cycle of references, and its weights are freed as soon as it is dropped.
     """
 
-    __slots__ = ("_names", "_results", "_types", "attributes", "inputs", "is_of_a_model", "location", "op")
+    __slots__ = (
+        "_names",
+        "_results",
+        "_types",
+        "attributes",
+        "inputs",
+        "is_of_a_model",
+        "location",
+        "op",
+    )
 
     def __init__(
         self,
