@@ -6,6 +6,8 @@ import pytest
 from tosaspv import Session, ops
 from tosaspv.codegen import lower
 from tosaspv.conformance.graphs.random_samples import random_case
+from tosaspv.decompose.math import arithmetic
+from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.program.device_profile import DeviceProfile
 
 
@@ -100,3 +102,12 @@ def test_a_reduction_stores_its_narrowest_result_for_a_product_to_add(draft):
     narrow = ops.rescale(ops.reduce_sum(parts, 0), 2**30, 38, out_type="i8")
     total = ops.add(ops.cast(narrow, "i32"), ops.conv2d(x, draft.const((16, 1, 1, 16), "i8")))
     assert kernels(draft, total) == ["REDUCE_SUM RESCALE", "CAST CONV2D ADD"]
+
+
+@pytest.mark.parametrize("function", [arithmetic.divide, arithmetic.power])
+def test_exact_arithmetic_is_one_kernel(draft, function):
+    """Half grown, the group reads more values than there are bindings."""
+    x, y = (draft.input((64, 100), "f32") for _ in range(2))
+    graph = with_exact_arithmetic(draft.graph(function(x, y)))
+    assert len(graph.nodes) > 64
+    assert len(lower(graph, DeviceProfile(max_bindings=8)).dispatches) == 1

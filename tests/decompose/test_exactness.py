@@ -273,3 +273,10 @@ def test_refinements_are_found_again_after_folding():
     exact = tosaspv.fold(with_exact_arithmetic(graph_of(build, WHOLE)))
     names = [node.op.name for node in tosaspv.fold(without_refinements(exact)).nodes]
     assert names == ["MUL", "RSQRT", "RECIPROCAL", "SIN"]
+
+
+@pytest.mark.parametrize(("number", "dtype"), [(1e5, "f16"), (-1e39, "f32"), (500, "fp8e4m3")])
+def test_a_finite_constant_must_fit_its_type(number, dtype):
+    with pytest.raises(tosaspv.GraphError, match="a finite constant must fit"):
+        ops.const([1, number], dtype)
+    assert np.isnan(ops.const(np.nan, dtype).known)

@@ -309,6 +309,10 @@ STAYS = {
     "an infinite scale": mul(convolved, INF),
     "a scale that overflows f16 weights": mul(conv2d(halves, half_weights), 30000),
     "a scale that flushes f16 weights": mul(conv2d(halves, half_weights), 2**-16),
+    "padding of the batch": conv2d(pad(image, [1, 0, *BORDER[2:]]), weights),
+    "padding of the batch before a pooling": ops.max_pool2d(
+        pad(image, [0, 1, *BORDER[2:]], -INF), [3, 3]
+    ),
     "a scale that varies by row": mul(convolved, ramp("f32", 1, 2, 1, 1)),
     "a constant minus a convolution": ops.sub(1, convolved),
     "a convolution with another user": [mul(convolved, 2), convolved],

@@ -8,7 +8,7 @@ reductions over one set of rows, as softmax and layer norm do.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -24,8 +24,12 @@ from tosaspv.ir import Graph, Node, ResizeMode, Value
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.traits import Trait
 
-_MOST_NODES = 64
-"""Bounds a kernel's size, and the depth to which element functions call each other."""
+_MOST_NODES = 512
+"""Bounds a kernel's size. An exact power takes about 200, and is slow in pieces."""
+_MOST_NODES_BY_ANCHOR = 64
+"""An anchor's kernel repeats its other nodes for each element of a tile."""
+_DEEPEST = 128
+"""Bounds the depth to which element functions call each other. An indexed one counts twice."""
 _TINY = 1024
 """Elements below which a dispatch costs more than computing some of them again."""
 
@@ -113,11 +117,19 @@ class _Growing:
     root: Value
     stored: dict[Value, None] = field(default_factory=dict)
     paths: dict[Node, Path] = field(default_factory=dict)
+    depths: dict[Value, int] = field(default_factory=dict)
     anchor: Node | None = None
     rows: Rows | None = None
 
+    def has_room_for(self, node: Node) -> bool:
+        has_anchor = self.anchor or node.op is steps.anchor
+        most = _MOST_NODES_BY_ANCHOR if has_anchor else _MOST_NODES
+        return len(self.paths) < most and self.depths[node.output] < _DEEPEST
+
     def add(self, node: Node, path: Path, stored: dict[Value, None]) -> None:
         self.paths[node] = path
+        depth = self.depths.get(node.output, 0) + (1 if node.op in POINTWISE else 2)
+        self.depths |= {value: max(depth, self.depths.get(value, 0)) for value in node.inputs}
         self.stored.pop(node.output, None)
         self.stored.update(stored)
         if node.op is steps.anchor:
@@ -136,7 +148,20 @@ def copy_of(value: Value) -> Fused:
 
 
 def fuse(graph: Graph, most_buffers: int) -> list[Fused]:
-    """The groups, each after those that it reads."""
+    """The groups, each after those that it reads.
+
+    A group that is half grown reads values which may yet join it. So its buffers are counted at
+    each step only if it would otherwise end with too many.
+    """
+    groups = _grown(graph, lambda root, stored: True)
+    fitting = {group.root for group in groups if buffers_for(group.stored) < most_buffers}
+    if len(fitting) == len(groups):
+        return groups
+    return _grown(graph, lambda root, stored: root in fitting or buffers_for(stored) < most_buffers)
+
+
+def _grown(graph: Graph, may_read: Callable[[Value, Set[Value]], bool]) -> list[Fused]:
+    """`may_read` says whether the group of a root may read these tensors from memory."""
     leaders = _leaders(graph)
     uses: defaultdict[Value, set[tuple[_Growing | None, Path]]] = defaultdict(set)
     for value in graph.outputs.values():
@@ -149,7 +174,7 @@ def fuse(graph: Graph, most_buffers: int) -> list[Fused]:
             group
             and not others
             and _joins(node, group, path, leaders.get(node))
-            and buffers_for({*group.stored, *stored} - {node.output}) < most_buffers
+            and may_read(group.root, {*group.stored, *stored} - {node.output})
         ):
             group, path = _Growing(node.output), ()
             groups.append(group)
@@ -189,7 +214,7 @@ def _leaders(graph: Graph) -> dict[Node, Node]:
 
 def _joins(node: Node, group: _Growing, path: Path, leader: Node | None) -> bool:
     movers = [step for step in path if isinstance(step, _Moved)]
-    if len(group.paths) >= _MOST_NODES or _stands_alone(node):
+    if not group.has_room_for(node) or _stands_alone(node):
         return False
     if movers and movers[0].by.op is steps.anchor:
         return _is_read_through(node, _fusing(movers[0].by), movers[0].operand)
