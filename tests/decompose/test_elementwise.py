@@ -9,8 +9,9 @@ import pytest
 from support.decomposing import SPECIALS, assert_same, folded_names, graph_of, normal, run
 
 import tosaspv
-from tosaspv.decompose.math import arithmetic, casts, elementary, logic, narrowed
+from tosaspv.decompose.math import arithmetic, casts, elementary, logic
 from tosaspv.decompose.nn import activations
+from tosaspv.decompose.source_checks import computing_in, with_source_checks
 from tosaspv.ir import DType, GraphError
 from tosaspv.ops.reference import evaluate
 
@@ -97,24 +98,26 @@ def test_integer_powers():
     assert_same(run(arithmetic.power, np.int32([1, -1, 2]), np.int32([-3])), np.int32([1, -1, 0]))
 
 
-def test_a_checked_product_is_exact_or_an_error():
+def on_int64(build, count):
+    with computing_in(np.dtype(np.int64)):
+        return with_source_checks(graph_of(build, *[np.int32(0)] * count))
+
+
+def test_a_product_of_int64_is_exact_or_an_error():
     numbers = [0, 1, -1, 2, -2, 3, 46340, -46341, 2**30, -(2**30), 2**31 - 1, -(2**31)]
     for a, b in itertools.product(numbers, repeat=2):
-        for build in (
-            narrowed.multiply,
-            lambda x, _, b=b: narrowed.multiply(x, b),
-        ):
+        for build in (arithmetic.multiply, lambda x, _, b=b: arithmetic.multiply(x, b)):
+            graph, operands = on_int64(build, 2), [np.array(each, np.int32) for each in (a, b)]
             if -(2**31) <= a * b < 2**31:
-                assert run(build, np.int32(a), np.int32(b)) == a * b
+                assert evaluate(graph, operands) == [a * b]
             else:
                 with pytest.raises(GraphError, match="overflow"):
-                    run(build, np.int32(a), np.int32(b))
+                    evaluate(graph, operands)
 
 
 @pytest.mark.parametrize("base", [0, 1, -1, 2, -2, 3, 46340, 46341])
 def test_a_narrowed_power_is_exact_or_an_error(base):
-    with narrowed.standing_for_i64():
-        graph = graph_of(arithmetic.power, np.int32(0), np.int32(0))
+    graph = on_int64(arithmetic.power, 2)
     for exponent in (-3, 0, 1, 2, 19, 20, 30, 31, 32):
         operands = [np.array(each, np.int32) for each in (base, exponent)]
         wanted = int(base**exponent) if base or exponent >= 0 else 0

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from tosaspv.api.format_detection import Format, format_at, format_of
 from tosaspv.decompose.math.exactness import with_exact_arithmetic
+from tosaspv.decompose.source_checks import with_source_checks
 from tosaspv.ir import Graph, GraphError, InputError, ToolError
 from tosaspv.ir.input_shapes import InputShapes
 from tosaspv.ops.checker import require_valid
@@ -78,7 +79,7 @@ def checked(graph: Graph, path: Path, level: str, legalize: bool = False) -> Gra
         raise refusal(graph, error, level) from None
     for note in graph.origin.notes:
         _log.warning("%s: %s", path, note)
-    return graph
+    return with_source_checks(graph)
 
 
 def read(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tosaspv.importers.constant_operands import wide_constant_view, with_constants_computed
-from tosaspv.importers.narrowing import Narrowing, narrow, within_reach
+from tosaspv.importers.narrowing import Narrowing, located, narrow, within_reach
 from tosaspv.importers.shape_operands import SHAPE_OPERATORS, evaluate_shapes, without_placeholders
 from tosaspv.importers.tosa_variables import Variable
 from tosaspv.ir import (
@@ -115,6 +115,7 @@ class GraphBuilder:
     ) -> Sequence[Value]:
         """Add a TOSA operator. `attributes` holds its `stored_attributes`."""
         values: Sequence[Value]
+        location = located(location, results)
         with refusing(name, location), located_at(location):
             if view := wide_constant_view(_READABLE.get(name), operands, attributes, results):
                 return [view]

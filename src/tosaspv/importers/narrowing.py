@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose.math import narrowed
-from tosaspv.decompose.operands import single
-from tosaspv.ir import Constant, DType, TensorType, Value
+from tosaspv.decompose.math import int64
+from tosaspv.ir import Constant, DType, Location, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
-from tosaspv.ops.conditions import require, without_repeats
+from tosaspv.ops.conditions import without_repeats
 
+_MASKING = ("SELECT", "EQUAL", "GREATER", "GREATER_EQUAL")
 _SHIFTS = {
-    "LOGICAL_LEFT_SHIFT": narrowed.shift_left,
-    "LOGICAL_RIGHT_SHIFT": narrowed.logical_shift_right,
+    "LOGICAL_LEFT_SHIFT": int64.shift_left,
+    "LOGICAL_RIGHT_SHIFT": int64.logical_shift_right,
 }
 
 
@@ -22,13 +22,19 @@ def narrow(dtype: DType) -> DType:
     return DType.INT32 if dtype is DType.INT64 else dtype
 
 
+def located(location: Location, results: Sequence[Declared]) -> Location:
+    """That of an operator with these results."""
+    gives_int64 = any(type.dtype is DType.INT64 for type in results)
+    return location._replace(requirement=int64.FITS_INT32) if gives_int64 else location
+
+
 def as_int32(constant: Value) -> Constant:
     assert constant.known is not None
     data = without_repeats(constant.known)
     low, high = DType.INT32.range
     for extreme in (data.min(initial=0), data.max(initial=0)):
-        statement = "a 64-bit constant must fit i32, as TOSA 1.0 has no 64-bit integers"
-        require(low <= extreme <= high, "overflow", statement, value=extreme)
+        if not low <= extreme <= high:
+            raise int64.unfit_constant(int(extreme))
     held = np.broadcast_to(data.astype(np.int32), constant.shape)
     return Constant(TensorType(DType.INT32, constant.shape), held, constant.name)
 
@@ -37,10 +43,13 @@ def within_reach(name: str, operand: Value) -> Value:
     """An operand of operator `name`, with any bound that no i32 passes moved to the last i32.
 
     torch-mlir writes a clamp with one open end as a MAXIMUM and a MINIMUM with an extreme i64.
+    One that fills a mask stays a fill.
     """
-    if name not in ("MAXIMUM", "MINIMUM") or operand.dtype is not DType.INT64:
+    if operand.dtype is not DType.INT64 or operand.known is None:
         return operand
-    if operand.known is None:
+    if name in _MASKING:
+        return int64.constant(operand.known, operand.name)
+    if name not in ("MAXIMUM", "MINIMUM"):
         return operand
     data, (least, most) = without_repeats(operand.known), DType.INT32.range
     bounds = np.maximum(data, least) if name == "MAXIMUM" else np.minimum(data, most)
@@ -85,16 +94,21 @@ class Narrowing:
         value = None
         match name, operands:
             case "CAST", [_] if stays_int32 and (is_int64 or first in self.values):
-                value = first
+                value = first if is_int64 else int64.to_int32(first)
             case "CAST", [_] if is_int64 and first.dtype.is_float:
-                value = narrowed.from_float(first)
+                value = int64.from_float(first)
             case "CLAMP", [_] if is_int64 and is_held:
                 low, high = (_bound(attributes[end], first.rank) for end in ("min_val", "max_val"))
                 value = ops.minimum(ops.maximum(first, low), high)
             case "CLZ", [_] if is_int64 and is_held:
-                value = narrowed.leading_zeros(first)
-            case "MUL", [_, second, shift] if is_int64 and is_held and single(shift) == 0:
-                value = narrowed.multiply(first, second) if _agree(first, second) else None
+                value = int64.leading_zeros(first)
+            case "ARITHMETIC_RIGHT_SHIFT", [_, second] if is_int64 and is_held:
+                rounds = attributes["round"]
+                value = (
+                    int64.arithmetic_shift_right(first, second, rounds)
+                    if _agree(first, second)
+                    else None
+                )
             case _, [_, second] if name in _SHIFTS and is_int64 and is_held:
                 value = _SHIFTS[name](first, second) if _agree(first, second) else None
         return value if value and result.admits(value.shape) else None

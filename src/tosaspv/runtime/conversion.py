@@ -78,10 +78,15 @@ class Conversion(NamedTuple):
     def _narrowed(self, array: Array, subject: str) -> Array:
         with np.errstate(over="ignore"):
             narrowed = array.astype(self.dtype.numpy)
-        overflows = np.isfinite(array) & ~np.isfinite(narrowed)
-        if overflows.any():
-            first = array[overflows][0]
-            raise InputError(f"{subject} holds {first:g}, which does not fit {self.dtype}")
+        sizes = np.abs(np.where(np.isfinite(array), array, 0))
+        is_lost = (sizes > 0) & ~np.isfinite(narrowed)
+        if array.itemsize == 8:
+            # Between these sizes a double has every whole number, and a float has not.
+            is_lost |= (sizes > 2**24) & (sizes <= 2**53) & (narrowed != array)
+            is_lost |= (sizes > 0) & (sizes.max() < np.finfo(np.float32).tiny)
+        if is_lost.any():
+            first = array[is_lost][0]
+            raise InputError(f"{subject} holds {first:.16g}, which does not fit {self.dtype}")
         return narrowed
 
     def _require_in_range(self, array: Array, subject: str) -> None:

@@ -1,9 +1,10 @@
-"""An i64 is held in an i32, so a result is right or, on numpy, an error."""
+"""An i64 is held in an i32, so a result is right or an error."""
 
 import numpy as np
 import pytest
 
 import tosaspv
+from tosaspv.decompose.source_checks import with_source_checks
 from tosaspv.importers.mlir.reader import read_mlir
 
 I64 = "tensor<1xi64>"
@@ -12,18 +13,20 @@ OPERATIONS = {
     "add": f"tosa.add %x, %y : ({I64}, {I64})",
     "left": f"tosa.logical_left_shift %x, %y : ({I64}, {I64})",
     "right": f"tosa.logical_right_shift %x, %y : ({I64}, {I64})",
+    "signed": f"tosa.arithmetic_right_shift %x, %y {{round = false}} : ({I64}, {I64})",
     "clz": f"tosa.clz %x : ({I64})",
     "cast": "tosa.cast %real : (tensor<1xf32>)",
 }
 
 
-def run(operation, x, y):
+def run(operation, x, y, backend):
     text = f"""func.func @main(%x: {I64}, %y: {I64}, %real: tensor<1xf32>) -> {I64} {{
       %zero = "tosa.const"() <{{values = dense<0> : tensor<1xi8>}}> : () -> tensor<1xi8>
       %0 = {OPERATIONS[operation]} -> {I64}
       return %0 : {I64}
     }}"""
-    session = tosaspv.Session(read_mlir(memoryview(text.encode()), "m.mlir"), "numpy")
+    graph = with_source_checks(read_mlir(memoryview(text.encode()), "m.mlir"))
+    session = tosaspv.Session(graph, backend)
     return session.run([np.int64([x]), np.int64([y]), np.float32([x])])
 
 
@@ -35,12 +38,14 @@ def run(operation, x, y):
         ("left", 0, 40, 0),
         ("right", 41, 2, 10),
         ("right", -41, 0, -41),
+        ("signed", -41, 40, -1),
         ("clz", 1, 0, 63),
         ("cast", -(2**31), 0, -(2**31)),
     ],
 )
-def test_a_result_that_fits_is_right(operation, x, y, want):
-    assert run(operation, x, y)["output_0"].tolist() == [want]
+@pytest.mark.parametrize("backend", ["numpy", "compute"])
+def test_a_result_that_fits_is_right(operation, x, y, want, backend):
+    assert run(operation, x, y, backend)["output_0"].tolist() == [want]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +58,7 @@ def test_a_result_that_fits_is_right(operation, x, y, want):
         ("cast", 2**31 - 1, 0),  # As an f32 it is 2 ** 31.
     ],
 )
-def test_a_result_that_does_not_fit_is_an_error(operation, x, y):
+@pytest.mark.parametrize("backend", ["numpy", "compute"])
+def test_a_result_that_does_not_fit_is_an_error(operation, x, y, backend):
     with pytest.raises(tosaspv.GraphError, match=r"m\.mlir:3:7: .*overflow"):
-        run(operation, x, y)
+        run(operation, x, y, backend)

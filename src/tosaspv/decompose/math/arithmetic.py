@@ -14,7 +14,6 @@ from tosaspv.decompose.math.casts import truncate as truncate_float
 from tosaspv.decompose.math.estimates import estimated, preferred
 from tosaspv.decompose.math.exact_power import nearest_power
 from tosaspv.decompose.math.logic import computable, paired, where
-from tosaspv.decompose.math.narrowed import times
 from tosaspv.decompose.operands import (
     Operand,
     common_shape,
@@ -53,7 +52,7 @@ def subtract(a: Operand, b: Operand) -> Value:
 
 
 def multiply(a: Operand, b: Operand) -> Value:
-    return _binary(times, a, b)
+    return _binary(ops.mul, a, b)
 
 
 def weighted(x: Value, weight: Value) -> Value:
@@ -150,8 +149,8 @@ def _known_power(x: Value, exponent: float) -> Value | None:
         return None
     raised = base = x if exponent > 0 else ops.reciprocal(x)
     for bit in f"{int(abs(exponent)):b}"[1:]:
-        raised = times(raised, raised)
-        raised = times(raised, base) if bit == "1" else raised
+        raised = ops.mul(raised, raised)
+        raised = ops.mul(raised, base) if bit == "1" else raised
     if exponent > 0:
         return raised
     return estimated(raised, lambda x: _negative_power(x, exponent), x)
@@ -187,10 +186,10 @@ def _integer_power(x: Value, y: Value) -> Value:
     raised, squared = filled(1, x.dtype, (1,) * x.rank), x
     for bit in range(31):
         is_clear = ops.equal(ops.bitwise_and(y, 1 << bit), 0)
-        raised = times(raised, where(is_clear, 1, squared))
+        raised = ops.mul(raised, where(is_clear, 1, squared))
         # A square that no later bit needs must not overflow.
         squared = where(ops.greater(y, (2 << bit) - 1), squared, 1)
-        squared = times(squared, squared)
+        squared = ops.mul(squared, squared)
     is_unit = ops.logical_or(ops.equal(x, 1), ops.equal(x, -1))
     return where(ops.logical_or(ops.greater_equal(y, 0), is_unit), raised, 0)
 

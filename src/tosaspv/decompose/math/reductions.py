@@ -7,7 +7,6 @@ from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, logic
 from tosaspv.decompose.math.casts import cast, widened
-from tosaspv.decompose.math.narrowed import times
 from tosaspv.decompose.operands import Axes, axes_within, axis_within
 from tosaspv.ir import DType, Value
 
@@ -34,7 +33,7 @@ def product_by_halves(x: Value, axis: int) -> Value:
     while (size := x.shape[axis]) > 1:
         half = size // 2
         first, second, *odd = shapes.split(x, [half, half] + [1] * (size % 2), axis)
-        x = shapes.concatenate([times(first, second), *odd], axis)
+        x = shapes.concatenate([ops.mul(first, second), *odd], axis)
     return x
 
 

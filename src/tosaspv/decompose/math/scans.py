@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from tosaspv import ops
 from tosaspv.decompose.layout.padding import pad_axis
 from tosaspv.decompose.math.casts import cast, widened
-from tosaspv.decompose.math.narrowed import times
 from tosaspv.decompose.operands import axis_within
 from tosaspv.ir import Value
 
@@ -27,7 +26,7 @@ def cumulative_sum(x: Value, axis: int, exclusive: bool = False, reverse: bool =
 def cumulative_product(
     x: Value, axis: int, exclusive: bool = False, reverse: bool = False
 ) -> Value:
-    return _scanned(times, 1, x, axis, exclusive, reverse)
+    return _scanned(ops.mul, 1, x, axis, exclusive, reverse)
 
 
 def _scanned(

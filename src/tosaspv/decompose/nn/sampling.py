@@ -97,4 +97,6 @@ def _brought_inside(place: Value, size: int, reflects: bool, align_corners: bool
     # The mirror stands on the last pixel's centre if corners align, and otherwise on its edge.
     period = 2 * size - 2 if align_corners else 2 * size
     phase = arithmetic.floor_mod(place, period)
-    return ops.minimum(phase, ops.sub(period if align_corners else period - 1, phase))
+    mirrored = ops.sub(period if align_corners else period - 1, phase)
+    # The lesser of the two is inside already, but range analysis could not tell.
+    return ops.minimum(ops.minimum(phase, size - 1), mirrored)

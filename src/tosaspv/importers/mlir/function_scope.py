@@ -3,15 +3,13 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
+from tosaspv.decompose.math import float64
 from tosaspv.importers.building import GraphBuilder, refusing
 from tosaspv.importers.mlir.dense_constants import Dense
 from tosaspv.importers.mlir.syntax import Operation, Ssa, Type
 from tosaspv.importers.narrowing import as_int32
 from tosaspv.ir import Constant, DType, Ints, Location, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
-from tosaspv.ops.conditions import without_repeats
 
 Build: TypeAlias = Callable[[Operation, "Context"], Sequence[Value]]
 """Makes the value of each of an operation's results."""
@@ -62,6 +60,6 @@ class Context:
             with refusing("", dense.location):
                 return as_int32(Constant(TensorType(DType.INT64, shape), data, name))
         if dense.type.element == "f64":
-            with np.errstate(all="ignore"):
-                data = np.broadcast_to(without_repeats(data).astype(np.float32), shape)
+            with refusing("", dense.location):
+                return float64.constant(data, name)
         return Constant(TensorType(dtype, shape), data, name)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tosaspv.decompose.math.narrowed import standing_for_i64
+from tosaspv.decompose.math import int64
+from tosaspv.decompose.source_checks import computing_in
 from tosaspv.importers.onnx.integer_forms import (
     dequantized,
     tabulated_operands,
     with_integers_moved,
 )
-from tosaspv.importers.onnx.onnx_types import BOOL, INT64, is_float, is_integer
+from tosaspv.importers.onnx.onnx_types import BOOL, DOUBLE, is_float, is_integer
 from tosaspv.importers.onnx.schemas import schema_of
 from tosaspv.importers.onnx.tensors import (
     MOST_EVALUATED_ELEMENTS,
@@ -35,9 +36,9 @@ from tosaspv.importers.onnx.translators import (
     Translator,
     translator_for,
 )
-from tosaspv.ir import Array, DType, Graph, Ints, Value
+from tosaspv.ir import Array, DType, Ints, Value
+from tosaspv.ir.nodes import nodes_behind
 from tosaspv.ops.conditions import require
-from tosaspv.ops.reference import evaluate
 
 Operand: TypeAlias = OnnxTensor | Tensors | None
 
@@ -55,7 +56,8 @@ class Call(NamedTuple):
     def results(self) -> list[Any]:
         """Tensors or sequences. Whatever is small and comes from constants is evaluated."""
         first = self.operands[0] if self.operands else None
-        with standing_for_i64(isinstance(first, OnnxTensor) and first.element == INT64):
+        elements = [each.element for each in self.operands if isinstance(each, OnnxTensor)]
+        with computing_in(DOUBLE if DOUBLE in elements else next(iter(elements), None)):
             results = self._on_integers() or self._translated()
         if self.translator.nature is Nature.MOVES and isinstance(first, OnnxTensor):
             results[0].quantizations = first.quantizations
@@ -185,7 +187,8 @@ def _constant(name: str, kind: Any, tensor: OnnxTensor) -> Any:
 def _evaluated(tensor: OnnxTensor) -> OnnxTensor:
     if tensor.data is not None or tensor.size > MOST_EVALUATED_ELEMENTS:
         return tensor
-    graph = Graph([], [tensor.stored])
-    if any(node.output.type.size > 16 * MOST_EVALUATED_ELEMENTS for node in graph.nodes):
+    nodes = nodes_behind([tensor.stored])
+    if any(node.output.type.size > 16 * MOST_EVALUATED_ELEMENTS for node in nodes):
         return tensor
-    return tensor.with_stored_elements(evaluate(graph, [])[0])
+    elements = int64.worked_out(tensor.stored)
+    return tensor if elements is None else tensor.with_stored_elements(elements)

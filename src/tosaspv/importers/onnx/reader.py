@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from onnx import ModelProto, TensorProto, helper
 
 from tosaspv.decompose.math.exactness import with_exact_arithmetic
+from tosaspv.decompose.source_checks import with_source_checks
 from tosaspv.importers.onnx import boundary
 from tosaspv.importers.onnx.inference import types_of
 from tosaspv.importers.onnx.local_functions import Functions, opsets_of
@@ -217,7 +218,7 @@ class _Part:
                 tuple(map(boundary.record_of, results, results.values())),
             )
             graph = Graph(inputs, outputs, origin=Origin(tuple(notes)), interface=records)
-        return _within_rank(with_exact_arithmetic(graph))
+        return _within_rank(with_source_checks(with_exact_arithmetic(graph)))
 
     def _given(self, shapes: Mapping[str, Ints]) -> tuple[list[Value], dict[str, Any]]:
         """The graph's inputs, and each tensor that no node computes."""

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import arithmetic, casts
+from tosaspv.decompose.math import arithmetic, casts, float64, int64
 from tosaspv.decompose.quantized.forms import Scaled as Scaled
 from tosaspv.decompose.quantized.forms import Tabulated as Tabulated
-from tosaspv.importers.narrowing import as_int32
 from tosaspv.importers.onnx.onnx_types import Element, is_packed, name_of, storage_of
 from tosaspv.ir import Array, Constant, DType, Ints, TensorType, UnsupportedError, Value
 from tosaspv.ir.interface import Quantization
@@ -126,17 +125,19 @@ class OnnxTensor:
         known.form, known.quantizations = self.form, self.quantizations
         return known
 
-    def _as_constant(self) -> Constant:
+    def _as_constant(self) -> Value:
         assert self.data is not None
         if not self.size:
             raise UnsupportedError(f"TOSA has no empty tensors, and here is {self}")
         dtype, offset = storage_of(self.element)
         if self.element == np.int64:
-            return as_int32(Constant(TensorType(DType.INT64, self.shape), self.data, self.name))
+            return int64.constant(self.data, self.name)
+        if self.element == np.float64:
+            return float64.constant(self.data, self.name)
         data = self.data
         if offset:
             data = np.broadcast_to(without_repeats(data) ^ offset, self.shape).view(dtype.numpy)
-        elif is_packed(self.element) or self.element == np.float64:
+        elif is_packed(self.element):
             data = converted(data, dtype.numpy)
         return Constant(TensorType(dtype, self.shape), data, self.name)
 

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+from tosaspv import ops
+from tosaspv.decompose.guards import required
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, casts
 from tosaspv.decompose.quantized import real_values
@@ -20,6 +22,25 @@ from tosaspv.support.flatbuffer_tables import Damage
 Results: TypeAlias = Value | Sequence[Value | TfliteTensor]
 Translate: TypeAlias = Callable[["Call"], Results]
 F = TypeVar("F", bound=Translate)
+
+_SIGNLESS = frozenset(
+    [
+        "ADD",
+        "ADD_N",
+        "BITWISE_XOR",
+        "CAST",
+        "MUL",
+        "REDUCE_PROD",
+        "RIGHT_SHIFT",
+        "SUB",
+        "SUM",
+        "STABLEHLO_ADD",
+        "STABLEHLO_AND",
+        "STABLEHLO_MULTIPLY",
+        "STABLEHLO_SHIFT_LEFT",
+    ]
+)
+"""The operators that are right on the bits of a uint32, whatever its top bit."""
 
 
 class Translation(NamedTuple):
@@ -115,7 +136,12 @@ class Call:
         if not self.record(position).type.is_unsigned:
             return value
         bits = casts.flip_top_bit(value)
-        return bits if value.dtype is DType.INT32 else casts.from_unsigned(bits)
+        if value.dtype is not DType.INT32:
+            return casts.from_unsigned(bits)
+        if self.name in _SIGNLESS:
+            return bits
+        statement = "a uint32 operand must be less than 2^31, as TOSA's integers are signed"
+        return required(bits, ops.greater_equal(bits, 0), "overflow", statement, self.name)
 
     def from_number(self, value: Value) -> Value:
         """The result of plain arithmetic, as the graph holds it."""

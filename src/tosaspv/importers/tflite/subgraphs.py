@@ -3,14 +3,15 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math.narrowed import standing_for_i64
+from tosaspv.decompose.math import int64
 from tosaspv.decompose.nn.recurrent import MAX_STEPS
-from tosaspv.decompose.quantized.lookups import computed
+from tosaspv.decompose.source_checks import computing_in
 from tosaspv.importers.tflite import operators as _declared  # noqa: F401
 from tosaspv.importers.tflite.calls import TRANSLATIONS, Call
 from tosaspv.importers.tflite.constant_data import elements_of
@@ -30,6 +31,7 @@ from tosaspv.ir import (
     Value,
 )
 from tosaspv.ir.nodes import nodes_behind
+from tosaspv.ops.conditions import Violation
 from tosaspv.ops.declaration import located_at
 from tosaspv.support.allowance import Allowance
 from tosaspv.support.flatbuffer_tables import Damage
@@ -83,8 +85,7 @@ class Frame:
         self._refuse_unknown(needed)
         for number, operator in needed:
             location = self._location(number, operator)
-            gives_i64 = any(self.records[n].type.name == "int64" for n in operator.results)
-            with refusing_at(location), located_at(location), standing_for_i64(gives_i64):
+            with refusing_at(location), located_at(location), computing_in(self._element(operator)):
                 self._translate(operator)
         return [self.tensor(index) for index in outputs]
 
@@ -191,6 +192,14 @@ class Frame:
             self.note(f"its {record.type.name} tensors are computed as {found}, which TOSA has")
         return tensor._replace(record=record)
 
+    def _element(self, operator: Operator) -> np.dtype[Any] | None:
+        """The type in which it computes, if that has 64 bits."""
+        used = [index for index in (*operator.operands, *operator.results) if index != ABSENT]
+        if any(self.records[index].type.name == "float64" for index in used):
+            return np.dtype(np.float64)
+        gives_int64 = any(self.records[index].type.name == "int64" for index in operator.results)
+        return np.dtype(np.int64) if gives_int64 else None
+
     def _location(self, number: int, operator: Operator) -> Location:
         name = repr(operator.name) if operator.is_custom else operator.name
         layer = self.records[operator.results[0]].name if operator.results else ""
@@ -204,6 +213,8 @@ def refusing_at(location: Location) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
+    except Violation as broken:
+        raise broken.error(location=location) from None
     except GraphError as error:
         faults = [
             fault._replace(location=location) if fault.location == NOWHERE else fault
@@ -232,4 +243,5 @@ def _worked_out(value: Value) -> Value:
     sizes = (result.type.size for node in nodes for result in node.outputs)
     if not nodes or max(sizes) > MAX_CHECKED_ELEMENTS:
         return value
-    return Constant(value.type, computed(value))
+    elements = int64.worked_out(value)
+    return value if elements is None else Constant(value.type, elements)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosaspv import ops
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import casts
+from tosaspv.decompose.math import casts, float64, int64
 from tosaspv.decompose.quantized.encoding import Encoding
 from tosaspv.importers.tflite.model import Record
 from tosaspv.ir import Array, Constant, DType, TensorType, UnsupportedError, Value
@@ -27,6 +26,8 @@ class TfliteTensor(NamedTuple):
     @staticmethod
     def constant(record: Record, elements: Array) -> "TfliteTensor":
         def held(part: Array) -> Value:
+            if part.dtype == np.float64:
+                return float64.constant(part, record.name)
             dtype = DType.INT64 if part.dtype == np.int64 else dtype_of(record)
             if record.type.is_unsigned:
                 part = part.view(dtype.numpy) ^ dtype.numpy.type(dtype.range[0])
@@ -54,12 +55,9 @@ class TfliteTensor(NamedTuple):
         if self.value.dtype is not DType.INT64:
             return self.value
         data = np.asarray(self.value.known)
-        if not data.size:
-            return empty(DType.INT32, data.shape)
-        if np.any(data != data.astype(np.int32)):
-            problem = f"constant {self.record.name!r} has 64-bit elements that do not fit i32"
-            raise UnsupportedError(f"{problem}, and TOSA 1.0 has no 64-bit integers")
-        return ops.const(data, DType.INT32, self.record.name)
+        return (
+            int64.constant(data, self.record.name) if data.size else empty(DType.INT32, data.shape)
+        )
 
 
 def empty(dtype: DType, shape: tuple[int, ...]) -> Value:

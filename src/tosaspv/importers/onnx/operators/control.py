@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tosaspv.importers.onnx.calls import applied
+from tosaspv.decompose.guards import either
 from tosaspv.importers.onnx.operators.argument_checks import axis_in
 from tosaspv.importers.onnx.operators.indexing import gather
 from tosaspv.importers.onnx.operators.layout import concatenate, unsqueeze
@@ -39,7 +39,11 @@ def _if(condition: OnnxTensor, *, then_branch: Subgraph, else_branch: Subgraph) 
             raise refusal("its branches do not both give tensors of known shape")
         if (a.element, a.shape) != (b.element, b.shape):
             raise refusal(f"its branches give {a} and {b}")
-    return tuple(applied("Where", condition.reshaped(()), a, b) for a, b in pairs)
+    is_true = condition.reshaped(()).stored
+    return tuple(
+        OnnxTensor.stored_as(either(is_true, a.stored, b.stored), a.element) if a.size else a
+        for a, b in pairs
+    )
 
 
 @runs_subgraphs("Loop")

@@ -8,10 +8,13 @@ import ml_dtypes
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose.math import angles, arithmetic, casts, elementary, logic, narrowed
+from tosaspv.decompose.math import angles, arithmetic, casts, elementary, int64, logic
+from tosaspv.decompose.source_checks import computing_in
 from tosaspv.importers.onnx.onnx_types import (
     BOOL,
+    DOUBLE,
     FLOAT,
+    INT32,
     INT64,
     Element,
     element_of,
@@ -133,13 +136,15 @@ def _pow(base: OnnxTensor, exponent: OnnxTensor) -> OnnxTensor:
     if is_whole or base.element == exponent.element:
         working = base.element
     else:
-        working = FLOAT if base.element.itemsize < 8 else np.dtype(np.float64)
+        working = FLOAT if base.element.itemsize < 8 else DOUBLE
 
     def in_numpy(x: Array, y: Array) -> Any:
         return np.power(x, y) if y.min() >= 0 else np.power(x.astype(np.float64), y)
 
     operands = cast(base, working), cast(exponent, working)
-    return cast(combined(in_numpy, arithmetic.power, working, *operands), base.element)
+    with computing_in(working):
+        raised = combined(in_numpy, arithmetic.power, working, *operands)
+    return cast(raised, base.element)
 
 
 @elementwise("Sum")
@@ -249,6 +254,11 @@ def cast(x: OnnxTensor, element: Element, saturate: bool = True) -> OnnxTensor:
         return OnnxTensor.stored_as(casts.cast(x.value, DType.BOOL), BOOL)
     if element == INT64 and is_float(x.element):
         return OnnxTensor.stored_as(
-            narrowed.from_float(arithmetic.truncate(casts.widened(x.value))), INT64
+            int64.from_float(arithmetic.truncate(casts.widened(x.value))), INT64
         )
+    if (x.element, element) == (INT64, INT32):
+        return OnnxTensor.stored_as(int64.to_int32(x.stored), element)
+    if element == DOUBLE:
+        with computing_in(DOUBLE):
+            return OnnxTensor.holding(x.value, element)
     return OnnxTensor.holding(x.value, element)

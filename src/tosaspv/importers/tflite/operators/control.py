@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from tosaspv.decompose.guards import either
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import logic
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.model import item
@@ -46,7 +46,7 @@ def _either(condition: Value, chosen: TfliteTensor, other: TfliteTensor) -> Tfli
     if chosen.value.shape != other.value.shape or chosen.imaginary:
         found = f"{chosen.value.type} and {other.value.type}"
         raise UnsupportedError(f"its branches must give real tensors of one type, not {found}")
-    return chosen._replace(value=logic.where(condition, chosen.narrowed, other.narrowed))
+    return chosen._replace(value=either(condition, chosen.narrowed, other.narrowed))
 
 
 @translates("WHILE")

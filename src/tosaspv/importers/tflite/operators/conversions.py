@@ -6,7 +6,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.layout import padding, shapes
-from tosaspv.decompose.math import arithmetic, casts
+from tosaspv.decompose.math import arithmetic, casts, int64
 from tosaspv.decompose.quantized import real_values
 from tosaspv.decompose.quantized.combining import requantize
 from tosaspv.decompose.quantized.encoding import round_away
@@ -67,6 +67,10 @@ def _cast(call: Call) -> Value | Sequence[TfliteTensor]:
         return [TfliteTensor(call.result, casts.cast(x, call.dtype), zeros)]
     if result.is_unsigned:
         return casts.flip_top_bit(casts.to_unsigned(x, call.dtype))
+    if result.name == "int64" and x.dtype.is_float:
+        return int64.from_float(casts.truncate(casts.widened(x)))
+    if (source.name, result.name) == ("int64", "int32"):
+        return int64.to_int32(x)
     return casts.cast(x, call.dtype)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.litert import binary_kernels as litert
-from tosaspv.decompose.math import arithmetic, elementary, logic
+from tosaspv.decompose.math import arithmetic, elementary, int64, logic
 from tosaspv.decompose.nn import activations
 from tosaspv.decompose.quantized.combining import multiply
 from tosaspv.decompose.quantized.encoding import Quantized
@@ -29,7 +29,6 @@ _ON_NUMBERS: dict[str, _Binary] = {
     "STABLEHLO_MAXIMUM": arithmetic.maximum,
     "STABLEHLO_MINIMUM": arithmetic.minimum,
     "STABLEHLO_MULTIPLY": arithmetic.multiply,
-    "STABLEHLO_SHIFT_LEFT": logic.shift_left,
 }
 _COMPARISONS: dict[str, _Binary] = {
     "EQUAL": logic.equal,
@@ -103,6 +102,12 @@ def _extreme(call: Call) -> Value:
 @translates(*_ON_NUMBERS)
 def _plain(call: Call) -> Value:
     return _on_numbers(call, _ON_NUMBERS[call.name])
+
+
+@translates("STABLEHLO_SHIFT_LEFT")
+def _shift_left(call: Call) -> Value:
+    is_int64 = call.result.type.name == "int64"
+    return _on_numbers(call, int64.shift_left if is_int64 else logic.shift_left)
 
 
 @translates("RIGHT_SHIFT")

@@ -1,0 +1,97 @@
+"""A double is held in an f32, so a result has f32's precision or is an error."""
+
+import numpy as np
+import pytest
+from support import tflite_models
+from support.onnx_models import Model, runtime_results
+
+import tosaspv
+from tosaspv import GraphError, InputError, Session
+from tosaspv.passes.reporting import open_checks
+
+FLOAT, INT64, DOUBLE = 1, 7, 11
+LEAST = np.finfo(np.float64).min
+# Each has an input that it gets right, and then one that f32 would get wrong.
+CASES = {
+    "times": (lambda m, x: m.Sub(x, np.float64(1.7e9)), None, [1.7e9, 1.7e9 + 128]),
+    "latitudes": (lambda m, x: m.Sub(x, np.float64(51.5074)), [3.1, 60], [51.5074123, 51.50741]),
+    "sum": (lambda m, x: m.ReduceSum(x), [0.1, 0.2], [1e7 + 0.25, -1e7]),
+    "whole numbers": (lambda m, x: m.Mul(x, x), [4095, 0.1], [4097, 1]),
+    "overflow": (lambda m, x: m.Exp(x), [1, -3], [1, 100]),
+    "compared": (lambda m, x: m.Equal(x, np.float64(2**24 + 1)), [0, 5], [2**24, 0]),
+    "to integers": (lambda m, x: m.Cast(m.Add(x, x), to=INT64), [0.75, 8], [2**23, 0]),
+}
+
+
+def assert_right(session, model, y, **feeds):
+    [found] = session.run(model.feeds | feeds).values()
+    [wanted] = runtime_results(model.proto(y), model.feeds | feeds)
+    assert found.dtype == wanted.dtype
+    np.testing.assert_allclose(found.astype(float), wanted.astype(float), rtol=2e-6)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "compute"])
+@pytest.mark.parametrize("name", CASES)
+def test_what_f32_would_get_wrong_is_reported(name, backend):
+    build, right, wrong = CASES[name]
+    model = Model()
+    y = build(model, model.input(np.float64(wrong), "x"))
+    with Session(model.graph(y), backend) as session:
+        with pytest.raises(GraphError, match=r"node \d \(\w+\).*64-bit floats.*\[precision\]"):
+            session.run(model.feeds)
+        if right:
+            assert_right(session, model, y, x=np.float64(right))
+
+
+def test_an_integer_is_not_rounded_on_its_way_through_doubles():
+    model = Model()
+    y = model.Cast(model.Cast(model.input(np.int64([2**24 - 1]), "x"), to=DOUBLE), to=INT64)
+    with Session(model.graph(y), "compute") as session:
+        assert_right(session, model, y)
+        with pytest.raises(GraphError, match="precision"):
+            session.run(np.int64([2**24 + 1]))
+
+
+@pytest.mark.parametrize("numbers", [[1.7e9 + 1, 0], [1e-50, 0]])
+def test_an_input_that_f32_cannot_hold_is_refused(numbers):
+    model = Model()
+    y = model.Identity(model.input(np.float64([1.7e9, 1e-50]), "x"))
+    session = Session(model.graph(y), "numpy")
+    assert session.run(model.feeds)[y][0] == 1.7e9
+    with pytest.raises(InputError, match="does not fit f32"):
+        session.run(np.float64(numbers))
+
+
+@pytest.mark.parametrize("number", [1e50, 1e-50])
+def test_a_constant_that_f32_cannot_hold_is_refused(number):
+    model = Model()
+    with pytest.raises(GraphError, match=r"\(Mul\).*within the range of f32"):
+        model.graph(model.Mul(model.input(np.float64([1])), np.float64(number)))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "compute"])
+def test_a_mask_may_be_filled_with_the_least_double(backend):
+    model = Model()
+    x, mask = model.input(np.float64([[0.5, 1, 2]])), model.input(np.float64([[0, 1, 0]]))
+    masked = model.Add(x, model.Mul(mask, LEAST))
+    for y in (model.Softmax(masked), model.Cast(masked, to=FLOAT)):
+        assert_right(Session(model.graph(y), backend), model, y)
+    with pytest.raises(GraphError, match="precision"):
+        Session(model.graph(masked), backend).run(model.feeds)
+
+
+def test_doubles_between_floats_have_no_check():
+    model = Model()
+    x = model.Cast(model.input(np.float32([1e5, 3e5, -2e5])), to=DOUBLE)
+    centred = model.Sub(x, model.ReduceMean(x))
+    variance = model.Cast(model.ReduceMean(model.Mul(centred, centred)), to=FLOAT)
+    assert not open_checks(model.assert_agrees(variance))
+
+
+def test_tflite(tmp_path):
+    model = tflite_models.Model()
+    model.apply("CAST", [model.input(np.int32([5]))], "float64")
+    session = Session(tosaspv.load(model.saved(tmp_path)), "compute")
+    assert [each.item() for each in session.run(np.int32([5])).values()] == [5]
+    with pytest.raises(GraphError, match=r"\(CAST\).*precision"):
+        session.run(np.int32([2**24 + 1]))
