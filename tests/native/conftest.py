@@ -1,6 +1,7 @@
 """Two small libraries, and their runtime compiled once under the sanitizers."""
 
 import functools
+from pathlib import Path
 
 import pytest
 from support import libraries
@@ -40,3 +41,9 @@ def build(pair, tmp_path_factory):
         return libraries.link(folders[0] / source.stem, source, folders, *runtime(language))
 
     return linked
+
+
+@pytest.fixture(scope="session")
+def programs(pair, build):
+    """The one build that runs every program file."""
+    return build(pair[0], main=Path(__file__).with_name("programs.c"))

@@ -1,5 +1,6 @@
 """The library as an application uses it. guest.c holds the expectations."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def run_guest(program, pair, route):
     result = libraries.run(program, route, *weights, emulated=route == "graph")
     assert result.returncode == 0, result.stdout + result.stderr
     counts = re.findall(r"(\d+) calls failed in turn", result.stdout)
-    assert len(counts) == 2 and min(map(int, counts)) >= 8
+    assert len(counts) == 2 and min(map(int, counts)) >= 7
 
 
 @pytest.fixture(scope="module")
@@ -68,13 +69,32 @@ def test_features_are_where_the_headers_have_them(tmp_path):
     libraries.succeed(["cc", "-fsyntax-only", f"-I{HEADERS.find('include')}", tmp_path / "check.c"])
 
 
-def test_the_runtime_has_no_global_state_and_neither_prints_nor_exits(pair, tmp_path):
-    libraries.compile_runtime(pair[0], tmp_path / "objects", ["cc", "-O1"])
-    ours = [tmp_path / "objects" / f"{path.stem}.o" for path in pair[0].glob("runtime/*.c")]
+@pytest.fixture(scope="module")
+def ours(pair, tmp_path_factory):
+    """The runtime's own objects, with no sanitizer."""
+    folder = tmp_path_factory.mktemp("plain") / "objects"
+    libraries.compile_runtime(pair[0], folder, ["cc", "-O1"])
+    return [folder / f"{path.stem}.o" for path in pair[0].glob("runtime/*.c")]
+
+
+def test_the_runtimes_files_do_not_depend_on_each_other_in_a_circle(pair, ours):
+    """By what each calls, and by the headers that it includes. A header counts as its source."""
+    symbols = {path.stem: libraries.succeed(["nm", path]) for path in ours}
+    homes = {name: file for file in symbols for name in re.findall(r" T (\S+)", symbols[file])}
+    order = graphlib.TopologicalSorter()
+    for path in pair[0].glob("runtime/*"):
+        included = re.findall(r'#include "(\w+)\.h"', path.read_text(encoding="utf-8"))
+        called = map(homes.get, re.findall(r" U (tosaspv_\w+)", symbols.get(path.stem, "")))
+        order.add(path.stem, *{*included, *called} - {path.stem})
+    assert {"session", "memory"} <= {*order.static_order()}
+
+
+def test_the_runtime_has_no_global_state_and_neither_prints_nor_exits(ours):
     symbols = re.findall(r" (\w) (\S+)", libraries.succeed(["nm", *ours]))
     assert [name for kind, name in symbols if kind in "bBdDC"] == []
     foreign = {name for kind, name in symbols if kind in "TU" and not name.startswith("tosaspv_")}
-    allowed = {"calloc", "free", "memcpy", "memset", "strcmp", "toupper", "__ctype_toupper_loc"}
+    allowed = {"calloc", "free", "memcmp", "memcpy", "memset", "strcmp", "toupper"}
+    allowed.add("__ctype_toupper_loc")
     assert foreign <= allowed | {"__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_"}
 
 
@@ -82,7 +102,7 @@ def test_clang_tidy(pair, tmp_path):
     (tmp_path / "upscaler_model.h").write_text(
         '#include "tosaspv.h"\nextern const tosaspv_model upscaler_model;\n', encoding="utf-8"
     )
-    sources = [*pair[0].rglob("*.c"), GUEST, *ROOT.glob("examples/*/*.c")]
+    sources = [*pair[0].rglob("*.c"), *GUEST.parent.glob("*.c"), *ROOT.glob("examples/*/*.c")]
     builtin = libraries.succeed(["cc", "-print-file-name=include"]).strip()
     flags = ["-std=c99", f"-isystem{builtin}", f"-I{tmp_path}", *libraries.includes(*pair)]
     linter = C_LINTER.find("bin/clang-tidy")

@@ -1,14 +1,13 @@
-"""Constant tables in the C that is also C++."""
+"""A model's tables as constants, in the C that is also C++."""
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-Initializer: TypeAlias = bool | int | float | str | tuple["Initializer", ...]
-"""A tuple is a structure, and a `str` is C as it stands: `literal` makes one of text."""
+from tosaspv.program.table_fields import Field, Form, fields_of
 
-_PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _-.:<|")
+_PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _-.:<|[]")
 _LINE_WIDTH = 100
 _INDENT = "    "
 
@@ -19,50 +18,52 @@ def literal(text: str) -> str:
     return '"' + "".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in encoded) + '"'
 
 
-def initializer(value: Initializer) -> str:
-    if isinstance(value, tuple):
-        return "{" + ", ".join(map(initializer, value)) + "}"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-class Tables:
-    """Definitions in order. Each is given a name, and equal ones are made once."""
+class Definitions:
+    """The arrays that records point to, in order. Each has a name, and equal ones are made once."""
 
     def __init__(self) -> None:
         self._names: dict[tuple[str, str], str] = {}
         self._counts: Counter[str] = Counter()
         self._definitions: list[str] = []
 
-    def array(self, type: str, name: str, items: Iterable[Initializer]) -> str:
-        """A pointer to the items. C has no empty array."""
-        listed = list(items)
-        if not listed:
+    def initializer(self, record: Any) -> str:
+        """For one of the records of `program.tables`."""
+        return "{" + ", ".join(self._members(record)) + "}"
+
+    def _members(self, record: Any) -> Iterator[str]:
+        for field, value in zip(fields_of(record.__class__), record, strict=True):
+            if field.form is Form.ONE:
+                yield self._element(field, value)
+            elif field.form is Form.POINTER:
+                yield self._array(field, [] if value is None else [value])
+            else:
+                yield from (str(len(value)), self._array(field, value))
+
+    def _element(self, field: Field, value: Any) -> str:
+        if field.record:
+            return self.initializer(value)
+        if isinstance(value, str):
+            return literal(value)
+        if field.c_type == "bool":
+            return "true" if value else "false"
+        return repr(float(value)) if field.c_type == "double" else str(int(value))
+
+    def _array(self, field: Field, values: Sequence[Any]) -> str:
+        """A pointer to the values. C has no empty array."""
+        if not values:
             return "NULL"
-        if all(isinstance(item, int) for item in listed):
-            lines = textwrap.wrap(", ".join(map(str, listed)), _LINE_WIDTH - len(_INDENT))
-            return self._define(type, name, "[]", lines)
-        return self._define(type, name, "[]", [f"{initializer(item)}," for item in listed])
-
-    def counted(self, type: str, name: str, items: Iterable[Initializer]) -> tuple[int, str]:
-        """The two members that a structure has for a list."""
-        listed = list(items)
-        return len(listed), self.array(type, name, listed)
-
-    def structure(self, type: str, name: str, members: Iterable[Initializer]) -> str:
-        """A pointer to it."""
-        return "&" + self._define(type, name, "", [f"{initializer(each)}," for each in members])
-
-    def _define(self, type: str, stem: str, brackets: str, lines: list[str]) -> str:
-        if len(lines) == 1:
-            body = lines[0].removesuffix(",")
-        else:
+        lines = [f"{self._element(field, value)}," for value in values]
+        if isinstance(values[0], int):
+            lines = textwrap.wrap(" ".join(lines), _LINE_WIDTH - len(_INDENT))
+        body = lines[0].removesuffix(",")
+        if len(lines) > 1:
             body = "".join(f"\n{_INDENT}{line}" for line in lines) + "\n"
-        key = type + brackets, body
-        if key not in self._names:
-            name = self._names[key] = f"{stem}_{self._counts[stem]}"
-            self._counts[stem] += 1
-            self._definitions.append(f"static const {type} {name}{brackets} = {{{body}}};\n")
-        return self._names[key]
+        type = field.c_type.replace("*", "*const")
+        if (type, body) not in self._names:
+            name = self._names[type, body] = f"{field.name}_{self._counts[field.name]}"
+            self._counts[field.name] += 1
+            self._definitions.append(f"static const {type} {name}[] = {{{body}}};\n")
+        return self._names[type, body]
 
     def __str__(self) -> str:
         return "\n".join(self._definitions)

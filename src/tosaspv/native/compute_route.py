@@ -1,131 +1,131 @@
-"""The tables with which the library runs a plan."""
+"""The tables with which the library runs a program's kernels."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 from tosaspv.ir import DType
-from tosaspv.native.c_source import Initializer, Tables, literal
-from tosaspv.native.features import device_members
+from tosaspv.native.features import Usage, route_for
 from tosaspv.native.ports import Ports
 from tosaspv.native.weights_file import Weights
-from tosaspv.program.device_profile import FAMILY_OF_VENDOR
-from tosaspv.program.plan import Kind, Needs, Plan, Region
+from tosaspv.program import tables
+from tosaspv.program.device_profile import FAMILY_RULES, SAFE_FAMILY
+from tosaspv.program.needs import bounds_of, needs_of
+from tosaspv.program.plan import Dispatch, Kind, Needs, Plan, Program, Region
 
 _COMPONENT_TYPES = {DType.FP16: 0, DType.FP32: 1, DType.INT8: 3, DType.INT32: 5}
 """As `VkComponentTypeKHR`."""
-_AXES_LIMITED = {"maxComputeWorkGroupCount": 3, "maxComputeWorkGroupSize": 1}
 
 
-class _Buffers:
-    """Numbers a plan's buffers as the library does: inputs, outputs, and then its own."""
+class _Listing:
+    """All the dispatches of a program, one after another."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.own = {
-            (Kind.CONSTANT, n): size
-            for each in plan.constants
-            for n, size in each.buffer_sizes.items()
-        }
-        self.own |= {(Kind.STATE, n): size for n, size in enumerate(plan.state_sizes)}
-        self.own |= {(Kind.SCRATCH, n): size for n, size in enumerate(plan.scratch_sizes)}
-        inputs = [(Kind.INPUT, n) for n in range(len(plan.inputs))]
-        outputs = [(Kind.OUTPUT, n) for n in range(len(plan.outputs))]
-        self._numbers = {key: n for n, key in enumerate([*inputs, *outputs, *self.own])}
-        self.copies = [
-            (self.region(region._replace(size=type.nbytes)), (self._numbers[key], 0, type.nbytes))
-            for key, (type, region) in zip(outputs, plan.outputs, strict=True)
-            if (region.kind, region.buffer) != key
-        ]
+    def __init__(self, constant_buffers: Iterable[int], weights: Weights) -> None:
+        self._weights = weights
+        self._constants = {number: place for place, number in enumerate(constant_buffers)}
+        self.kernels: dict[tables.Kernel, int] = {}
+        self.dispatches: list[tables.Dispatch] = []
+        self.arguments: list[tables.Region] = []
+        self.scalars: list[int] = []
 
-    def region(self, region: Region) -> tuple[int, int, int]:
-        return self._numbers[region.kind, region.buffer], region.offset, region.size
+    def region(self, region: Region) -> tables.Region:
+        is_constant = region.kind is Kind.CONSTANT
+        buffer = self._constants[region.buffer] if is_constant else region.buffer
+        return tables.Region(region.kind, buffer, region.offset, region.size)
 
-
-def compute_route(
-    family: str, plan: Plan, ports: Ports, tables: Tables, weights: Weights
-) -> Initializer:
-    """A `tosaspv_route`."""
-    buffers = _Buffers(plan)
-    uploads = [
-        (weights.add(data), region.buffer, region.offset)
-        for region, data in sorted(plan.uploads, key=lambda upload: upload[0])
-    ]
-    states = [buffers.region(state.region) for state in plan.state]
-    members = (
-        *tables.counted("VkDeviceSize", "buffer_sizes", buffers.own.values()),
-        *tables.counted("tosaspv_upload", "uploads", uploads),
-        0,
-        *tables.counted("tosaspv_copy", "copies", buffers.copies),
-        ports.state_table(states, tables, weights),
-        _compute(family, plan, buffers, tables, weights),
-        "NULL",
-    )
-    usages = ["STORAGE_BUFFER"]
-    if buffers.copies:
-        usages += ["TRANSFER_SRC", "TRANSFER_DST"]
-    if "bufferDeviceAddress" in plan.needs.features:
-        usages.append("SHADER_DEVICE_ADDRESS")
-    return (
-        literal(family),
-        *device_members(tables, plan.needs.api_version, plan.needs.extensions, plan.needs.features),
-        " | ".join(f"VK_BUFFER_USAGE_{usage}_BIT" for usage in usages),
-        tables.structure("tosaspv_plan", "plan", members),
-    )
-
-
-def _compute(family: str, plan: Plan, buffers: _Buffers, tables: Tables, weights: Weights) -> str:
-    kernels: dict[Initializer, int] = {}
-    dispatches: list[Initializer] = []
-    arguments: list[Initializer] = []
-    scalars: list[int] = []
-    for dispatch in (*plan.preparations, *plan.dispatches):
+    def add(self, dispatch: Dispatch, *, waits: bool = False) -> None:
         bound = [each.region for each in dispatch.arguments if not each.by_address]
         addressed = [each.region for each in dispatch.arguments if each.by_address]
-        kernel = weights.add(dispatch.code), len(bound), dispatch.full_subgroups
-        dispatches.append(
-            (
-                kernels.setdefault(kernel, len(kernels)),
-                *(len(arguments), len(addressed)),
-                *(len(scalars), len(dispatch.scalars)),
-                dispatch.workgroups,
-                dispatch.waits,
-            )
+        code = self._weights.add(dispatch.code)
+        kernel = tables.Kernel(code, len(bound), dispatch.full_subgroups)
+        x, y, z = dispatch.workgroups
+        row = tables.Dispatch(
+            kernel=self.kernels.setdefault(kernel, len(self.kernels)),
+            first_argument=len(self.arguments),
+            address_count=len(addressed),
+            first_scalar=len(self.scalars),
+            scalar_count=len(dispatch.scalars),
+            x=x,
+            y=y,
+            z=z,
+            waits=waits or dispatch.waits,
         )
-        arguments += map(buffers.region, bound + addressed)
-        scalars += dispatch.scalars
-    first = len(plan.preparations)
-    later = [first + n for n, each in enumerate(plan.dispatches) if n and each.starts_submission]
-    vendors = [vendor for vendor, name in FAMILY_OF_VENDOR.items() if name == family]
-    members = (
-        *tables.counted("uint32_t", "vendors", vendors),
-        family == "cpu",
-        _needs(plan.needs, tables),
-        *tables.counted("tosaspv_kernel", "kernels", kernels),
-        first,
-        *tables.counted("tosaspv_dispatch", "dispatches", dispatches),
-        1 + len(later),
-        tables.array("uint32_t", "part_starts", [first, *later, len(dispatches)]),
-        tables.array("tosaspv_region", "arguments", arguments),
-        tables.array("uint32_t", "scalars", scalars),
+        self.dispatches.append(row)
+        self.arguments += map(self.region, bound + addressed)
+        self.scalars += dispatch.scalars
+
+    def plan(self, plan: Plan) -> tables.Plan:
+        first = len(self.dispatches)
+        for dispatch in plan.dispatches:
+            self.add(dispatch)
+        cuts = [first + n for n, each in enumerate(plan.dispatches) if n and each.starts_submission]
+        return tables.Plan((), first, [*cuts, len(self.dispatches)], [*self._copies_out(plan)])
+
+    def _copies_out(self, plan: Plan) -> Iterator[tables.Copy]:
+        """Kernels write in the application's buffers. An output that lies elsewhere is copied."""
+        for number, (type, region) in enumerate(plan.outputs):
+            if (region.kind, region.buffer) != (Kind.OUTPUT, number):
+                source = self.region(region._replace(size=type.nbytes))
+                yield tables.Copy(source, tables.Region(Kind.OUTPUT, number, 0, type.nbytes))
+
+
+def compute_route(program: Program, ports: Ports, weights: Weights) -> tables.Route:
+    """`ports` are those of any variant, for the state that they all share."""
+    first, sets = program.variants[0], program.constants
+    assert all(plan.state == first.state for plan in program.variants), "the states differ"
+    sizes = {number: size for each in sets for number, size in each.buffer_sizes.items()}
+    listing = _Listing(sizes, weights)
+    uploads = [
+        tables.Upload(weights.add(data), listing.region(region).buffer, region.offset)
+        for each in sets
+        for region, data in sorted(each.uploads, key=lambda upload: upload[0])
+    ]
+    for each in sets:
+        for number, dispatch in enumerate(each.preparations):
+            listing.add(dispatch, waits=number == 0 and bool(each.sources))
+    preparation_count = len(listing.dispatches)
+    plans = [listing.plan(plan) for plan in program.variants]
+    needs, family = _needs_of(program), program.device.family
+    compute = tables.Compute(
+        family="" if family == SAFE_FAMILY else family,
+        family_rules=FAMILY_RULES,
+        needs=_needs_table(needs),
+        kernels=[*listing.kernels],
+        preparation_count=preparation_count,
+        dispatches=listing.dispatches,
+        arguments=listing.arguments,
+        scalars=listing.scalars,
     )
-    return tables.structure("tosaspv_compute", "compute", members)
+    table = tables.Program(
+        constant_sizes=[*sizes.values()],
+        state_sizes=first.state_sizes,
+        scratch_sizes=program.scratch_sizes,
+        uploads=uploads,
+        states=ports.state_table([listing.region(port.region) for port in first.state], weights),
+        plans=plans,
+        compute=compute,
+        graph=None,
+    )
+    usage = _usage(plans, needs)
+    return route_for(table, family, needs.api_version, needs.extensions, needs.features, usage)
 
 
-def _needs(needs: Needs, tables: Tables) -> Initializer:
+def _needs_of(program: Program) -> Needs:
+    preparations = (each.preparations for each in program.constants)
+    runs = (plan.dispatches for plan in program.variants)
+    return needs_of([*itertools.chain(*preparations, *runs)], program.device)
+
+
+def _needs_table(needs: Needs) -> tables.Needs:
     shapes = [
-        (rows, columns, depth, _COMPONENT_TYPES[factors], _COMPONENT_TYPES[sums])
+        tables.MatrixShape(rows, columns, depth, _COMPONENT_TYPES[factors], _COMPONENT_TYPES[sums])
         for rows, columns, depth, factors, sums in needs.matrix_shapes
     ]
-    properties = (f"TOSASPV_PROPERTY({name})" for name in needs.properties)
-    return (
-        *tables.counted("tosaspv_minimum", "limits", _limits(needs)),
-        *tables.counted("tosaspv_minimum", "properties", properties),
-        *tables.counted("tosaspv_matrix_shape", "matrix_shapes", shapes),
-        needs.binding_alignment,
-        needs.subgroup_operations,
-        needs.subgroup_size,
-    )
+    bounds = [*bounds_of(needs)]
+    return tables.Needs(bounds, shapes, needs.binding_alignment, needs.subgroup_operations)
 
 
-def _limits(needs: Needs) -> Iterator[str]:
-    for name, least in needs.limits:
-        members = [f"{name}[{axis}]" for axis in range(_AXES_LIMITED.get(name, 0))] or [name]
-        yield from (f"TOSASPV_LIMIT({member}, {least})" for member in members)
+def _usage(plans: Sequence[tables.Plan], needs: Needs) -> Usage:
+    usage = Usage.STORAGE
+    if any(plan.last_copies for plan in plans):
+        usage |= Usage.COPIES
+    return usage | Usage.ADDRESSES if "bufferDeviceAddress" in needs.features else usage

@@ -1,9 +1,18 @@
 """Where Vulkan keeps each feature that a route may need. The library's headers may not know it."""
 
+import enum
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tosaspv.native.c_source import Initializer, Tables, literal
+from tosaspv.program import tables
+
+
+class Usage(enum.IntFlag):
+    """`VkBufferUsageFlags`, of the buffers that an application binds."""
+
+    COPIES = 0x3
+    STORAGE = 0x20
+    ADDRESSES = 0x20000
 
 
 class Structure(NamedTuple):
@@ -56,16 +65,23 @@ STRUCTURES = {
 _HOMES = {name: structure for structure in STRUCTURES.values() for name in structure.members}
 
 
-def device_members(
-    tables: Tables, version: tuple[int, int], extensions: Iterable[str], features: Iterable[str]
-) -> tuple[Initializer, ...]:
-    """The members of a `tosaspv_route` that say how to create the device."""
+def route_for(
+    program: tables.Program,
+    name: str,
+    version: tuple[int, int],
+    extensions: Iterable[str],
+    features: Iterable[str],
+    usage: Usage,
+) -> tables.Route:
+    """The program, with what its device must be created with."""
     homes = {name: _HOMES[name] for name in features}
     implied = (home.extension for home in homes.values() if home.extension)
-    rows = [(literal(name), home.type, home.members[name]) for name, home in homes.items()]
-    names = map(literal, dict.fromkeys([*implied, *extensions]))
-    return (
-        "VK_API_VERSION_{}_{}".format(*version),
-        *tables.counted("char *const", "extensions", names),
-        *tables.counted("tosaspv_feature", "features", rows),
+    major, minor = version
+    return tables.Route(
+        name=name,
+        api_version=major << 22 | minor << 12,
+        extensions=[*dict.fromkeys([*implied, *extensions])],
+        features=[tables.Feature(name, of.type, of.members[name]) for name, of in homes.items()],
+        buffer_usage=usage,
+        program=program,
     )

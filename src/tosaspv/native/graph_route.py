@@ -1,23 +1,22 @@
 """The tables with which the library runs a graph's TOSA module through VK_ARM_data_graph."""
 
+from collections.abc import Sequence
+
 from tosaspv.ir import DType, Graph, TensorType
-from tosaspv.native.c_source import Initializer, Tables, literal
-from tosaspv.native.features import device_members
+from tosaspv.native.features import Usage, route_for
 from tosaspv.native.ports import BoundTensor, Ports
 from tosaspv.native.weights_file import Weights
 from tosaspv.ops.target import Requirements
-from tosaspv.program.plan import padded
+from tosaspv.program import tables
+from tosaspv.program.plan import Kind, padded
+from tosaspv.program.tosa_rules import RULES, UNNAMED_EXTENSION, tosa_name
 from tosaspv.serializer import Module, serialize
 from tosaspv.serializer.spelling import encoded_type
 from tosaspv.serializer.vulkan_formats import FORMATS, UNSIGNED_FORMATS
 from tosaspv.spirv import Capability, Op, read_instructions
 
 _ENTRY_POINT = "main"
-_EXTENSIONS = (
-    "VK_KHR_maintenance5",
-    "VK_KHR_deferred_host_operations",
-    "VK_ARM_data_graph_instruction_set_tosa",
-)
+_EXTENSIONS = ("VK_KHR_maintenance5", "VK_KHR_deferred_host_operations")
 _FEATURES = ("dataGraph", "dataGraphShaderModule", "tensors", "synchronization2")
 _FEATURE_OF_CAPABILITY = {
     Capability.VulkanMemoryModel: "vulkanMemoryModel",
@@ -36,66 +35,78 @@ def module_of(graph: Graph) -> Module:
     return serialize(Graph(graph.inputs, graph.outputs, _ENTRY_POINT), replicate=False)
 
 
-def graph_route(
-    module: Module, needs: Requirements, ports: Ports, tables: Tables, weights: Weights
-) -> Initializer:
-    """A `tosaspv_route`."""
-    tensors = [*ports.bound, *(tensor for pair in ports.states for tensor in pair)]
-    types = [tensor.type for tensor in sorted(tensors, key=lambda tensor: tensor.position)]
+def graph_routes(
+    module: Module, needs: Requirements, ports: Ports, weights: Weights
+) -> list[tables.Route]:
+    """A device that has the extension for asking about TOSA must enable it.
 
-    def inside(tensor: BoundTensor, size: int = 0) -> Initializer:
-        return len(ports.bound) + tensor.position, 0, size or tensor.type.nbytes
+    So if one that lacks it is assumed to run the module, a second route goes without.
+    """
+    names = [name for name in needs.profiles + needs.extensions if name != UNNAMED_EXTENSION]
+    program = _program(module, needs, names, ports, weights)
+    features = [*_FEATURES, *_features_of(module)]
+    choices: list[Sequence[str]] = [(*_EXTENSIONS, RULES.query_extension)]
+    if {*names} <= {RULES.assumed_profile} and needs.level == "8K":
+        choices.append(_EXTENSIONS)
+    return [route_for(program, "graph", (1, 3), each, features, Usage.COPIES) for each in choices]
 
-    outside = {tensor: (number, 0, tensor.type.nbytes) for number, tensor in enumerate(ports.bound)}
-    copies = [
-        *((outside[input], inside(input)) for input in ports.inputs),
-        *((inside(output), outside[output]) for output in ports.outputs),
-        *((inside(output), inside(input)) for input, output in ports.states),
+
+def _program(
+    module: Module, needs: Requirements, names: Sequence[str], ports: Ports, weights: Weights
+) -> tables.Program:
+    state = [input for input, _ in ports.states]
+    scratch = [*ports.inputs, *ports.outputs, *(output for _, output in ports.states)]
+    inside = _regions(Kind.STATE, state) | _regions(Kind.SCRATCH, scratch)
+    outside = _regions(Kind.INPUT, ports.inputs) | _regions(Kind.OUTPUT, ports.outputs)
+    first_copies = [tables.Copy(outside[x.position], inside[x.position]) for x in ports.inputs]
+    last_copies = [
+        *(tables.Copy(inside[y.position], outside[y.position]) for y in ports.outputs),
+        *(tables.Copy(inside[y.position], inside[x.position]) for x, y in ports.states),
     ]
-    states = [inside(input, padded(input.type.nbytes)) for input, _ in ports.states]
-    plan = (
-        *tables.counted("VkDeviceSize", "buffer_sizes", (padded(type.nbytes) for type in types)),
-        *(0, "NULL"),
-        len(ports.inputs),
-        *tables.counted("tosaspv_copy", "copies", copies),
-        ports.state_table(states, tables, weights),
-        "NULL",
-        _graph(module, needs, types, tables, weights),
-    )
-    return (
-        literal("graph"),
-        *device_members(tables, (1, 3), _EXTENSIONS, [*_FEATURES, *_features_of(module)]),
-        "VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT",
-        tables.structure("tosaspv_plan", "plan", plan),
-    )
-
-
-def _graph(
-    module: Module, needs: Requirements, bound: list[TensorType], tables: Tables, weights: Weights
-) -> str:
-    def described(type: TensorType) -> Initializer:
-        dtype, shape = encoded_type(type)
-        formats = UNSIGNED_FORMATS.get(dtype, FORMATS[dtype]).number, FORMATS[dtype].number
-        return formats, *tables.counted("int64_t", "shape", shape)
-
+    bound = sorted([*state, *scratch], key=lambda tensor: tensor.position)
+    bindings = [
+        tables.GraphBinding(*inside[each.position][:2], _described(each.type)) for each in bound
+    ]
     stored = {id: TensorType(DType.of(a.dtype), a.shape) for id, a in module.constants.items()}
-    constants = [(id, described(stored[id]), weights.add(module.constants[id])) for id in stored]
-    # A module holds int4 as int8, so the instruction set has no EXT-INT4 for a device to name.
-    names = [name for name in needs.profiles + needs.extensions if name != "EXT-INT4"]
-    types = [encoded_type(type) for type in (*bound, *stored.values())]
-    members = (
-        weights.add(module.code),
-        literal(_ENTRY_POINT),
-        tables.array("tosaspv_graph_tensor", "bindings", map(described, bound)),
-        *tables.counted("tosaspv_graph_constant", "constants", constants),
-        *tables.counted("char *const", "tosa_names", map(literal, names)),
-        needs.level == "8K",
-        needs.max_rank,
-        max(max(type.shape) for type in types),
-        max(type.size for type in types),
-        max(type.nbytes for type in types),
+    types = [encoded_type(type) for type in (*(each.type for each in bound), *stored.values())]
+    graph = tables.Graph(
+        code=weights.add(module.code),
+        entry_point=_ENTRY_POINT,
+        bindings=bindings,
+        constants=[
+            tables.GraphConstant(id, _described(type), weights.add(module.constants[id]))
+            for id, type in stored.items()
+        ],
+        rules=RULES,
+        names=[*map(tosa_name, names)],
+        fits_level_8k=needs.level == "8K",
+        most_rank=needs.max_rank,
+        most_dimension=max(max(type.shape) for type in types),
+        most_elements=max(type.size for type in types),
+        most_bytes=max(type.nbytes for type in types),
     )
-    return tables.structure("tosaspv_graph", "graph", members)
+    whole_states = [inside[x.position]._replace(size=padded(x.type.nbytes)) for x in state]
+    return tables.Program(
+        constant_sizes=(),
+        state_sizes=[region.size for region in whole_states],
+        scratch_sizes=[padded(each.type.nbytes) for each in scratch],
+        uploads=(),
+        states=ports.state_table(whole_states, weights),
+        plans=[tables.Plan(first_copies, 0, [0], last_copies)],
+        compute=None,
+        graph=graph,
+    )
+
+
+def _regions(kind: Kind, tensors: Sequence[BoundTensor]) -> dict[int, tables.Region]:
+    """A buffer for each, by its position in the graph's interface."""
+    return {x.position: tables.Region(kind, n, 0, x.type.nbytes) for n, x in enumerate(tensors)}
+
+
+def _described(type: TensorType) -> tables.GraphTensor:
+    dtype, shape = encoded_type(type)
+    preferred = UNSIGNED_FORMATS.get(dtype, FORMATS[dtype])
+    return tables.GraphTensor(preferred.number, FORMATS[dtype].number, dtype.numpy.itemsize, shape)
 
 
 def _features_of(module: Module) -> list[str]:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosaspv.ir import Array, Graph, InterfaceTensor, TensorType
-from tosaspv.native.c_source import Initializer, Tables, literal
 from tosaspv.native.weights_file import Weights
+from tosaspv.program import tables
 from tosaspv.program.plan import padded
 from tosaspv.support.npy import STAND_INS, stored_type
 
@@ -20,24 +20,23 @@ class BoundTensor(NamedTuple):
     position: int
     """Among the graph's inputs and then its outputs."""
 
-    def row(self, tables: Tables) -> Initializer:
-        """As a `tosaspv_tensor`."""
+    def row(self) -> tables.Tensor:
         element = self.type.dtype.numpy
         source = element if self.record.caller_dtype is None else self.record.caller_dtype
         held = f"{source.str[:2]}{element.itemsize}" if self.record.is_unsigned else None
         scale, zero_point = self.record.quantization or (0, 0)
-        return (
-            literal(self.record.name),
-            literal(held or stored_type(element).str),
-            literal(stored_type(source).str),
-            *tables.counted("int64_t", "shape", self.type.shape),
-            self.type.nbytes,
-            padded(self.type.nbytes),
-            float(scale),
-            int(zero_point),
-            *tables.counted("int64_t", "shape", self.record.caller_shape or self.type.shape),
-            self.type.dtype.bits,
-            literal(" ".join(_npy_types(self.record.accepted(self.type.dtype)))),
+        return tables.Tensor(
+            name=self.record.name,
+            element=held or stored_type(element).str,
+            source_element=stored_type(source).str,
+            shape=self.type.shape,
+            bytes=self.type.nbytes,
+            padded_bytes=padded(self.type.nbytes),
+            scale=float(scale),
+            zero_point=int(zero_point),
+            source_shape=self.record.caller_shape or self.type.shape,
+            bits=self.type.dtype.bits,
+            accepted=" ".join(_npy_types(self.record.accepted(self.type.dtype))),
         )
 
 
@@ -69,24 +68,18 @@ class Ports(NamedTuple):
             [*inputs.values()], [*outputs.values()], states, [*graph.first_state().values()]
         )
 
-    def state_table(self, regions: Sequence[Initializer], tables: Tables, weights: Weights) -> str:
-        """The `tosaspv_state`s, which a route keeps in `regions`."""
+    def state_table(self, regions: Sequence[tables.Region], weights: Weights) -> list[tables.State]:
+        """For a route that keeps the state in `regions`."""
         starts = (_start(first, weights) for first in self.first_states)
-        rows = [(region, *start) for region, start in zip(regions, starts, strict=True)]
-        return tables.array("tosaspv_state", "states", rows)
-
-    @property
-    def bound(self) -> list[BoundTensor]:
-        """In the order in which a plan numbers them as buffers. Its own buffers follow."""
-        return self.inputs + self.outputs
+        return [tables.State(region, *start) for region, start in zip(regions, starts, strict=True)]
 
 
-def _start(first: Array, weights: Weights) -> tuple[int, Initializer]:
+def _start(first: Array, weights: Weights) -> tuple[int, tables.Blob]:
     """The word that fills a state, or else its bytes."""
     data = first.tobytes()
     word = (data * _WORD_BYTES if len(data) < _WORD_BYTES else data)[:_WORD_BYTES]
     if (word * (len(data) // _WORD_BYTES + 1)).startswith(data):
-        return int.from_bytes(word, "little"), (0, 0)
+        return int.from_bytes(word, "little"), tables.Blob(0, 0)
     return 0, weights.add(data + bytes(-len(data) % _WORD_BYTES))
 
 

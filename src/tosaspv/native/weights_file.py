@@ -2,18 +2,14 @@
 
 import hashlib
 import zlib
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
 from tosaspv.ir import Array
+from tosaspv.program.tables import Blob
 
 _ALIGNMENT = 16
-
-
-class Blob(NamedTuple):
-    offset: int
-    size: int
 
 
 class Weights:

@@ -4,6 +4,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tosaspv.ir import DType, UnsupportedError
+from tosaspv.program.tables import FamilyRule
+
+SAFE_FAMILY = "generic"
+"""Its typical device is the least that Vulkan allows, so its kernels run on any."""
 
 
 class MatrixShape(NamedTuple):
@@ -175,7 +179,24 @@ FAMILY_OF_VENDOR = {
     0x10DE: "nvidia",
     0x106B: "apple",
 }
-"""By `vendorID`. A CPU driver is `cpu` whoever made it, and any other device is `generic`."""
+"""By `vendorID`."""
+
+FAMILY_RULES = (
+    FamilyRule("cpu", device_type=4),  # VK_PHYSICAL_DEVICE_TYPE_CPU, whoever made it.
+    FamilyRule("apple", driver=26),  # Mesa's Honeykrisp, whose vendor is Mesa.
+    *(FamilyRule(family, vendor=vendor) for vendor, family in FAMILY_OF_VENDOR.items()),
+    FamilyRule(SAFE_FAMILY),
+)
+"""Sessions use these, and libraries carry them."""
+
+
+def family_of(device_type: int, driver: int, vendor: int) -> str:
+    own = device_type, driver, vendor
+    return next(
+        family
+        for family, *wanted in FAMILY_RULES
+        if all(number in (0, found) for number, found in zip(wanted, own, strict=True))
+    )
 
 
 def typical_device(family: str) -> DeviceProfile:

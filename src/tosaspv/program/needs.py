@@ -1,10 +1,11 @@
 """What a plan needs of a device, read from its shaders so that nothing can be left out."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tosaspv.program.device_profile import DeviceProfile
 from tosaspv.program.plan import Dispatch, Needs
+from tosaspv.program.tables import Bound
 from tosaspv.spirv import Capability, ExecutionMode, Op, read_instructions
 
 _FEATURES = {
@@ -22,6 +23,10 @@ _FLOAT_CONTROLS = {
     ExecutionMode.DenormPreserve: "shaderDenormPreserveFloat",
 }
 _SUBGROUP_OPERATIONS = {Capability.GroupNonUniform: 0x1, Capability.GroupNonUniformArithmetic: 0x4}
+_AXES_LIMITED = {"maxComputeWorkGroupCount": 3, "maxComputeWorkGroupSize": 1}
+_ANY = 2**32 - 1
+_INDEPENDENCE_OF_ALL = 1
+"""`VkShaderFloatControlsIndependence`. Above it, f16 cannot keep subnormals unless f32 does."""
 _HEADER = {
     Op.Capability,
     Op.Extension,
@@ -44,12 +49,15 @@ def needs_of(dispatches: Sequence[Dispatch], device: DeviceProfile) -> Needs:
         [argument.region.size for argument in dispatch.arguments if not argument.by_address]
         for dispatch in dispatches
     ]
+    bindings = max(map(len, bound), default=0)
     limits = {
         "maxComputeWorkGroupCount": max((max(d.workgroups) for d in dispatches), default=0),
         "maxComputeWorkGroupInvocations": lanes,
         "maxComputeWorkGroupSize": lanes,
         "maxComputeSharedMemorySize": max((d.shared_bytes for d in dispatches), default=0),
-        "maxPerStageDescriptorStorageBuffers": max(map(len, bound), default=0),
+        "maxPerStageDescriptorStorageBuffers": bindings,
+        "maxDescriptorSetStorageBuffers": bindings,
+        "maxPerStageResources": bindings,
         "maxStorageBufferRange": max(itertools.chain(*bound), default=0),
     }
     return Needs(
@@ -65,6 +73,23 @@ def needs_of(dispatches: Sequence[Dispatch], device: DeviceProfile) -> Needs:
         subgroup_size=device.subgroup_size if matrix_shapes else 0,
         matrix_shapes=tuple(matrix_shapes),
     )
+
+
+def bounds_of(needs: Needs) -> Iterator[Bound]:
+    """Each number of a device that the needs restrict."""
+    for name, least in needs.limits:
+        members = [f"{name}[{axis}]" for axis in range(_AXES_LIMITED.get(name, 0))] or [name]
+        yield from (Bound(member, least, _ANY, "a limit is too low") for member in members)
+    # Both alignments are powers of two.
+    yield Bound(
+        "minStorageBufferOffsetAlignment", 0, needs.binding_alignment, "a limit is too high"
+    )
+    lacking = "the device lacks a property"
+    yield from (Bound(name, 1, _ANY, lacking) for name in needs.properties)
+    if "shaderDenormPreserveFloat16" in needs.properties:
+        yield Bound("denormBehaviorIndependence", 0, _INDEPENDENCE_OF_ALL, lacking)
+    if size := needs.subgroup_size:
+        yield Bound("subgroupSize", size, size, "the kernels are for subgroups of another size")
 
 
 def _declared(codes: set[bytes]) -> tuple[set[int], set[tuple[int, int]]]:

@@ -12,7 +12,11 @@ endif()
 
 # Several models in one program share the first one's runtime.
 if(NOT TARGET tosaspv)
-  file(GLOB TOSASPV_SOURCES runtime/*.c)
+  # They are listed, since the folder may also have files from an earlier release.
+  set(TOSASPV_SOURCES
+    choosing compute compute_support context features graph graph_support loading memory pipelines
+    recording session verifying weights)
+  list(TRANSFORM TOSASPV_SOURCES REPLACE "(.+)" "runtime/\\1.c")
   add_library(tosaspv STATIC ${TOSASPV_SOURCES})
   target_include_directories(tosaspv PUBLIC include ${Vulkan_INCLUDE_DIRS})
   target_compile_features(tosaspv PUBLIC c_std_99)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tosaspv.ir import DType
 from tosaspv.ops.target import EXTENSIONS, PROFILES, Target
+from tosaspv.program.tosa_rules import QUALITIES, RULES, UNNAMED_EXTENSION, tosa_name
 from tosaspv.runtime.vulkan import arm
 from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.arm import Structure, constants
@@ -16,14 +17,7 @@ from tosaspv.runtime.vulkan.instance import VULKAN_1_3
 from tosaspv.runtime.vulkan.profile import features, properties
 from tosaspv.serializer.vulkan_formats import FORMATS, UNSIGNED_FORMATS, VkFormat
 
-_INSTRUCTION_SET = "TOSA.001000.1"
-_TOSA_EXTENSION = "VK_ARM_data_graph_instruction_set_tosa"
-_EMULATION_PROFILE = "Emulation Layer"
-"""Arm's layer gives this as its one profile, and runs every profile and extension."""
-_LEAST_PROFILE = "PRO-INT"
-"""Assumed of a device that cannot be asked, or that names no profile of TOSA 1.0."""
-
-_DEPENDENCIES = ("VK_KHR_maintenance5", "VK_KHR_deferred_host_operations", _TOSA_EXTENSION)
+_DEPENDENCIES = ("VK_KHR_maintenance5", "VK_KHR_deferred_host_operations", RULES.query_extension)
 _FEATURES_1_0 = ("shaderInt16", "shaderInt64")
 _FEATURES_1_2 = ("shaderInt8", "shaderFloat16", "vulkanMemoryModel")
 _FEATURES = {
@@ -52,10 +46,6 @@ _FEATURE_OF_TYPE = {
 }
 _IN_GRAPHS = constants.VK_FORMAT_FEATURE_2_TENSOR_DATA_GRAPH_BIT_ARM
 _IN_COPIES = vk.lib.VK_FORMAT_FEATURE_TRANSFER_SRC_BIT | vk.lib.VK_FORMAT_FEATURE_TRANSFER_DST_BIT
-_QUALITIES = {
-    "accelerated": constants.VK_DATA_GRAPH_TOSA_QUALITY_ACCELERATED_ARM,
-    "conformant": constants.VK_DATA_GRAPH_TOSA_QUALITY_CONFORMANT_ARM,
-}
 
 
 class _TosaNames(NamedTuple):
@@ -107,21 +97,22 @@ def target_from(
     profiles: Iterable[str], extensions: Iterable[str], level: str, max_rank: int
 ) -> Target:
     """What we know of the names that a device gives. It may have extensions that are not ours."""
-    # A module holds int4 as int8, so the instruction set has no EXT-INT4 for a device to name.
-    extensions = [*_known(extensions, EXTENSIONS), "EXT-INT4"]
-    return Target(_known(profiles, PROFILES) or [_LEAST_PROFILE], extensions, level, max_rank)
+    extensions = [*_known(extensions, EXTENSIONS), UNNAMED_EXTENSION]
+    return Target(
+        _known(profiles, PROFILES) or [RULES.assumed_profile], extensions, level, max_rank
+    )
 
 
 def _known(names: Iterable[str], ours: tuple[str, ...]) -> list[str]:
-    bare = {name.upper().replace("_", "-").rpartition("-")[2] for name in names}
-    return [name for name in ours if name.rpartition("-")[2] in bare]
+    words = {tosa_name(name).word for name in names}
+    return [name for name in ours if tosa_name(name).word in words]
 
 
 def _doubts(tosa: _TosaNames) -> dict[str, str]:
     doubts: dict[str, str] = {}
     for offers, ours in (tosa.profiles, PROFILES), (tosa.extensions, EXTENSIONS):
         for name, flags in offers.items():
-            if lacks := " or ".join(word for word, bit in _QUALITIES.items() if not flags & bit):
+            if lacks := " or ".join(word for word, bit in QUALITIES.items() if not flags & bit):
                 doubts |= dict.fromkeys(_known([name], ours), f"not {lacks}")
     return doubts
 
@@ -148,7 +139,7 @@ def _is_tosa(offer: Handle) -> bool:
         engine.type == constants.VK_PHYSICAL_DEVICE_DATA_GRAPH_PROCESSING_ENGINE_TYPE_DEFAULT_ARM
         and not engine.isForeign
         and operation.operationType == spirv
-        and text_of(operation.name) == _INSTRUCTION_SET
+        and text_of(operation.name) == RULES.instruction_set
     )
 
 
@@ -159,7 +150,7 @@ def _tosa_of(device: Device, family: int) -> _TosaNames | None:
     offer = next(filter(_is_tosa, offers), None)
     if offer is None:
         return None
-    if _TOSA_EXTENSION not in device.extensions:
+    if RULES.query_extension not in device.extensions:
         return _TosaNames({}, {}, "8K")
     tosa = Structure("QueueFamilyDataGraphTOSAPropertiesARM").pointer
     functions.vkGetPhysicalDeviceQueueFamilyDataGraphEngineOperationPropertiesARM(
@@ -179,7 +170,7 @@ def _qualities(offers: Handle, count: int) -> dict[str, int]:
 def _support(device: Device, family: int, tosa: _TosaNames) -> GraphSupport:
     offered = _offered_features(device)
     missing = {dtype: name for dtype, name in _FEATURE_OF_TYPE.items() if name not in offered}
-    is_emulated = _EMULATION_PROFILE in tosa.profiles
+    is_emulated = RULES.emulation_profile in tosa.profiles
     # The layer emulates the types that the device under it lacks.
     profiles = PROFILES if is_emulated else tosa.profiles
     extensions = EXTENSIONS if is_emulated else tosa.extensions

@@ -1,13 +1,11 @@
 """A physical device as lowering sees it, and the features to enable for its kernels."""
 
 from tosaspv.ir import DType
-from tosaspv.program.device_profile import FAMILY_OF_VENDOR, DeviceProfile, MatrixShape
+from tosaspv.program.device_profile import DeviceProfile, MatrixShape, family_of
 from tosaspv.runtime.vulkan.api import Handle, check, ffi, vk
 from tosaspv.runtime.vulkan.instance import VULKAN_1_2, VULKAN_1_3
 
 _MATRICES = "VK_KHR_cooperative_matrix"
-_HONEYKRISP = 26
-"""The `VkDriverId` of Mesa's driver for Apple's GPUs, whose vendor is Mesa."""
 _LLVMPIPE = 13
 _COMPONENTS = {
     vk.VK_COMPONENT_TYPE_FLOAT16_KHR: DType.FP16,
@@ -29,7 +27,7 @@ def profile_of(owner: Handle, handle: Handle, extensions: frozenset[str]) -> Dev
     features_1_3 = features(handle, vk.VkPhysicalDeviceVulkan13Features(), has_1_3)
     arithmetic = vk.VK_SUBGROUP_FEATURE_BASIC_BIT | vk.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT
     largest_allocation = allocations.maxMemoryAllocationSize
-    family = family_of(basics.deviceType, basics.vendorID, of_1_2.driverID)
+    family = family_of(basics.deviceType, of_1_2.driverID, basics.vendorID)
     # Turnip compiles a packed dot product to one instruction, and does not report it.
     is_dot_fast = of_1_3.integerDotProduct4x8BitPackedSignedAccelerated or family == "adreno"
     keeps_halves = bool(
@@ -79,12 +77,6 @@ def profile_of(owner: Handle, handle: Handle, extensions: frozenset[str]) -> Dev
         has_lanes_in_order=of_1_2.driverID == _LLVMPIPE,
         half_subnormals_on_request=keeps_halves,
     )
-
-
-def family_of(device_type: int, vendor: int, driver: int) -> str:
-    if device_type == vk.VK_PHYSICAL_DEVICE_TYPE_CPU:
-        return "cpu"
-    return "apple" if driver == _HONEYKRISP else FAMILY_OF_VENDOR.get(vendor, "generic")
 
 
 def submission_work(device_type: int, family: str) -> int:

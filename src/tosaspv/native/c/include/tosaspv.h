@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-/* `result` is VK_SUCCESS, the error of a Vulkan call, or one of the three below. `message` says
+/* `result` is VK_SUCCESS, the error of a Vulkan call, or one of the four below. `message` says
    what failed, and `subject` names the call, feature or limit, or is "". Both are constants. */
 typedef struct tosaspv_status {
     VkResult result;
@@ -27,6 +27,7 @@ typedef struct tosaspv_status {
 
 #define TOSASPV_UNSUPPORTED VK_ERROR_FEATURE_NOT_PRESENT
 #define TOSASPV_BAD_WEIGHTS VK_ERROR_INITIALIZATION_FAILED
+#define TOSASPV_BAD_FILE VK_ERROR_FORMAT_NOT_SUPPORTED
 #define TOSASPV_MISUSE VK_ERROR_VALIDATION_FAILED_EXT
 
 /* An input, an output or a state: elements in C order, with no gaps. */
@@ -50,6 +51,14 @@ typedef struct tosaspv_tensor {
     const char *accepted; /* The types of the `.npy` arrays that `run` takes, such as "i8 i4". */
 } tosaspv_tensor;
 
+/* The inputs and outputs at one set of shapes. Variants share their weights and their state. */
+typedef struct tosaspv_variant {
+    uint32_t input_count;
+    const tosaspv_tensor *inputs;
+    uint32_t output_count;
+    const tosaspv_tensor *outputs;
+} tosaspv_variant;
+
 /* A feature to enable: a VkBool32 in the structure that `structure` is the sType of. */
 typedef struct tosaspv_feature {
     const char *name;
@@ -66,10 +75,11 @@ typedef struct tosaspv_route {
     uint32_t feature_count;
     const tosaspv_feature *features;
     VkBufferUsageFlags buffer_usage; /* Of the buffers given to `tosaspv_bind`. */
-    const struct tosaspv_plan *plan;
+    const struct tosaspv_program *program;
 } tosaspv_route;
 
-/* NAME_model.h declares one of these as NAME_model. */
+/* NAME_model.h declares one of these as NAME_model. Its inputs and outputs are those of its first
+   variant. */
 typedef struct tosaspv_model {
     uint32_t input_count;
     const tosaspv_tensor *inputs;
@@ -81,7 +91,25 @@ typedef struct tosaspv_model {
     const tosaspv_route *routes; /* Best first. */
     uint64_t weights_bytes;
     uint32_t weights_checksum;
+    uint32_t variant_count;
+    const tosaspv_variant *variants;
 } tosaspv_model;
+
+/* A model that is read when the application runs, and the weights to create its sessions with. */
+typedef struct tosaspv_file {
+    tosaspv_model model;
+    const void *weights; /* They lie within the file's bytes. */
+    size_t weights_bytes;
+    void *allocations;
+} tosaspv_file;
+
+/* Checks all of a program file, and reads its tables. One that is damaged, or of another version,
+   gives TOSASPV_BAD_FILE and leaves nothing behind. The subject is then the table at fault, or the
+   file's version, which lies in `bytes`. */
+tosaspv_status tosaspv_load(const void *bytes, size_t size, tosaspv_file *file);
+
+/* The model's sessions, routes and statuses must not be used afterwards. */
+void tosaspv_unload(tosaspv_file *file);
 
 /* Where a model is to run. */
 typedef struct tosaspv_gpu {
@@ -158,13 +186,18 @@ typedef struct tosaspv_range {
 tosaspv_status tosaspv_bind(tosaspv_session *session, uint32_t frame, const tosaspv_range *inputs,
                             const tosaspv_range *outputs);
 
+/* The same for any of the model's variants, which the frame then runs. `tosaspv_bind` takes the
+   first. */
+tosaspv_status tosaspv_bind_variant(tosaspv_session *session, uint32_t frame, uint32_t variant,
+                                    const tosaspv_range *inputs, const tosaspv_range *outputs);
+
 /* Records one inference, outside any render pass, between two full barriers. It changes the bound
    compute pipeline, descriptor set 0 and the push constants. Frames share their working memory, so
    submit them to one queue. */
 tosaspv_status tosaspv_record(tosaspv_session *session, uint32_t frame, VkCommandBuffer commands);
 
 /* The same inference in parts, to be submitted apart and in order: drivers end a submission that
-   takes too long. Most models have one part. */
+   takes too long. Most models have one part. A variant that needs fewer leaves the last empty. */
 uint32_t tosaspv_part_count(const tosaspv_session *session);
 tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uint32_t part,
                                    VkCommandBuffer commands);

@@ -3,6 +3,7 @@
 #ifndef TOSASPV_CALLS_H
 #define TOSASPV_CALLS_H
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "newer_vulkan.h"
@@ -32,6 +33,15 @@ static inline tosaspv_status called(VkResult result, const char *function) {
         }                                                                                          \
     } while (0)
 
+/* Zeros, to be freed. It returns a failure to the caller. */
+#define ALLOCATE(pointer, Type, count)                                                             \
+    do {                                                                                           \
+        (pointer) = (Type *)calloc((size_t)(count) + 1, sizeof(Type));                             \
+        if (!(pointer)) {                                                                          \
+            return failure(VK_ERROR_OUT_OF_HOST_MEMORY, "the host is out of memory", "");          \
+        }                                                                                          \
+    } while (0)
+
 /* Declares a structure of zeros with its sType. C and C++ have no initializer in common for it. */
 #define STRUCTURE(Type, name, TYPE)                                                                \
     Type name;                                                                                     \
@@ -40,17 +50,6 @@ static inline tosaspv_status called(VkResult result, const char *function) {
 
 #define INSTANCE_FUNCTION(gpu, name)                                                               \
     ((PFN_##name)(gpu)->get_instance_proc_addr((gpu)->instance, #name))
-
-/* features.c */
-bool tosaspv_has_feature(const tosaspv_gpu *gpu, const tosaspv_feature *feature);
-
-/* compute_support.c */
-tosaspv_status tosaspv_check_compute(const tosaspv_needs *needs, const tosaspv_gpu *gpu);
-
-/* graph_support.c */
-tosaspv_status tosaspv_check_graph(const tosaspv_plan *plan, const tosaspv_gpu *gpu);
-/* VK_FORMAT_UNDEFINED if graphs take no linear tensor of this type. */
-VkFormat tosaspv_graph_format(const tosaspv_graph_tensor *tensor, const tosaspv_gpu *gpu);
 
 static inline VkPhysicalDeviceProperties properties_of(const tosaspv_gpu *gpu, void *extension) {
     STRUCTURE(VkPhysicalDeviceProperties2, properties, PHYSICAL_DEVICE_PROPERTIES_2);

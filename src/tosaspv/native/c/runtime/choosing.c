@@ -1,28 +1,8 @@
 /* Which of a model's routes a device can take, and which is best. */
 
-#include <stdlib.h>
-
-#include "calls.h"
+#include "support.h"
 
 enum { MOST_QUEUE_FAMILIES = 32 };
-
-bool tosaspv_has_extension(const tosaspv_gpu *gpu, const char *name) {
-    const PFN_vkEnumerateDeviceExtensionProperties enumerate =
-        INSTANCE_FUNCTION(gpu, vkEnumerateDeviceExtensionProperties);
-    uint32_t count = 0;
-    if (enumerate(gpu->physical_device, NULL, &count, NULL) < 0) {
-        return false;
-    }
-    VkExtensionProperties *offered = (VkExtensionProperties *)calloc(count + 1, sizeof *offered);
-    bool found = false;
-    if (offered && enumerate(gpu->physical_device, NULL, &count, offered) >= 0) {
-        for (uint32_t i = 0; i < count && !found; i++) {
-            found = strcmp(offered[i].extensionName, name) == 0;
-        }
-    }
-    free(offered);
-    return found;
-}
 
 static VkQueueFlags queue_flags(const tosaspv_gpu *gpu) {
     VkQueueFamilyProperties families[MOST_QUEUE_FAMILIES];
@@ -53,34 +33,21 @@ tosaspv_status tosaspv_check(const tosaspv_route *route, const tosaspv_gpu *gpu)
     if (!(flags & VK_QUEUE_COMPUTE_BIT)) {
         return lacking("the queue family lacks a capability", "VK_QUEUE_COMPUTE_BIT");
     }
-    if (route->plan->compute) {
-        return tosaspv_check_compute(&route->plan->compute->needs, gpu);
+    if (route->program->compute) {
+        return tosaspv_check_compute(&route->program->compute->needs, gpu);
     }
     if (!(flags & VK_QUEUE_DATA_GRAPH_BIT_ARM)) {
         return lacking("the queue family lacks a capability", "VK_QUEUE_DATA_GRAPH_BIT_ARM");
     }
-    return tosaspv_check_graph(route->plan, gpu);
-}
-
-static bool is_tuned_for(const tosaspv_compute *compute, const tosaspv_gpu *gpu) {
-    const VkPhysicalDeviceProperties properties = properties_of(gpu, NULL);
-    if (compute->is_for_cpus) {
-        return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    }
-    for (uint32_t i = 0; i < compute->vendor_count; i++) {
-        if (compute->vendors[i] == properties.vendorID) {
-            return true;
-        }
-    }
-    return compute->vendor_count == 0;
+    return tosaspv_check_graph(route->program->graph, gpu);
 }
 
 static bool is_candidate(const tosaspv_route *route, const tosaspv_gpu *gpu, const char *name) {
-    const tosaspv_compute *compute = route->plan->compute;
+    const tosaspv_compute *compute = route->program->compute;
     if (name && strcmp(name, "compute") != 0) {
         return strcmp(name, route->name) == 0;
     }
-    return compute ? is_tuned_for(compute, gpu) : name == NULL;
+    return compute ? tosaspv_is_tuned_for(compute, gpu) : name == NULL;
 }
 
 tosaspv_status tosaspv_choose(const tosaspv_model *model, const tosaspv_gpu *gpu, const char *name,

@@ -1,32 +1,56 @@
 /* Whether a device has the limits and the operations that a plan's kernels use. */
 
-#include "calls.h"
+#include "support.h"
 
 enum { MOST_MATRIX_SHAPES = 128 };
 
-static tosaspv_status check_minimums(const void *structure, const tosaspv_minimum *minimums,
-                                     uint32_t count, const char *message) {
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t value = 0;
-        memcpy(&value, (const char *)structure + minimums[i].offset, sizeof value);
-        if (value < minimums[i].least) {
-            return lacking(message, minimums[i].name);
-        }
+typedef struct device_values {
+    VkPhysicalDeviceProperties basics;
+    VkPhysicalDeviceLimits limits;
+    VkPhysicalDeviceSubgroupProperties subgroups;
+    VkPhysicalDeviceVulkan12Properties of_1_2; /* Zeros before Vulkan 1.2. */
+} device_values;
+
+static void query_values(const tosaspv_gpu *gpu, device_values *values) {
+    memset(values, 0, sizeof *values);
+    values->subgroups.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES;
+    values->basics = properties_of(gpu, &values->subgroups);
+    values->limits = values->basics.limits;
+    if (gpu->api_version >= VK_API_VERSION_1_2 && values->basics.apiVersion >= VK_API_VERSION_1_2) {
+        values->of_1_2.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES;
+        properties_of(gpu, &values->of_1_2);
     }
-    return success();
 }
 
-static tosaspv_status check_subgroups(const tosaspv_needs *needs, const tosaspv_gpu *gpu) {
-    STRUCTURE(VkPhysicalDeviceSubgroupProperties, subgroups, PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
-    properties_of(gpu, &subgroups);
-    if (needs->subgroup_size && needs->subgroup_size != subgroups.subgroupSize) {
-        return lacking("the kernels are for subgroups of another size", "subgroupSize");
+static bool is_within(const device_values *values, const tosaspv_bound *bound) {
+#define NAME_AND_VALUE(home, member) {#member, (uint64_t)values->home.member},
+    const struct {
+        const char *name;
+        uint64_t value;
+    } known[] = {TOSASPV_DEVICE_VALUES(NAME_AND_VALUE)};
+#undef NAME_AND_VALUE
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+        if (strcmp(known[i].name, bound->name) == 0) {
+            return known[i].value >= bound->least && known[i].value <= bound->most;
+        }
     }
-    const bool in_compute = (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
-    if (needs->subgroup_operations & ~(in_compute ? subgroups.supportedOperations : 0)) {
-        return lacking("the device lacks a subgroup operation", "supportedOperations");
+    return false;
+}
+
+static bool matches(uint32_t wanted, uint32_t found) { return !wanted || wanted == found; }
+
+bool tosaspv_is_tuned_for(const tosaspv_compute *compute, const tosaspv_gpu *gpu) {
+    device_values values;
+    query_values(gpu, &values);
+    for (uint32_t i = 0; *compute->family && i < compute->family_rule_count; i++) {
+        const tosaspv_family_rule *rule = &compute->family_rules[i];
+        if (matches(rule->device_type, (uint32_t)values.basics.deviceType) &&
+            matches(rule->driver, (uint32_t)values.of_1_2.driverID) &&
+            matches(rule->vendor, values.basics.vendorID)) {
+            return strcmp(rule->family, compute->family) == 0;
+        }
     }
-    return success();
+    return !*compute->family;
 }
 
 static bool is_shape(const VkCooperativeMatrixPropertiesKHR *offer,
@@ -63,18 +87,16 @@ static tosaspv_status check_matrices(const tosaspv_needs *needs, const tosaspv_g
 }
 
 tosaspv_status tosaspv_check_compute(const tosaspv_needs *needs, const tosaspv_gpu *gpu) {
-    const VkPhysicalDeviceLimits limits = properties_of(gpu, NULL).limits;
-    TRY(check_minimums(&limits, needs->limits, needs->limit_count, "a limit is too low"));
-    if (needs->binding_alignment % limits.minStorageBufferOffsetAlignment) {
-        return lacking("a limit is too high", "minStorageBufferOffsetAlignment");
+    device_values values;
+    query_values(gpu, &values);
+    for (uint32_t i = 0; i < needs->bound_count; i++) {
+        if (!is_within(&values, &needs->bounds[i])) {
+            return lacking(needs->bounds[i].complaint, needs->bounds[i].name);
+        }
     }
-    if (needs->property_count) {
-        STRUCTURE(VkPhysicalDeviceVulkan12Properties, of_1_2,
-                  PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
-        properties_of(gpu, &of_1_2);
-        TRY(check_minimums(&of_1_2, needs->properties, needs->property_count,
-                           "the device lacks a property"));
+    const bool in_compute = (values.subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+    if (needs->subgroup_operations & ~(in_compute ? values.subgroups.supportedOperations : 0)) {
+        return lacking("the device lacks a subgroup operation", "supportedOperations");
     }
-    TRY(check_subgroups(needs, gpu));
     return needs->matrix_shape_count ? check_matrices(needs, gpu) : success();
 }

@@ -1,7 +1,25 @@
-/* Asking for and enabling features. Every features structure is a header and then VkBool32s, so
-   one type stands for them all, even for those that the Vulkan headers in use do not have. */
+/* Asking for and enabling extensions and features. Every features structure is a header and then
+   VkBool32s, so one type stands for them all, even for those that the headers in use lack. */
 
-#include "calls.h"
+#include "support.h"
+
+bool tosaspv_has_extension(const tosaspv_gpu *gpu, const char *name) {
+    const PFN_vkEnumerateDeviceExtensionProperties enumerate =
+        INSTANCE_FUNCTION(gpu, vkEnumerateDeviceExtensionProperties);
+    uint32_t count = 0;
+    if (enumerate(gpu->physical_device, NULL, &count, NULL) < 0) {
+        return false;
+    }
+    VkExtensionProperties *offered = (VkExtensionProperties *)calloc(count + 1, sizeof *offered);
+    bool found = false;
+    if (offered && enumerate(gpu->physical_device, NULL, &count, offered) >= 0) {
+        for (uint32_t i = 0; i < count && !found; i++) {
+            found = strcmp(offered[i].extensionName, name) == 0;
+        }
+    }
+    free(offered);
+    return found;
+}
 
 static VkBool32 *flags_of(VkBaseOutStructure *structure) { return (VkBool32 *)(structure + 1); }
 

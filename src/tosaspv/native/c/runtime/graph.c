@@ -1,52 +1,52 @@
-/* Running the TOSA module through VK_ARM_data_graph. A graph binds tensors, and no command copies a
-   buffer to one. So each tensor is linear, and shares its memory with a buffer. */
+#include "graph.h"
 
-#include "session.h"
+#include "support.h"
 
 enum { MOST_BIND_POINTS = 16 };
 
-static VkTensorDescriptionARM describe(const tosaspv_session *session,
-                                       const tosaspv_graph_tensor *tensor) {
+static VkTensorDescriptionARM describe(const context *on, const tosaspv_graph_tensor *tensor) {
     STRUCTURE(VkTensorDescriptionARM, description, TENSOR_DESCRIPTION_ARM);
     description.tiling = VK_TENSOR_TILING_LINEAR_ARM;
-    description.format = tosaspv_graph_format(tensor, &session->info.gpu);
+    description.format = tosaspv_graph_format(tensor, &on->gpu);
     description.dimensionCount = tensor->rank;
     description.pDimensions = tensor->shape;
     description.usage = VK_TENSOR_USAGE_DATA_GRAPH_BIT_ARM;
     return description;
 }
 
-static tosaspv_status create_tensor(tosaspv_session *session, uint32_t binding) {
-    bound_tensor *bound = &session->tensors[binding];
-    bound->description = describe(session, &session->plan->graph->bindings[binding]);
+static tosaspv_status create_tensor(const context *on, memory *held, graph_work *work,
+                                    uint32_t binding) {
+    const tosaspv_graph_binding *wanted = &work->tables->bindings[binding];
+    bound_tensor *bound = &work->tensors[binding];
+    bound->description = describe(on, &wanted->tensor);
     STRUCTURE(VkTensorCreateInfoARM, info, TENSOR_CREATE_INFO_ARM);
     info.pDescription = &bound->description;
-    CREATE(session, TensorARM, &info, bound->tensor);
+    CREATE(on, TensorARM, &info, bound->tensor);
 
     STRUCTURE(VkTensorMemoryRequirementsInfoARM, question, TENSOR_MEMORY_REQUIREMENTS_INFO_ARM);
     question.tensor = bound->tensor;
     STRUCTURE(VkMemoryRequirements2, needs, MEMORY_REQUIREMENTS_2);
-    session->vk.GetTensorMemoryRequirementsARM(session->info.device, &question, &needs);
-    TRY(tosaspv_create_buffer(session, binding, &needs.memoryRequirements));
-    STRUCTURE(VkBindTensorMemoryInfoARM, memory, BIND_TENSOR_MEMORY_INFO_ARM);
-    memory.tensor = bound->tensor;
-    memory.memory = session->own[binding].memory;
-    CALL(session, BindTensorMemoryARM, 1, &memory);
+    on->vk.GetTensorMemoryRequirementsARM(on->device, &question, &needs);
+    TRY(tosaspv_create_buffer(on, held, wanted->kind, wanted->buffer, &needs.memoryRequirements));
+    STRUCTURE(VkBindTensorMemoryInfoARM, shared, BIND_TENSOR_MEMORY_INFO_ARM);
+    shared.tensor = bound->tensor;
+    shared.memory = held->own[held->first_of_kind[wanted->kind] + wanted->buffer].memory;
+    CALL(on, BindTensorMemoryARM, 1, &shared);
 
     STRUCTURE(VkTensorViewCreateInfoARM, view, TENSOR_VIEW_CREATE_INFO_ARM);
     view.tensor = bound->tensor;
     view.format = bound->description.format;
-    CREATE(session, TensorViewARM, &view, bound->view);
+    CREATE(on, TensorViewARM, &view, bound->view);
     STRUCTURE(VkWriteDescriptorSetTensorARM, views, WRITE_DESCRIPTOR_SET_TENSOR_ARM);
     views.tensorViewCount = 1;
     views.pTensorViews = &bound->view;
     STRUCTURE(VkWriteDescriptorSet, write, WRITE_DESCRIPTOR_SET);
     write.pNext = &views;
-    write.dstSet = session->sets[0];
+    write.dstSet = work->set;
     write.dstBinding = binding;
     write.descriptorCount = 1;
     write.descriptorType = VK_DESCRIPTOR_TYPE_TENSOR_ARM;
-    session->vk.UpdateDescriptorSets(session->info.device, 1, &write, 0, NULL);
+    on->vk.UpdateDescriptorSets(on->device, 1, &write, 0, NULL);
     return success();
 }
 
@@ -58,23 +58,23 @@ typedef struct pipeline_parts {
     VkShaderModule module;
 } pipeline_parts;
 
-static tosaspv_status create_pipeline(tosaspv_session *session, pipeline_parts *parts) {
-    const tosaspv_graph *graph = session->plan->graph;
-    ALLOCATE(parts->resources, VkDataGraphPipelineResourceInfoARM, session->plan->buffer_count);
+static tosaspv_status create_pipeline(const context *on, graph_work *work, pipeline_parts *parts) {
+    const tosaspv_graph *graph = work->tables;
+    ALLOCATE(parts->resources, VkDataGraphPipelineResourceInfoARM, graph->binding_count);
     ALLOCATE(parts->constants, VkDataGraphPipelineConstantARM, graph->constant_count);
     ALLOCATE(parts->descriptions, VkTensorDescriptionARM, graph->constant_count);
-    TRY(tosaspv_create_module(session, graph->code, &parts->module));
-    for (uint32_t i = 0; i < session->plan->buffer_count; i++) {
+    TRY(tosaspv_create_module(on, graph->code, &parts->module));
+    for (uint32_t i = 0; i < graph->binding_count; i++) {
         parts->resources[i].sType = VK_STRUCTURE_TYPE_DATA_GRAPH_PIPELINE_RESOURCE_INFO_ARM;
-        parts->resources[i].pNext = &session->tensors[i].description;
+        parts->resources[i].pNext = &work->tensors[i].description;
         parts->resources[i].binding = i;
     }
     for (uint32_t i = 0; i < graph->constant_count; i++) {
-        parts->descriptions[i] = describe(session, &graph->constants[i].tensor);
+        parts->descriptions[i] = describe(on, &graph->constants[i].tensor);
         parts->constants[i].sType = VK_STRUCTURE_TYPE_DATA_GRAPH_PIPELINE_CONSTANT_ARM;
         parts->constants[i].pNext = &parts->descriptions[i];
         parts->constants[i].id = graph->constants[i].id;
-        parts->constants[i].pConstantData = data_of(session, graph->constants[i].data);
+        parts->constants[i].pConstantData = data_of(on, graph->constants[i].data);
     }
     STRUCTURE(VkDataGraphPipelineShaderModuleCreateInfoARM, source,
               DATA_GRAPH_PIPELINE_SHADER_MODULE_CREATE_INFO_ARM);
@@ -84,15 +84,15 @@ static tosaspv_status create_pipeline(tosaspv_session *session, pipeline_parts *
     source.pConstants = parts->constants;
     STRUCTURE(VkDataGraphPipelineCreateInfoARM, info, DATA_GRAPH_PIPELINE_CREATE_INFO_ARM);
     info.pNext = &source;
-    info.layout = session->programs->layout;
-    info.resourceInfoCount = session->plan->buffer_count;
+    info.layout = work->compiled.layout;
+    info.resourceInfoCount = graph->binding_count;
     info.pResourceInfos = parts->resources;
-    CALL(session, CreateDataGraphPipelinesARM, VK_NULL_HANDLE, session->info.pipeline_cache, 1,
-         &info, session->info.allocator, &session->programs->pipeline);
+    CALL(on, CreateDataGraphPipelinesARM, VK_NULL_HANDLE, on->pipeline_cache, 1,
+         &info, on->allocator, &work->compiled.handle);
     return success();
 }
 
-static tosaspv_status bind_memory(tosaspv_session *session,
+static tosaspv_status bind_memory(const context *on, graph_work *work,
                                   const VkDataGraphPipelineSessionBindPointRequirementARM *point,
                                   uint32_t object) {
     if (point->bindPointType != VK_DATA_GRAPH_PIPELINE_SESSION_BIND_POINT_TYPE_MEMORY_ARM) {
@@ -100,36 +100,35 @@ static tosaspv_status bind_memory(tosaspv_session *session,
     }
     STRUCTURE(VkDataGraphPipelineSessionMemoryRequirementsInfoARM, question,
               DATA_GRAPH_PIPELINE_SESSION_MEMORY_REQUIREMENTS_INFO_ARM);
-    question.session = session->graph_session;
+    question.session = work->session;
     question.bindPoint = point->bindPoint;
     question.objectIndex = object;
     STRUCTURE(VkMemoryRequirements2, needs, MEMORY_REQUIREMENTS_2);
-    session->vk.GetDataGraphPipelineSessionMemoryRequirementsARM(session->info.device, &question,
-                                                                 &needs);
-    VkDeviceMemory *memory = &session->graph_memory[session->graph_memory_count++];
-    TRY(tosaspv_allocate(session, needs.memoryRequirements, false, memory));
+    on->vk.GetDataGraphPipelineSessionMemoryRequirementsARM(on->device, &question, &needs);
+    VkDeviceMemory *allocation = &work->allocations[work->allocation_count++];
+    TRY(tosaspv_allocate(on, needs.memoryRequirements, false, allocation));
     STRUCTURE(VkBindDataGraphPipelineSessionMemoryInfoARM, binding,
               BIND_DATA_GRAPH_PIPELINE_SESSION_MEMORY_INFO_ARM);
-    binding.session = session->graph_session;
+    binding.session = work->session;
     binding.bindPoint = point->bindPoint;
     binding.objectIndex = object;
-    binding.memory = *memory;
-    CALL(session, BindDataGraphPipelineSessionMemoryARM, 1, &binding);
+    binding.memory = *allocation;
+    CALL(on, BindDataGraphPipelineSessionMemoryARM, 1, &binding);
     return success();
 }
 
-static tosaspv_status create_graph_session(tosaspv_session *session) {
+static tosaspv_status create_session(const context *on, graph_work *work) {
     STRUCTURE(VkDataGraphPipelineSessionCreateInfoARM, info,
               DATA_GRAPH_PIPELINE_SESSION_CREATE_INFO_ARM);
-    info.dataGraphPipeline = session->programs->pipeline;
-    CREATE(session, DataGraphPipelineSessionARM, &info, session->graph_session);
+    info.dataGraphPipeline = work->compiled.handle;
+    CREATE(on, DataGraphPipelineSessionARM, &info, work->session);
 
     STRUCTURE(VkDataGraphPipelineSessionBindPointRequirementsInfoARM, question,
               DATA_GRAPH_PIPELINE_SESSION_BIND_POINT_REQUIREMENTS_INFO_ARM);
-    question.session = session->graph_session;
+    question.session = work->session;
     VkDataGraphPipelineSessionBindPointRequirementARM points[MOST_BIND_POINTS];
     uint32_t count = 0;
-    CALL(session, GetDataGraphPipelineSessionBindPointRequirementsARM, &question, &count, NULL);
+    CALL(on, GetDataGraphPipelineSessionBindPointRequirementsARM, &question, &count, NULL);
     if (count > MOST_BIND_POINTS) {
         return lacking("the driver asks for too many bind points", "");
     }
@@ -137,44 +136,58 @@ static tosaspv_status create_graph_session(tosaspv_session *session) {
     for (uint32_t i = 0; i < count; i++) {
         points[i].sType = VK_STRUCTURE_TYPE_DATA_GRAPH_PIPELINE_SESSION_BIND_POINT_REQUIREMENT_ARM;
     }
-    CALL(session, GetDataGraphPipelineSessionBindPointRequirementsARM, &question, &count, points);
+    CALL(on, GetDataGraphPipelineSessionBindPointRequirementsARM, &question, &count, points);
     uint32_t objects = 0;
     for (uint32_t i = 0; i < count; i++) {
         objects += points[i].numObjects;
     }
-    ALLOCATE(session->graph_memory, VkDeviceMemory, objects);
+    ALLOCATE(work->allocations, VkDeviceMemory, objects);
     for (uint32_t i = 0; i < count; i++) {
         for (uint32_t object = 0; object < points[i].numObjects; object++) {
-            TRY(bind_memory(session, &points[i], object));
+            TRY(bind_memory(on, work, &points[i], object));
         }
     }
     return success();
 }
 
-tosaspv_status tosaspv_create_graph(tosaspv_session *session) {
-    const uint32_t bindings = session->plan->buffer_count;
-    ALLOCATE(session->tensors, bound_tensor, bindings);
-    TRY(tosaspv_create_layouts(session, VK_DESCRIPTOR_TYPE_TENSOR_ARM, bindings,
-                               session->programs));
-    TRY(tosaspv_create_pool(session, VK_DESCRIPTOR_TYPE_TENSOR_ARM, 1, bindings));
-    TRY(tosaspv_allocate_set(session, session->programs, session->sets));
+tosaspv_status tosaspv_create_graph(const context *on, memory *held, graph_work *work) {
+    work->tables = held->program->graph;
+    const uint32_t bindings = work->tables->binding_count;
+    ALLOCATE(work->tensors, bound_tensor, bindings);
+    TRY(tosaspv_create_layouts(on, VK_DESCRIPTOR_TYPE_TENSOR_ARM, bindings, &work->compiled));
+    TRY(tosaspv_create_pool(on, VK_DESCRIPTOR_TYPE_TENSOR_ARM, 1, bindings, &work->pool));
+    TRY(tosaspv_allocate_set(on, work->pool, &work->compiled, &work->set));
     for (uint32_t i = 0; i < bindings; i++) {
-        TRY(create_tensor(session, i));
+        TRY(create_tensor(on, held, work, i));
     }
     pipeline_parts parts = {NULL, NULL, NULL, VK_NULL_HANDLE};
-    const tosaspv_status status = create_pipeline(session, &parts);
-    RELEASE(session, DestroyShaderModule, parts.module);
+    const tosaspv_status status = create_pipeline(on, work, &parts);
+    RELEASE(on, DestroyShaderModule, parts.module);
     free(parts.descriptions);
     free(parts.constants);
     free(parts.resources);
     TRY(status);
-    return create_graph_session(session);
+    return create_session(on, work);
 }
 
-void tosaspv_record_graph(const tosaspv_session *session, VkCommandBuffer commands) {
+void tosaspv_release_graph(const context *on, graph_work *work) {
+    RELEASE(on, DestroyDataGraphPipelineSessionARM, work->session);
+    for (uint32_t i = 0; i < work->allocation_count; i++) {
+        RELEASE(on, FreeMemory, work->allocations[i]);
+    }
+    RELEASE(on, DestroyDescriptorPool, work->pool);
+    tosaspv_release_pipeline(on, &work->compiled);
+    for (uint32_t i = 0; work->tensors && i < work->tables->binding_count; i++) {
+        RELEASE(on, DestroyTensorViewARM, work->tensors[i].view);
+        RELEASE(on, DestroyTensorARM, work->tensors[i].tensor);
+    }
+    free((void *)work->allocations);
+    free(work->tensors);
+}
+
+void tosaspv_record_graph(const context *on, const graph_work *work, VkCommandBuffer commands) {
     const VkPipelineBindPoint point = VK_PIPELINE_BIND_POINT_DATA_GRAPH_ARM;
-    session->vk.CmdBindPipeline(commands, point, session->programs->pipeline);
-    session->vk.CmdBindDescriptorSets(commands, point, session->programs->layout, 0, 1,
-                                      session->sets, 0, NULL);
-    session->vk.CmdDispatchDataGraphARM(commands, session->graph_session, NULL);
+    on->vk.CmdBindPipeline(commands, point, work->compiled.handle);
+    on->vk.CmdBindDescriptorSets(commands, point, work->compiled.layout, 0, 1, &work->set, 0, NULL);
+    on->vk.CmdDispatchDataGraphARM(commands, work->session, NULL);
 }

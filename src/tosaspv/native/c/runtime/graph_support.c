@@ -2,13 +2,14 @@
 
 #include <ctype.h>
 
-#include "calls.h"
+#include "support.h"
 
 enum { MOST_OFFERS = 32 };
 
 VkFormat tosaspv_graph_format(const tosaspv_graph_tensor *tensor, const tosaspv_gpu *gpu) {
+    const int32_t formats[] = {tensor->preferred_format, tensor->other_format};
     for (int i = 0; i < 2; i++) {
-        const VkFormat format = (VkFormat)tensor->formats[i];
+        const VkFormat format = (VkFormat)formats[i];
         STRUCTURE(VkTensorFormatPropertiesARM, uses, TENSOR_FORMAT_PROPERTIES_ARM);
         STRUCTURE(VkFormatProperties2, properties, FORMAT_PROPERTIES_2);
         properties.pNext = &uses;
@@ -21,15 +22,16 @@ VkFormat tosaspv_graph_format(const tosaspv_graph_tensor *tensor, const tosaspv_
     return VK_FORMAT_UNDEFINED;
 }
 
-static bool is_tosa(const VkQueueFamilyDataGraphPropertiesARM *offer) {
+static bool is_tosa(const VkQueueFamilyDataGraphPropertiesARM *offer, const char *set) {
     return offer->engine.type == VK_PHYSICAL_DEVICE_DATA_GRAPH_PROCESSING_ENGINE_TYPE_DEFAULT_ARM &&
            !offer->engine.isForeign &&
            offer->operation.operationType ==
                VK_PHYSICAL_DEVICE_DATA_GRAPH_OPERATION_TYPE_SPIRV_EXTENDED_INSTRUCTION_SET_ARM &&
-           strcmp(offer->operation.name, "TOSA.001000.1") == 0;
+           strcmp(offer->operation.name, set) == 0;
 }
 
-static tosaspv_status query_tosa(const tosaspv_gpu *gpu,
+/* `tosa` is left with no names, at level 8K, if the device cannot be asked. */
+static tosaspv_status query_tosa(const tosaspv_tosa_rules *rules, const tosaspv_gpu *gpu,
                                  VkQueueFamilyDataGraphTOSAPropertiesARM *tosa) {
     const PFN_vkGetPhysicalDeviceQueueFamilyDataGraphPropertiesARM list =
         INSTANCE_FUNCTION(gpu, vkGetPhysicalDeviceQueueFamilyDataGraphPropertiesARM);
@@ -41,16 +43,22 @@ static tosaspv_status query_tosa(const tosaspv_gpu *gpu,
     for (uint32_t i = 0; i < count; i++) {
         offers[i].sType = VK_STRUCTURE_TYPE_QUEUE_FAMILY_DATA_GRAPH_PROPERTIES_ARM;
     }
-    if (!list || !describe || list(gpu->physical_device, gpu->queue_family, &count, offers) < 0) {
+    if (!list || list(gpu->physical_device, gpu->queue_family, &count, offers) < 0) {
         count = 0;
     }
-    for (uint32_t i = 0; i < count; i++) {
-        if (is_tosa(&offers[i])) {
-            return called(describe(gpu->physical_device, gpu->queue_family, &offers[i], tosa),
-                          "vkGetPhysicalDeviceQueueFamilyDataGraphEngineOperationPropertiesARM");
-        }
+    uint32_t place = 0;
+    while (place < count && !is_tosa(&offers[place], rules->instruction_set)) {
+        place++;
     }
-    return lacking("the queue family lacks an instruction set", "TOSA.001000.1");
+    if (place == count) {
+        return lacking("the queue family lacks an instruction set", rules->instruction_set);
+    }
+    if (!describe || !tosaspv_has_extension(gpu, rules->query_extension)) {
+        tosa->level = VK_DATA_GRAPH_TOSA_LEVEL_8K_ARM;
+        return success();
+    }
+    return called(describe(gpu->physical_device, gpu->queue_family, &offers[place], tosa),
+                  "vkGetPhysicalDeviceQueueFamilyDataGraphEngineOperationPropertiesARM");
 }
 
 static const char *last_word(const char *name) {
@@ -60,10 +68,9 @@ static const char *last_word(const char *name) {
     return name;
 }
 
-/* Devices spell "PRO-INT" in several ways. */
-static bool is_named(const char *spelling, const char *name) {
+static bool is_named(const char *spelling, const tosaspv_tosa_name *name) {
     const char *left = last_word(spelling);
-    const char *right = last_word(name);
+    const char *right = name->word;
     while (*left && toupper((unsigned char)*left) == *right) {
         left++;
         right++;
@@ -71,47 +78,66 @@ static bool is_named(const char *spelling, const char *name) {
     return !*left && !*right;
 }
 
-static const VkDataGraphTOSANameQualityARM *
-offer_of(const VkQueueFamilyDataGraphTOSAPropertiesARM *tosa, const char *name) {
+/* Whether the device names it. `quality` keeps only the flags that it gives each time. */
+static bool is_offered(const VkQueueFamilyDataGraphTOSAPropertiesARM *tosa,
+                       const tosaspv_tosa_name *name, uint32_t *quality) {
+    bool found = false;
     for (uint32_t i = 0; i < tosa->profileCount + tosa->extensionCount; i++) {
         const VkDataGraphTOSANameQualityARM *offer =
             i < tosa->profileCount ? &tosa->pProfiles[i]
                                    : &tosa->pExtensions[i - tosa->profileCount];
         if (is_named(offer->name, name)) {
-            return offer;
+            found = true;
+            *quality &= offer->qualityFlags;
         }
     }
-    return NULL;
+    return found;
+}
+
+static tosaspv_status check_names(const tosaspv_graph *graph,
+                                  const VkQueueFamilyDataGraphTOSAPropertiesARM *tosa) {
+    const tosaspv_tosa_rules *rules = &graph->rules;
+    bool names_a_profile = false;
+    bool has_a_good_profile = false;
+    for (uint32_t i = 0; i < rules->profile_count; i++) {
+        uint32_t quality = rules->quality;
+        const bool is_there = is_offered(tosa, &rules->profiles[i], &quality);
+        names_a_profile = names_a_profile || is_there;
+        has_a_good_profile = has_a_good_profile || (is_there && quality == rules->quality);
+    }
+    for (uint32_t i = 0; i < graph->name_count; i++) {
+        const char *name = graph->names[i].name;
+        const bool is_assumed = !names_a_profile && strcmp(name, rules->assumed_profile) == 0;
+        uint32_t quality = rules->quality;
+        if (!is_assumed && !is_offered(tosa, &graph->names[i], &quality)) {
+            return lacking("the device lacks a part of TOSA", name);
+        }
+        if (quality != rules->quality) {
+            return lacking("a part of TOSA is not both accelerated and conformant", name);
+        }
+    }
+    if (names_a_profile && !has_a_good_profile) { /* For a graph that runs on either. */
+        return lacking("no profile of TOSA is both accelerated and conformant", "");
+    }
+    return success();
 }
 
 static tosaspv_status check_tosa(const tosaspv_graph *graph, const tosaspv_gpu *gpu) {
     STRUCTURE(VkQueueFamilyDataGraphTOSAPropertiesARM, tosa,
               QUEUE_FAMILY_DATA_GRAPH_TOSA_PROPERTIES_ARM);
-    TRY(query_tosa(gpu, &tosa));
+    TRY(query_tosa(&graph->rules, gpu, &tosa));
     if (!graph->fits_level_8k && tosa.level != VK_DATA_GRAPH_TOSA_LEVEL_NONE_ARM) {
         return lacking("the graph is beyond the device's level of TOSA", "8K");
     }
-    /* Arm's layer gives this as its one profile, and runs every profile and extension. */
-    if (offer_of(&tosa, "EMULATION LAYER")) {
-        return success();
-    }
-    const uint32_t good =
-        VK_DATA_GRAPH_TOSA_QUALITY_ACCELERATED_ARM | VK_DATA_GRAPH_TOSA_QUALITY_CONFORMANT_ARM;
-    for (uint32_t i = 0; i < graph->name_count; i++) {
-        const VkDataGraphTOSANameQualityARM *offer = offer_of(&tosa, graph->names[i]);
-        if (!offer) {
-            return lacking("the device lacks a part of TOSA", graph->names[i]);
-        }
-        if ((offer->qualityFlags & good) != good) {
-            return lacking("a part of TOSA is not both accelerated and conformant",
-                           graph->names[i]);
+    for (uint32_t i = 0; i < tosa.profileCount; i++) {
+        if (strcmp(tosa.pProfiles[i].name, graph->rules.emulation_profile) == 0) {
+            return success();
         }
     }
-    return success();
+    return check_names(graph, &tosa);
 }
 
-static tosaspv_status check_tensors(const tosaspv_plan *plan, const tosaspv_gpu *gpu) {
-    const tosaspv_graph *graph = plan->graph;
+static tosaspv_status check_tensors(const tosaspv_graph *graph, const tosaspv_gpu *gpu) {
     STRUCTURE(VkPhysicalDeviceTensorPropertiesARM, most, PHYSICAL_DEVICE_TENSOR_PROPERTIES_ARM);
     properties_of(gpu, &most);
     if (graph->most_rank > most.maxTensorDimensionCount) {
@@ -121,14 +147,14 @@ static tosaspv_status check_tensors(const tosaspv_plan *plan, const tosaspv_gpu 
         graph->most_elements > most.maxTensorElements || graph->most_bytes > most.maxTensorSize) {
         return lacking("a tensor is larger than the device's", "");
     }
-    if (plan->buffer_count > most.maxDescriptorSetStorageTensors ||
-        plan->buffer_count > most.maxPerStageDescriptorSetStorageTensors) {
+    if (graph->binding_count > most.maxDescriptorSetStorageTensors ||
+        graph->binding_count > most.maxPerStageDescriptorSetStorageTensors) {
         return lacking("a limit is too low", "maxDescriptorSetStorageTensors");
     }
-    for (uint32_t i = 0; i < plan->buffer_count + graph->constant_count; i++) {
-        const tosaspv_graph_tensor *tensor = i < plan->buffer_count
-                                                 ? &graph->bindings[i]
-                                                 : &graph->constants[i - plan->buffer_count].tensor;
+    for (uint32_t i = 0; i < graph->binding_count + graph->constant_count; i++) {
+        const tosaspv_graph_tensor *tensor =
+            i < graph->binding_count ? &graph->bindings[i].tensor
+                                     : &graph->constants[i - graph->binding_count].tensor;
         if (tosaspv_graph_format(tensor, gpu) == VK_FORMAT_UNDEFINED) {
             return lacking("the device has no linear tensors of one of the graph's types", "");
         }
@@ -136,7 +162,7 @@ static tosaspv_status check_tensors(const tosaspv_plan *plan, const tosaspv_gpu 
     return success();
 }
 
-tosaspv_status tosaspv_check_graph(const tosaspv_plan *plan, const tosaspv_gpu *gpu) {
-    TRY(check_tosa(plan->graph, gpu));
-    return check_tensors(plan, gpu);
+tosaspv_status tosaspv_check_graph(const tosaspv_graph *graph, const tosaspv_gpu *gpu) {
+    TRY(check_tosa(graph, gpu));
+    return check_tensors(graph, gpu);
 }

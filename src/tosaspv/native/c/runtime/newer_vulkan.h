@@ -267,6 +267,7 @@ typedef void(VKAPI_PTR *PFN_vkCmdDispatchDataGraphARM)(VkCommandBuffer,
 #define VK_DATA_GRAPH_TOSA_QUALITY_ACCELERATED_ARM 0x1U
 #define VK_DATA_GRAPH_TOSA_QUALITY_CONFORMANT_ARM 0x2U
 #define VK_DATA_GRAPH_TOSA_LEVEL_NONE_ARM 0
+#define VK_DATA_GRAPH_TOSA_LEVEL_8K_ARM 1
 
 typedef struct VkDataGraphTOSANameQualityARM {
     char name[128];

@@ -14,31 +14,30 @@ static void full_barrier(const tosaspv_session *session, VkCommandBuffer command
     barrier.srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT;
     barrier.dstAccessMask =
         VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT | VK_ACCESS_HOST_READ_BIT;
-    session->vk.CmdPipelineBarrier(commands, all, all | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier,
-                                   0, NULL, 0, NULL);
+    session->on.vk.CmdPipelineBarrier(commands, all, all | VK_PIPELINE_STAGE_HOST_BIT, 0, 1,
+                                      &barrier, 0, NULL, 0, NULL);
 }
 
 static tosaspv_range range_of(const tosaspv_session *session, uint32_t frame,
                               const tosaspv_region *region) {
-    const place *start = &places_of(session, frame)[region->buffer];
-    const tosaspv_range range = {start->buffer, start->offset + region->offset};
+    const place found = place_of_region(&session->held, frame, region);
+    const tosaspv_range range = {found.buffer, found.offset};
     return range;
 }
 
 static void copy(const tosaspv_session *session, tosaspv_range from, tosaspv_range to,
                  VkDeviceSize size, VkCommandBuffer commands) {
     const VkBufferCopy extent = {from.offset, to.offset, size};
-    session->vk.CmdCopyBuffer(commands, from.buffer, to.buffer, 1, &extent);
+    session->on.vk.CmdCopyBuffer(commands, from.buffer, to.buffer, 1, &extent);
 }
 
-static void record_copies(const tosaspv_session *session, uint32_t frame, uint32_t first,
-                          uint32_t end, VkCommandBuffer commands) {
-    for (uint32_t i = first; i < end; i++) {
-        const tosaspv_copy *each = &session->plan->copies[i];
-        copy(session, range_of(session, frame, &each->from), range_of(session, frame, &each->to),
-             each->from.size, commands);
+static void record_copies(const tosaspv_session *session, uint32_t frame,
+                          const tosaspv_copy *copies, uint32_t count, VkCommandBuffer commands) {
+    for (uint32_t i = 0; i < count; i++) {
+        copy(session, range_of(session, frame, &copies[i].source),
+             range_of(session, frame, &copies[i].destination), copies[i].source.size, commands);
     }
-    if (first < end) {
+    if (count) {
         full_barrier(session, commands);
     }
 }
@@ -46,17 +45,18 @@ static void record_copies(const tosaspv_session *session, uint32_t frame, uint32
 void tosaspv_record_reset_states(tosaspv_session *session, VkCommandBuffer commands) {
     full_barrier(session, commands);
     const char *first = session->first_states;
-    for (uint32_t i = 0; i < session->info.model->state_count; i++) {
-        const tosaspv_state *state = &session->plan->states[i];
+    for (uint32_t i = 0; i < session->model->state_count; i++) {
+        const tosaspv_state *state = &session->program->states[i];
         const tosaspv_range to = range_of(session, 0, &state->region);
         if (!state->first.size) {
-            session->vk.CmdFillBuffer(commands, to.buffer, to.offset, state->region.size,
-                                      state->word);
+            session->on.vk.CmdFillBuffer(commands, to.buffer, to.offset, state->region.size,
+                                         state->word);
         }
         for (VkDeviceSize done = 0; done < state->first.size; done += MOST_UPDATE_BYTES) {
             const VkDeviceSize left = state->first.size - done;
             const VkDeviceSize size = left < MOST_UPDATE_BYTES ? left : (size_t)MOST_UPDATE_BYTES;
-            session->vk.CmdUpdateBuffer(commands, to.buffer, to.offset + done, size, first + done);
+            session->on.vk.CmdUpdateBuffer(commands, to.buffer, to.offset + done, size,
+                                           first + done);
         }
         first += state->first.size;
     }
@@ -64,52 +64,73 @@ void tosaspv_record_reset_states(tosaspv_session *session, VkCommandBuffer comma
 }
 
 tosaspv_status tosaspv_record_upload(tosaspv_session *session, VkCommandBuffer commands) {
-    if (!session->stages) {
+    if (!session->held.stages) {
         return misuse("the upload is already finished");
     }
-    tosaspv_copy_uploads(session, commands);
+    tosaspv_copy_uploads(&session->on, &session->held, commands);
     tosaspv_record_reset_states(session, commands);
-    if (session->plan->compute) {
-        tosaspv_record_dispatches(session, 0, 0, session->plan->compute->preparation_count,
-                                  commands);
+    if (session->program->compute) {
+        const dispatch_range once = {0, 0, session->program->compute->preparation_count};
+        tosaspv_record_dispatches(&session->on, &session->held, &session->compute, once, commands);
     }
     session->is_uploaded = true;
     return success();
 }
 
-tosaspv_status tosaspv_bind(tosaspv_session *session, uint32_t frame, const tosaspv_range *inputs,
-                            const tosaspv_range *outputs) {
-    if (frame >= session->info.frame_count) {
-        return misuse("the session has no such frame");
-    }
-    session->is_bound[frame] = false;
-    const uint32_t input_count = session->info.model->input_count;
-    for (uint32_t i = 0; i < session->port_count; i++) {
-        const tosaspv_range range = i < input_count ? inputs[i] : outputs[i - input_count];
-        if (!range.buffer) {
+static tosaspv_status bind_ports(tosaspv_session *session, uint32_t frame, uint32_t kind,
+                                 const tosaspv_range *ranges) {
+    for (uint32_t i = 0; i < count_of_kind(&session->held, kind); i++) {
+        if (!ranges[i].buffer) {
             return misuse("every input and output needs a buffer");
         }
-        if (range.offset % session->binding_alignment || range.offset % VECTOR_BYTES) {
+        if (ranges[i].offset % session->binding_alignment || ranges[i].offset % VECTOR_BYTES) {
             return misuse("an offset is not a multiple of 16 and of the device's alignment");
         }
-        places_of(session, frame)[i] = tosaspv_place_of(session, range);
+        const place found = tosaspv_place_of(&session->on, ranges[i]);
+        *place_of_buffer(&session->held, frame, kind, i) = found;
     }
-    const tosaspv_compute *compute = session->plan->compute;
-    if (compute) {
-        tosaspv_write_sets(session, frame, compute->preparation_count, compute->dispatch_count);
-    }
-    session->is_bound[frame] = true;
     return success();
 }
 
+tosaspv_status tosaspv_bind_variant(tosaspv_session *session, uint32_t frame, uint32_t variant,
+                                    const tosaspv_range *inputs, const tosaspv_range *outputs) {
+    if (frame >= session->held.frame_count) {
+        return misuse("the session has no such frame");
+    }
+    session->plans[frame] = NULL;
+    if (variant >= session->program->plan_count) {
+        return misuse("the model has no such variant");
+    }
+    TRY(bind_ports(session, frame, TOSASPV_INPUT, inputs));
+    TRY(bind_ports(session, frame, TOSASPV_OUTPUT, outputs));
+    const tosaspv_plan *plan = &session->program->plans[variant];
+    if (session->program->compute) {
+        const uint32_t end = plan->part_ends[plan->part_count - 1];
+        const dispatch_range all = {frame, plan->first_dispatch, end};
+        tosaspv_write_sets(&session->on, &session->held, &session->compute, all);
+    }
+    session->plans[frame] = plan;
+    return success();
+}
+
+tosaspv_status tosaspv_bind(tosaspv_session *session, uint32_t frame, const tosaspv_range *inputs,
+                            const tosaspv_range *outputs) {
+    return tosaspv_bind_variant(session, frame, 0, inputs, outputs);
+}
+
 uint32_t tosaspv_part_count(const tosaspv_session *session) {
-    return session->plan->compute ? session->plan->compute->part_count : 1;
+    uint32_t most = 1;
+    for (uint32_t i = 0; i < session->program->plan_count; i++) {
+        const uint32_t count = session->program->plans[i].part_count;
+        most = count > most ? count : most;
+    }
+    return most;
 }
 
 tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uint32_t part,
                                    VkCommandBuffer commands) {
-    const tosaspv_plan *plan = session->plan;
-    if (frame >= session->info.frame_count || !session->is_bound[frame]) {
+    const tosaspv_plan *plan = frame < session->held.frame_count ? session->plans[frame] : NULL;
+    if (!plan) {
         return misuse("the frame has no buffers bound");
     }
     if (!session->is_uploaded) {
@@ -118,19 +139,23 @@ tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uin
     if (part >= tosaspv_part_count(session)) {
         return misuse("the model has no such part");
     }
+    if (part >= plan->part_count) {
+        return success();
+    }
     full_barrier(session, commands);
     if (part == 0) {
-        record_copies(session, frame, 0, plan->copies_before, commands);
+        record_copies(session, frame, plan->first_copies, plan->first_copy_count, commands);
     }
-    if (plan->compute) {
-        const uint32_t *starts = plan->compute->part_starts;
-        tosaspv_record_dispatches(session, frame, starts[part], starts[part + 1], commands);
+    if (session->program->compute) {
+        const uint32_t first = part ? plan->part_ends[part - 1] : plan->first_dispatch;
+        const dispatch_range range = {frame, first, plan->part_ends[part]};
+        tosaspv_record_dispatches(&session->on, &session->held, &session->compute, range, commands);
     } else {
-        tosaspv_record_graph(session, commands);
+        tosaspv_record_graph(&session->on, &session->graph, commands);
     }
     full_barrier(session, commands);
-    if (part + 1 == tosaspv_part_count(session)) {
-        record_copies(session, frame, plan->copies_before, plan->copy_count, commands);
+    if (part + 1 == plan->part_count) {
+        record_copies(session, frame, plan->last_copies, plan->last_copy_count, commands);
     }
     return success();
 }
@@ -144,13 +169,13 @@ tosaspv_status tosaspv_record(tosaspv_session *session, uint32_t frame, VkComman
 
 static tosaspv_status copy_state(tosaspv_session *session, uint32_t state, tosaspv_range outside,
                                  bool is_read, VkCommandBuffer commands) {
-    if (state >= session->info.model->state_count) {
+    if (state >= session->model->state_count) {
         return misuse("the model has no such state");
     }
-    const tosaspv_range inside = range_of(session, 0, &session->plan->states[state].region);
+    const tosaspv_range inside = range_of(session, 0, &session->program->states[state].region);
     full_barrier(session, commands);
     copy(session, is_read ? inside : outside, is_read ? outside : inside,
-         session->info.model->states[state].bytes, commands);
+         session->model->states[state].bytes, commands);
     full_barrier(session, commands);
     return success();
 }

@@ -1,11 +1,10 @@
-/* The weights file holds kernels too, which a driver trusts, so none of it is used unchecked. */
-
-#include "session.h"
+#include "weights.h"
 
 enum { STEP = 8, BYTE_VALUES = 256 };
 
 /* zlib's CRC-32, eight bytes at a time. tables[n][b] is the CRC of byte b and then n zeros. */
-static uint32_t checksum(const uint8_t *bytes, size_t count) {
+uint32_t tosaspv_checksum(const void *data, size_t count) {
+    const uint8_t *bytes = (const uint8_t *)data;
     const uint32_t polynomial = 0xEDB88320U;
     uint32_t tables[STEP][BYTE_VALUES];
     for (uint32_t byte = 0; byte < BYTE_VALUES; byte++) {
@@ -29,15 +28,14 @@ static uint32_t checksum(const uint8_t *bytes, size_t count) {
     return ~crc;
 }
 
-tosaspv_status tosaspv_check_weights(const tosaspv_create_info *info) {
-    if (!info->weights || (uintptr_t)info->weights % sizeof(uint32_t)) {
+tosaspv_status tosaspv_check_weights(const tosaspv_model *model, const void *weights, size_t size) {
+    if (!weights || (uintptr_t)weights % sizeof(uint32_t)) {
         return failure(TOSASPV_MISUSE, "the weights must be given, aligned to 4 bytes", "");
     }
-    if (info->weights_bytes != info->model->weights_bytes) {
+    if (size != model->weights_bytes) {
         return failure(TOSASPV_BAD_WEIGHTS, "the weights are cut short, or another model's", "");
     }
-    if (checksum((const uint8_t *)info->weights, info->weights_bytes) !=
-        info->model->weights_checksum) {
+    if (tosaspv_checksum(weights, size) != model->weights_checksum) {
         return failure(TOSASPV_BAD_WEIGHTS, "the weights are damaged, or another model's", "");
     }
     return success();

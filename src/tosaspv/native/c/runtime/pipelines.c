@@ -1,9 +1,7 @@
-/* The layouts, modules and descriptor sets that kernels and graphs both need. */
+#include "pipelines.h"
 
-#include "session.h"
-
-tosaspv_status tosaspv_create_layouts(tosaspv_session *session, VkDescriptorType type,
-                                      uint32_t binding_count, program *layouts) {
+tosaspv_status tosaspv_create_layouts(const context *on, VkDescriptorType type,
+                                      uint32_t binding_count, pipeline *layouts) {
     const bool is_kernel = type == VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
     VkDescriptorSetLayoutBinding *bindings = NULL;
     ALLOCATE(bindings, VkDescriptorSetLayoutBinding, binding_count);
@@ -17,8 +15,8 @@ tosaspv_status tosaspv_create_layouts(tosaspv_session *session, VkDescriptorType
     of_set.bindingCount = binding_count;
     of_set.pBindings = bindings;
     VkDescriptorSetLayout set_layout = VK_NULL_HANDLE;
-    const VkResult result = session->vk.CreateDescriptorSetLayout(
-        session->info.device, &of_set, session->info.allocator, &set_layout);
+    const VkResult result =
+        on->vk.CreateDescriptorSetLayout(on->device, &of_set, on->allocator, &set_layout);
     free(bindings);
     TRY(called(result, "vkCreateDescriptorSetLayout"));
     layouts->set_layout = set_layout;
@@ -29,37 +27,41 @@ tosaspv_status tosaspv_create_layouts(tosaspv_session *session, VkDescriptorType
     info.pSetLayouts = &set_layout;
     info.pushConstantRangeCount = is_kernel ? 1 : 0;
     info.pPushConstantRanges = &range;
-    CREATE(session, PipelineLayout, &info, layouts->layout);
+    CREATE(on, PipelineLayout, &info, layouts->layout);
     return success();
 }
 
-tosaspv_status tosaspv_create_module(tosaspv_session *session, tosaspv_blob code,
-                                     VkShaderModule *module) {
+void tosaspv_release_pipeline(const context *on, pipeline *made) {
+    RELEASE(on, DestroyPipeline, made->handle);
+    RELEASE(on, DestroyPipelineLayout, made->layout);
+    RELEASE(on, DestroyDescriptorSetLayout, made->set_layout);
+}
+
+tosaspv_status tosaspv_create_module(const context *on, tosaspv_blob code, VkShaderModule *module) {
     STRUCTURE(VkShaderModuleCreateInfo, info, SHADER_MODULE_CREATE_INFO);
     info.codeSize = (size_t)code.size;
-    info.pCode = (const uint32_t *)data_of(session, code);
-    CREATE(session, ShaderModule, &info, *module);
+    info.pCode = (const uint32_t *)data_of(on, code);
+    CREATE(on, ShaderModule, &info, *module);
     return success();
 }
 
-tosaspv_status tosaspv_create_pool(tosaspv_session *session, VkDescriptorType type,
-                                   uint32_t set_count, uint32_t descriptor_count) {
-    ALLOCATE(session->sets, VkDescriptorSet, set_count);
+tosaspv_status tosaspv_create_pool(const context *on, VkDescriptorType type, uint32_t set_count,
+                                   uint32_t descriptor_count, VkDescriptorPool *pool) {
     const VkDescriptorPoolSize size = {type, descriptor_count ? descriptor_count : 1};
     STRUCTURE(VkDescriptorPoolCreateInfo, info, DESCRIPTOR_POOL_CREATE_INFO);
     info.maxSets = set_count ? set_count : 1;
     info.poolSizeCount = 1;
     info.pPoolSizes = &size;
-    CREATE(session, DescriptorPool, &info, session->pool);
+    CREATE(on, DescriptorPool, &info, *pool);
     return success();
 }
 
-tosaspv_status tosaspv_allocate_set(tosaspv_session *session, const program *user,
+tosaspv_status tosaspv_allocate_set(const context *on, VkDescriptorPool pool, const pipeline *user,
                                     VkDescriptorSet *set) {
     STRUCTURE(VkDescriptorSetAllocateInfo, info, DESCRIPTOR_SET_ALLOCATE_INFO);
-    info.descriptorPool = session->pool;
+    info.descriptorPool = pool;
     info.descriptorSetCount = 1;
     info.pSetLayouts = &user->set_layout;
-    CALL(session, AllocateDescriptorSets, &info, set);
+    CALL(on, AllocateDescriptorSets, &info, set);
     return success();
 }

@@ -1,0 +1,30 @@
+#include "context.h"
+
+tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on) {
+    on->gpu = info->gpu;
+    on->device = info->device;
+    on->pipeline_cache = info->pipeline_cache;
+    on->allocator = info->allocator;
+    on->buffer_usage = info->route->buffer_usage;
+    on->weights = (const char *)info->weights;
+    INSTANCE_FUNCTION(&on->gpu, vkGetPhysicalDeviceMemoryProperties)
+    (on->gpu.physical_device, &on->memory_types);
+
+    const PFN_vkGetDeviceProcAddr find = INSTANCE_FUNCTION(&on->gpu, vkGetDeviceProcAddr);
+    const char *missing = NULL;
+#define LOAD(name)                                                                                 \
+    on->vk.name = (PFN_vk##name)find(on->device, "vk" #name);                                      \
+    missing = on->vk.name ? missing : "vk" #name;
+    CORE_FUNCTIONS(LOAD)
+    if (uses_addresses(on)) {
+        ADDRESS_FUNCTIONS(LOAD)
+    }
+    if (info->route->program->graph) {
+        GRAPH_FUNCTIONS(LOAD)
+    }
+#undef LOAD
+    if (missing) {
+        return lacking("the device was created without what the route needs", missing);
+    }
+    return success();
+}

@@ -1,0 +1,11 @@
+/* The weights hold kernels too, which a driver trusts, so none of them is used unchecked. */
+
+#ifndef TOSASPV_WEIGHTS_H
+#define TOSASPV_WEIGHTS_H
+
+#include "calls.h"
+
+uint32_t tosaspv_checksum(const void *data, size_t count);
+tosaspv_status tosaspv_check_weights(const tosaspv_model *model, const void *weights, size_t size);
+
+#endif

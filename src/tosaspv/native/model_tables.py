@@ -1,0 +1,65 @@
+"""A model as the C runtime is given it: the tables of its routes, and the weights that they use."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from typing import BinaryIO, Self
+
+from tosaspv.ir import Graph
+from tosaspv.native.compute_route import compute_route
+from tosaspv.native.graph_route import graph_routes
+from tosaspv.native.ports import Ports
+from tosaspv.native.weights_file import Weights
+from tosaspv.ops.target import Requirements
+from tosaspv.program import tables
+from tosaspv.program.plan import Program
+from tosaspv.program.program_file import before_the_weights
+from tosaspv.serializer import Module
+
+
+class ModelTables:
+    """For a graph of each variant. Add the routes, best first, and then write it."""
+
+    def __init__(self, variants: Sequence[Graph]) -> None:
+        self.ports = [Ports.of(graph) for graph in variants]
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (leaving the block closes it)
+        self.weights = Weights(self._spool)
+        self._routes: list[tables.Route] = []
+
+    def add_module(self, module: Module, needs: Requirements) -> None:
+        """A module has fixed shapes, so this is for a model of one variant."""
+        [ports] = self.ports
+        self._routes += graph_routes(module, needs, ports, self.weights)
+
+    def add_program(self, program: Program) -> None:
+        self._routes.append(compute_route(program, self.ports[0], self.weights))
+
+    def model(self) -> tables.Model:
+        variants = [
+            tables.Variant([x.row() for x in each.inputs], [y.row() for y in each.outputs])
+            for each in self.ports
+        ]
+        return tables.Model(
+            inputs=variants[0].inputs,
+            outputs=variants[0].outputs,
+            states=[input.row() for input, _ in self.ports[0].states],
+            routes=self._routes,
+            weights_bytes=self.weights.size,
+            weights_checksum=self.weights.checksum,
+            variants=variants,
+        )
+
+    def write_weights(self, file: BinaryIO) -> None:
+        self._spool.seek(0)
+        shutil.copyfileobj(self._spool, file)
+
+    def write_program_file(self, file: BinaryIO) -> None:
+        """For `tosaspv_load`."""
+        file.write(before_the_weights(self.model()))
+        self.write_weights(file)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._spool.close()
