@@ -21,9 +21,10 @@ NAMES = """
 SIGNATURES = {
     "load": "path, input_shapes=None, legalize=False, inputs=None, outputs=None, *, level='8K', "
     "signature=None, constants=None",
-    "fold": "graph, *, target=None, exact=False, single_round=False, rules=(), log=None",
+    "fold": "graph, *, target=None, exact=False, single_round=False, rules=(), "
+    "log=None, check=False",
     "save": "graph, path, fold=True, *, target=None, scenario=False, validate=None, "
-    "bindings=None, debug_names=False",
+    "bindings=None, debug_names=False, replicate=True, format=None",
     "quantize": "graph, samples, target=None, *, to='int8', precise=(), goal=25.0, "
     "test_samples=(), state=None",
     "from_torch": "module, example_inputs, *, dynamic_shapes=None, level='8K'",
@@ -40,10 +41,11 @@ TARGET = "--target --profiles --extensions --max-rank"
 RUNNING = f"{MODEL} {FOLDING} -i --input --seed --backend --device --gpu --real-values"
 OPTIONS = {
     "compile": f"{MODEL} {FOLDING} {TARGET} -o --output -v --verbose --scenario --device "
-    "--bind --debug-names",
+    "--bind --debug-names --state --no-state",
     "quantize": f"{MODEL} {TARGET} --device --calibrate --test -o --output --to --precise --goal "
-    "--state -v --verbose",
-    "export": f"{MODEL} {FOLDING} {TARGET} -o --output --name --gpu --state --nhwc --nhwc-tensor",
+    "--state --no-state -v --verbose",
+    "export": f"{MODEL} {FOLDING} {TARGET} -o --output --name --gpu --state --no-state "
+    "--nhwc --nhwc-tensor",
     "validate": f"{MODEL} {TARGET} --json --device",
     "run": f"{RUNNING} --random -o --output --check --tolerance",
     "show": f"{MODEL} {FOLDING} {TARGET} --device --graph --decisions --kernels --spirv --dot "

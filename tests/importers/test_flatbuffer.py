@@ -17,9 +17,9 @@ from support.model_files import (
 )
 
 from tosaspv.api.loading import load, read
-from tosaspv.importers.flatbuffer import schema
 from tosaspv.ir import FormatError, GraphError, UnsupportedError
 from tosaspv.ops.reference import evaluate
+from tosaspv.serializer import tosa_schema as schema
 
 X, T, Y = (tosa_tensor(name, [2]) for name in "xty")
 ABS = tosa_operator("ABS", ["x"], ["y"])

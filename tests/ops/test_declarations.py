@@ -10,12 +10,12 @@ import pytest
 
 from tosaspv import GraphError, ops
 from tosaspv.conformance.graphs.random_samples import random_case
-from tosaspv.importers.flatbuffer.schema import OPERATOR_NAMES
 from tosaspv.ir import Node
 from tosaspv.ops import families, reference
 from tosaspv.ops.declaration import OPERATORS, operator_of
 from tosaspv.ops.parameters import Kind
 from tosaspv.ops.traits import Trait
+from tosaspv.serializer.tosa_schema import OPERATOR_NAMES
 from tosaspv.spirv.tables import TOSA_INSTRUCTIONS
 
 for _family in pkgutil.iter_modules(families.__path__, "tosaspv.ops.families."):

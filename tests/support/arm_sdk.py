@@ -19,9 +19,11 @@ def _run(command, **options):
     return result.stdout
 
 
+CONVERTER = _file("ai-ml-sdk-model-converter", "model_converter/binaries/bin/model-converter")
+
+
 def convert(source, vgf, *options):
-    converter = _file("ai-ml-sdk-model-converter", "model_converter/binaries/bin/model-converter")
-    _run([converter, "-i", source, "-o", vgf, *options])
+    _run([CONVERTER, "-i", source, "-o", vgf, *options])
     return vgf
 
 

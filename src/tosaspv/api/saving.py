@@ -1,4 +1,4 @@
-"""A graph to `.spv` or `.vgf` files."""
+"""A graph to `.spv`, `.vgf` or `.tosa` files."""
 
 import functools
 import logging
@@ -14,6 +14,7 @@ from tosaspv.api.scenario import scenario_for
 from tosaspv.api.spirv_verdict import SpirvVal, run_spirv_val
 from tosaspv.ir import Fault, Graph, GraphError, InputError, Interface, ToolError
 from tosaspv.ir.interface import Binding
+from tosaspv.ir.resizable import resizable_like
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
 from tosaspv.runtime.arguments import require_target
@@ -44,6 +45,8 @@ def save(
     validate: bool | None = None,
     bindings: Mapping[str, tuple[int, int]] | None = None,
     debug_names: bool = False,
+    replicate: bool = True,
+    format: str | None = None,
 ) -> Saved:
     """Fold a graph, check it against `target`, and write it. Either every file changes, or none.
 
@@ -52,24 +55,25 @@ def save(
     installed, and else a warning is logged: `validate=True` insists on it, and False skips it.
     `bindings` gives a descriptor set and a binding for inputs and outputs, by name. `debug_names`
     writes the names of layers and tensors, for a driver's profiler.
+    `NAME.tosa` is a TOSA flatbuffer. `format`, such as "vgf", stands in for the name's ending.
+    `replicate=False` stores a large constant of one value in full.
     """
-    path = _destination(graph, path, scenario)
+    path, format = _destination(graph, path, format, scenario)
     require_target(target)
-    if fold:
-        from tosaspv.passes import folding
-
-        require_valid(graph, Target(level="none"))
-        graph = folding.fold(graph, target=target)
-    elif any(node.op is ops.pow for node in graph.nodes):
-        from tosaspv.passes.fold.powers import with_defined_powers
-
-        require_valid(graph, target)
-        graph = with_defined_powers(graph)
+    if format == "tosa" and (debug_names or bindings):
+        raise InputError(f"{path}: a .tosa is written without bindings or debug names")
+    graph = _folded(graph, fold, target)
     requirements = require_valid(graph, target)
     if bindings is not None:
         graph = graph.with_interface(_rebound(graph.interface, bindings))
-    write = functools.partial(serialize, debug_names=debug_names)
-    if path.suffix.lower() == ".spv":
+    if format == "tosa":
+        from tosaspv.serializer.tosa_writing import tosa_flatbuffer
+
+        data = tosa_flatbuffer(graph)
+        files = write_files({path: lambda file: file.write(data)})
+        return Saved(files, graph, requirements, run_spirv_val([]))
+    write = functools.partial(serialize, debug_names=debug_names, replicate=replicate)
+    if format == "spv":
         modules = [write(graph)]
         contents = _spv_files(modules[0], path)
         ids = [(number, number) for number in modules[0].constants]
@@ -83,16 +87,36 @@ def save(
     return Saved(files, graph, requirements, verdict)
 
 
-def _destination(graph: Graph, path: str | os.PathLike[str], scenario: bool) -> Path:
+def _folded(graph: Graph, fold: bool, target: Target | None) -> Graph:
+    if fold:
+        from tosaspv.passes import folding
+
+        require_valid(graph, Target(level="none"))
+        return folding.fold(graph, target=target)
+    if any(node.op is ops.pow for node in graph.nodes):
+        from tosaspv.passes.fold.powers import with_defined_powers
+
+        require_valid(graph, target)
+        return resizable_like(graph, with_defined_powers(graph), with_defined_powers)
+    return graph
+
+
+def _destination(
+    graph: Graph, path: str | os.PathLike[str], format: str | None, scenario: bool
+) -> tuple[Path, str]:
     if not isinstance(graph, Graph) or not isinstance(path, str | os.PathLike):
         found = f"{type(graph).__name__} and {type(path).__name__}"
         raise InputError(f"save takes a Graph and a path, not {found}")
     path = Path(path)
-    if path.suffix.lower() not in (".spv", ".vgf"):
-        raise InputError(f"{path}: the name must end in .spv or .vgf, which chooses the format")
-    if scenario and path.suffix.lower() != ".vgf":
+    chosen = str(format or path.suffix).lower().removeprefix(".")
+    if chosen not in ("spv", "vgf", "tosa"):
+        if format:
+            raise InputError(f"the format must be spv, vgf or tosa, not {format!r}")
+        problem = "the name must end in .spv, .vgf or .tosa, which chooses the format"
+        raise InputError(f"{path}: {problem}")
+    if scenario and chosen != "vgf":
         raise InputError(f"{path}: a scenario runs a VGF, so the name must end in .vgf")
-    return path
+    return path, chosen
 
 
 def _rebound(interface: Interface, bindings: Mapping[str, tuple[int, int]]) -> Interface:
@@ -151,11 +175,12 @@ def _spv_files(module: Module, path: Path) -> dict[Path, Content | None]:
 
 
 def _vgf_files(segments: Segments, path: Path, scenario: bool) -> dict[Path, Content | None]:
-    contents: dict[Path, Content | None] = {path: vgf_writer(segments)}
-    if scenario:
-        text = scenario_for(segments, path.name).encode()
-        contents[path.with_suffix(".scenario.json")] = Unnamed(text, _is_a_scenario)
-    return contents
+    return {path: vgf_writer(segments), **(_scenario_file(segments, path) if scenario else {})}
+
+
+def _scenario_file(segments: Segments, path: Path) -> dict[Path, Content | None]:
+    text = scenario_for(segments, path.name).encode()
+    return {path.with_suffix(".scenario.json"): Unnamed(text, _is_a_scenario)}
 
 
 def _is_a_scenario(path: Path) -> bool:

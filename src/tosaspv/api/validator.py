@@ -6,14 +6,25 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv.api.format_detection import Format, format_of
 from tosaspv.api.loading import WHOLE, Cut, read_contents
 from tosaspv.api.spirv_verdict import SpirvVal, run_spirv_val
 from tosaspv.api.validation_report import EntryPoint, Validation
-from tosaspv.ir import Fault, FormatError, Graph, GraphError, InputError, UnsupportedError
+from tosaspv.ir import (
+    Constant,
+    Fault,
+    FormatError,
+    Graph,
+    GraphError,
+    InputError,
+    UnsupportedError,
+    Value,
+)
 from tosaspv.ir.input_shapes import InputShapes
+from tosaspv.ir.mapping import map_graph
 from tosaspv.ops.checker import check
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.opaque import is_opaque
@@ -122,7 +133,7 @@ class _Inquiry:
         self._check(graph)
         if not self._faults:
             with self._collecting():
-                segments = segments_of(graph, serialize)
+                segments = segments_of(_with_any_data(graph), serialize)
                 self._codes = [*(self._codes or ()), *(each.code for each in segments.modules)]
                 for shader in segments.shaders:
                     self._shader(str(shader), shader.language, shader.code)
@@ -217,3 +228,13 @@ class _Inquiry:
             self._faults.append(Fault("format", str(error)))
         except UnsupportedError as error:
             self._faults.append(Fault("unsupported", str(error)))
+
+
+def _with_any_data(graph: Graph) -> Graph:
+    """`spirv-val` needs a module, and does not look at its constants' values."""
+    zeros: dict[Value, Value] = {
+        each: Constant(each.type, np.broadcast_to(np.zeros((), each.dtype.numpy), each.shape))
+        for each in graph.constants
+        if each.data is None
+    }
+    return map_graph(graph, replaced=zeros) if zeros else graph

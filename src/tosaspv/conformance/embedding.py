@@ -10,8 +10,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from tosaspv.importers.flatbuffer.reader import entry_block
-from tosaspv.importers.flatbuffer.schema import DTYPES, BlockField, TensorField
 from tosaspv.ir import Array, DType, FormatError
+from tosaspv.serializer.tosa_schema import DTYPES, BlockField, TensorField
 from tosaspv.support.flatbuffer_tables import Buffer, Damage, Table
 
 _WORD = struct.Struct("<I")

@@ -50,7 +50,7 @@ def inputs_for(fixed: FixedInputs) -> list[Value]:
 
 def assemble(parts: Parts, fixed: FixedInputs, reread: Reread | None) -> Graph:
     """With `reread`, a graph of unknown dimensions can be made for other shapes."""
-    graph = _graph(parts)
+    graph = graph_from(parts)
     # A driver compiles unused instructions too. An illegal one is kept, for the checker to find.
     used, anything = set(graph.nodes), Target(level="none")
     if illegal := [node for node in parts.nodes if node not in used and faults_of(node, anything)]:
@@ -58,12 +58,12 @@ def assemble(parts: Parts, fixed: FixedInputs, reread: Reread | None) -> Graph:
             ModuleTensor(InterfaceTensor(f"unused_{position}"), node.output)
             for position, node in enumerate(illegal)
         ]
-        graph = _graph(parts._replace(outputs=[*parts.outputs, *kept]))
+        graph = graph_from(parts._replace(outputs=[*parts.outputs, *kept]))
     graph = graph.with_notes(*fixed.notes)
     return fixed.resizable(graph, reread) if reread else graph
 
 
-def _graph(parts: Parts) -> Graph:
+def graph_from(parts: Parts) -> Graph:
     inputs = [tensor.value for tensor in parts.inputs]
     names = unique(tensor.record.name for tensor in parts.outputs)
     outputs = {name: tensor.value for name, tensor in zip(names, parts.outputs, strict=True)}

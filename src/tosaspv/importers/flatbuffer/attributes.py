@@ -1,21 +1,20 @@
 """An operator's attribute table, read by the kinds in the operator's declaration."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from tosaspv.importers.building import stored_attributes
-from tosaspv.importers.flatbuffer.schema import CHOICES, OPERATOR_NAMES, OperatorField
 from tosaspv.importers.stored_bytes import Storage
 from tosaspv.ir import DType, Location, UnsupportedError
 from tosaspv.ops.parameters import Kind, Parameter
 from tosaspv.ops.tosa_1_1 import unsigned_cast
+from tosaspv.serializer.tosa_schema import CHOICES, OPERATOR_NAMES, OperatorField, attribute_fields
 from tosaspv.support.flatbuffer_tables import Damage, Table
 
 
 def attributes_of(name: str, operator: Table, dtype: DType, location: Location) -> dict[str, Any]:
     """`dtype` is the element type of the first operand, in which CLAMP stores its bounds."""
     table = operator.table(OperatorField.ATTRIBUTE)
-    fields = _in_schema_order(stored_attributes(name))
+    fields = attribute_fields(stored_attributes(name))
     is_cast = name in ("CAST", unsigned_cast.name)
     owner = OPERATOR_NAMES.get(operator.byte(OperatorField.ATTRIBUTE_TYPE))
     is_own = table is not None and owner == ("CAST" if is_cast else name)
@@ -40,11 +39,6 @@ def custom_attributes(operator: Table, location: Location) -> tuple[str, str, by
     if (table := operator.table(OperatorField.ATTRIBUTE)) is None:
         raise Damage(f"{location.place} is CUSTOM, but has no attributes")
     return table.string(0), table.string(1), bytes(table.bytes(2))
-
-
-def _in_schema_order(parameters: Sequence[Parameter]) -> list[Parameter]:
-    """The schema follows the specification's order, except that `acc_type` comes last."""
-    return sorted(parameters, key=lambda parameter: parameter.kind is Kind.ACC_TYPE)
 
 
 def _attribute(

@@ -8,7 +8,13 @@ from typing import NamedTuple
 from tosaspv.importers.building import GraphBuilder, refusing, require_supported
 from tosaspv.importers.custom import custom_results
 from tosaspv.importers.flatbuffer.attributes import attributes_of, custom_attributes
-from tosaspv.importers.flatbuffer.schema import (
+from tosaspv.importers.flatbuffer.tensors import DeclaredTensor, tensors_of
+from tosaspv.importers.tosa_variables import Variable
+from tosaspv.ir import DType, FormatError, Graph, Location, UnsupportedError, Value
+from tosaspv.ir.input_shapes import Declared, InputShapes, unique
+from tosaspv.ops.conditions import require, require_at_least, shape_values
+from tosaspv.ops.tosa_1_1 import unsigned_cast
+from tosaspv.serializer.tosa_schema import (
     OPERATOR_NAMES,
     BlockField,
     GraphField,
@@ -16,12 +22,6 @@ from tosaspv.importers.flatbuffer.schema import (
     RegionField,
     VersionField,
 )
-from tosaspv.importers.flatbuffer.tensors import DeclaredTensor, tensors_of
-from tosaspv.importers.tosa_variables import Variable
-from tosaspv.ir import DType, FormatError, Graph, Location, UnsupportedError, Value
-from tosaspv.ir.input_shapes import Declared, InputShapes, unique
-from tosaspv.ops.conditions import require, require_at_least, shape_values
-from tosaspv.ops.tosa_1_1 import unsigned_cast
 from tosaspv.support.flatbuffer_tables import Buffer, Damage, Table
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
@@ -44,7 +44,12 @@ def read_flatbuffer(data: memoryview, file: str, input_shapes: InputShapes | Non
         name, block = entry_block(root)
         reader = _BlockReader(block, file, input_shapes)
         reread = functools.partial(read_flatbuffer, data, file)
-        return reader.builder.finish(name, reader.read_outputs(), Location(file), reread)
+        graph = reader.builder.finish(name, reader.read_outputs(), Location(file), reread)
+        if strings := root.strings(GraphField.STAMP):
+            from tosaspv.importers.stamped_interface import with_stamp
+
+            return with_stamp(graph, strings, file)
+        return graph
     except Damage as damage:
         raise FormatError(f"{file}: truncated or damaged TOSA flatbuffer: {damage}") from None
 

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from tosaspv.importers.flatbuffer.schema import (
+from tosaspv.importers.stored_bytes import Storage
+from tosaspv.ir import UNKNOWN, Constant, DType, TensorType, UnsupportedError
+from tosaspv.ir.input_shapes import Declared
+from tosaspv.serializer.tosa_schema import (
     DTYPES,
     LATER_DTYPES,
     BlockField,
     ShapeField,
     TensorField,
 )
-from tosaspv.importers.stored_bytes import Storage
-from tosaspv.ir import UNKNOWN, Constant, DType, TensorType, UnsupportedError
-from tosaspv.ir.input_shapes import Declared
 from tosaspv.support.flatbuffer_tables import Damage, Table
 from tosaspv.support.limits import MAX_RANK
 

@@ -72,12 +72,12 @@ SYNTAX: Mapping[str, Syntax] = {
 
 
 def members_of(operations: Sequence[Operation]) -> Iterator[Operation]:
-    """The variables, and the functions with a body, in these operations and their modules."""
+    """The variables, SPIR-V modules and functions with a body, here and in plain modules."""
     for operation in operations:
         if operation.name == "builtin.module":
             for region in operation.regions:
                 yield from members_of(region.operations)
-        elif operation.name == "tosa.variable":
+        elif operation.name in ("tosa.variable", "spirv.module"):
             yield operation
         elif operation.name != "func.func":
             raise operation.unsupported("outside a function, only variables are supported")
@@ -92,10 +92,10 @@ def name_of(function: Operation) -> str:
     return name
 
 
-def require_signature(function: Operation) -> FunctionType:
+def require_signature(function: Operation, terminator: str = "func.return") -> FunctionType:
     """The function's type, which its arguments and its return must match."""
     arguments, (*_, last) = function.regions[0]
-    if last.name != "func.return" or not last.operands:
+    if last.name != terminator or not last.operands:
         raise function.malformed("it must end by returning at least one value")
     signature = function.attributes.get("function_type")
     if not isinstance(signature, FunctionType) or signature.inputs != [a.type for a in arguments]:

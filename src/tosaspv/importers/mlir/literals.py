@@ -74,7 +74,13 @@ def _numbers(text: bytes, element: Storage) -> Array:
         raise ValueError(f"a value is not {kind}") from None
     if element.is_float:
         with np.errstate(all="ignore"):
-            return numbers.astype(element.numpy)
+            floats = numbers.astype(element.numpy)
+        # In decimal a NaN has lost its sign and its payload.
+        written = text.split(b",") if b"0x" in text else []
+        for place in np.flatnonzero(np.isnan(numbers[: len(written)])):
+            if found := _HEX.fullmatch(written[place].strip()):
+                floats.view(f"u{floats.itemsize}")[place] = int(found[0], 16)
+        return floats
     # A signless integer may be written in its signed or its unsigned range.
     for extreme in (int(numbers.min()), int(numbers.max())):
         if not -(2 ** (element.bits - 1)) <= extreme < 2**element.bits:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from tosaspv.importers.building import GraphBuilder
@@ -39,8 +40,9 @@ def mlir_entries(text: memoryview, file: str) -> list[Unread]:
     """Each public function. The first is "main", or else the first that nothing calls."""
     members = list(functions.members_of(Parser(text, file, _syntax_of).top_level()))
     found = [each for each in members if each.name == "func.func"]
-    if not found:
-        raise FormatError(f"{file}: there is no function in this MLIR file")
+    graphs = _spirv_entries([each for each in members if each.name == "spirv.module"], file)
+    if not found and not graphs:
+        raise FormatError(f"{file}: there is no function or graph in this MLIR file")
     roots = inlining.uncalled(found) or found
     public = [each for each in roots if each.attributes.get("sym_visibility") != "private"] or roots
 
@@ -50,7 +52,18 @@ def mlir_entries(text: memoryview, file: str) -> list[Unread]:
         return _graph_of(function, body, variables_of(members, body), input_shapes)
 
     entries = [Unread(functions.name_of(each), functools.partial(read, each)) for each in public]
-    return sorted(entries, key=lambda entry: entry.name != "main")
+    return sorted(entries + graphs, key=lambda entry: entry.name != "main")
+
+
+def _spirv_entries(modules: Sequence[Operation], file: str) -> list[Unread]:
+    """As for a `.spv`, the data of their graph constants is in a file beside this one."""
+    if not modules:
+        return []
+    from tosaspv.importers.mlir.spirv_graphs import entries_of
+    from tosaspv.serializer.reading import constants_beside
+
+    constants = constants_beside(Path(file))
+    return [entry for module in modules for entry in entries_of(module, constants)]
 
 
 def _graph_of(
@@ -116,6 +129,10 @@ def _syntax_of(name: str, location: Location) -> Syntax:
     if name.startswith("tosa."):
         tosa.supported_name(name, location)
         return tosa.syntax
+    if name.startswith("spirv."):
+        from tosaspv.importers.mlir import spirv_syntax
+
+        return spirv_syntax.syntax_of(name, location)
     if "." not in name:
         raise FormatError(f"{location}: expected an MLIR operation, found {name[:40]!r}")
     from tosaspv.importers.mlir import wide

@@ -41,6 +41,8 @@ class Type(NamedTuple):
     element: str
     shape: Ints | None = ()
     is_tensor: bool = False
+    members: tuple["Type", ...] = ()
+    """Of a SPIR-V struct, or what a SPIR-V pointer points to."""
 
     @property
     def is_unsigned(self) -> bool:

@@ -12,7 +12,7 @@ from tosaspv.importers.mlir.dense_constants import Dense
 from tosaspv.importers.mlir.function_scope import Context
 from tosaspv.importers.mlir.parser import Parser
 from tosaspv.importers.mlir.syntax import Operation
-from tosaspv.importers.mlir.tosa_attributes import attribute_of, before_1_0, unread_labels
+from tosaspv.importers.mlir.tosa_attributes import attribute_of, before_1_0, note_labels
 from tosaspv.importers.mlir.unsigned import compares_unsigned, with_signless_operands
 from tosaspv.importers.shape_operands import LONGEST_SHAPE
 from tosaspv.ir import Constant, DType, Location, TensorType, Value
@@ -107,8 +107,7 @@ def _attributes(name: str, operation: Operation, context: Context) -> dict[str, 
     else:
         parameters = [_INPUT_UNSIGNED] if name == "CAST" else stored_attributes(name)
         read = [each.name for each in parameters]
-    for label in unread_labels(operation, read):
-        context.builder.note(f"the attribute {label!r} is not TOSA's, and is taken for a label")
+    note_labels(operation, read, context.builder)
     if len(operation.operands) == _OPERANDS_BEFORE_1_0.get(name):
         raise before_1_0(operation, f"it has {counted(len(operation.operands), 'operand')}")
     if operation.regions:

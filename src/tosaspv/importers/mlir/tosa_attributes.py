@@ -1,11 +1,12 @@
 """A TOSA operation's attributes. Each one is read, or refused, or noted as a mere label."""
 
 import reprlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from tosaspv.importers.building import GraphBuilder
 from tosaspv.importers.mlir.syntax import DTYPES, Operation, Type
 from tosaspv.ir import NanMode, UnsupportedError
 from tosaspv.ops.parameters import ENUMS, Kind, Parameter
@@ -22,7 +23,9 @@ _WANTED = {
     Kind.SCALAR: "a number of the input's type",
     **{kind: " or ".join(enumeration) for kind, enumeration in ENUMS.items()},
 }
-_CASES = {case for enumeration in ENUMS.values() for case in enumeration.__members__}
+_CASES = {
+    case.replace("_", "") for enumeration in ENUMS.values() for case in enumeration.__members__
+}
 _BEFORE_1_0 = {
     *("quantization_info", "input_zp", "weight_zp", "output_zp", "input1_zp", "a_zp", "b_zp"),
     *("double_round", "multiplier", "shift", "min_int", "max_int", "min_fp", "max_fp"),
@@ -37,8 +40,8 @@ def before_1_0(operation: Operation, evidence: str) -> UnsupportedError:
     )
 
 
-def unread_labels(operation: Operation, read: Collection[str]) -> Iterator[str]:
-    """The attributes beyond those `read` that are free text, which cannot change a result.
+def note_labels(operation: Operation, read: Collection[str], builder: GraphBuilder) -> None:
+    """Of the attributes beyond those `read`, only free text cannot change a result.
 
     A name with a dot is another dialect's, and one with a leading underscore a tool's own.
     """
@@ -47,8 +50,8 @@ def unread_labels(operation: Operation, read: Collection[str]) -> Iterator[str]:
             continue
         if name in _BEFORE_1_0:
             raise before_1_0(operation, f"it has the attribute {name}")
-        if isinstance(value, str) and value not in _CASES:
-            yield name
+        if isinstance(value, str) and value.upper().replace("_", "") not in _CASES:
+            builder.note(f"the attribute {name!r} is not TOSA's, and is taken for a label")
         elif name not in _OPTIONAL or value != _OPTIONAL[name]:
             raise operation.malformed(f"it has no attribute {name!r} in TOSA 1.0")
 

@@ -7,7 +7,7 @@ from tosaspv.importers.mlir.syntax import FunctionType, Type
 from tosaspv.ir import UNKNOWN, Ints
 from tosaspv.support.limits import MAX_RANK
 
-_PLAIN = rb"(?:tensor|!tosa\.shape)<[\w?]++>"
+_PLAIN = rb"(?:tensor|!tosa\.shape|!spirv\.arm\.tensor)<[\w?]++>"
 _PLAIN_TYPE = re.compile(_PLAIN)
 _PLAIN_FUNCTION_TYPE = re.compile(rb"\((?:%b|, )*+\) -> %b" % (_PLAIN, _PLAIN))
 _DIMENSION = re.compile(rb"(\d{1,18}|\?)\s*x")
@@ -48,8 +48,10 @@ class TypeParser(Scanner):
         if not self.at_type():
             raise self.unexpected("a type")
         start, name = self.start, self.advance()
-        if name == "tensor":
+        if name in ("tensor", "!spirv.arm.tensor"):
             return self.shaped_type()
+        if name in ("!spirv.struct", "!spirv.ptr"):
+            return Type(name, members=self._spirv_members())
         if name == "!tosa.shape":
             self.expect("<")
             length = self.integer()
@@ -64,6 +66,16 @@ class TypeParser(Scanner):
                 raise self.error(f"the type alias {name} is not defined", start)
             return self.type_aliases[name]
         return Type(name)
+
+    def _spirv_members(self) -> tuple[Type, ...]:
+        """`<(type, type)>`, or `<type, StorageClass>`"""
+        with self.nested():
+            self.expect("<")
+            members = self.result_types()
+            if self.accept(","):
+                self.word()
+            self.expect(">")
+        return tuple(members)
 
     def shaped_type(self) -> Type:
         """What follows the word `tensor`."""

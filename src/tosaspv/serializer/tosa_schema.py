@@ -1,9 +1,10 @@
 """How the TOSA schema numbers its enumerations and the fields of its tables."""
 
 import enum
+from collections.abc import Iterable
 
 from tosaspv.ir import DType, NanMode, ResizeMode, RoundingMode
-from tosaspv.ops.parameters import Kind
+from tosaspv.ops.parameters import Kind, Parameter
 
 _OPERATOR_NAMES = """
     UNKNOWN ARGMAX AVG_POOL2D CONV2D CONV3D DEPTHWISE_CONV2D FFT2D MATMUL MAX_POOL2D RFFT2D
@@ -52,14 +53,24 @@ CHOICES: dict[Kind, dict[int, object]] = {
 }
 
 
+def attribute_fields(parameters: Iterable[Parameter]) -> list[Parameter]:
+    """They follow the specification's order, except that `acc_type` comes last."""
+    stored = (each for each in parameters if each.kind is not Kind.RESULT_TYPE)
+    return sorted(stored, key=lambda parameter: parameter.kind is Kind.ACC_TYPE)
+
+
 class GraphField(enum.IntEnum):
     VERSION = 0
     REGIONS = 1
+    STAMP = 63
+    """Our own, far beyond the schema's fields. Other readers never look at it."""
 
 
 class VersionField(enum.IntEnum):
     MAJOR = 0
     MINOR = 1
+    PATCH = 2
+    IS_DRAFT = 3
 
 
 class RegionField(enum.IntEnum):
@@ -68,6 +79,7 @@ class RegionField(enum.IntEnum):
 
 
 class BlockField(enum.IntEnum):
+    NAME = 0
     OPERATORS = 1
     TENSORS = 2
     INPUTS = 3
