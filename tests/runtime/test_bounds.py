@@ -9,7 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-_SETTINGS = {"gpuav_enable": True, "gpuav_force_on_robustness": False, "validate_core": False}
+_SETTINGS = {
+    "gpuav_enable": True,
+    "gpuav_safe_mode": True,  # Otherwise it checks one range for all the pointers of a type.
+    "gpuav_force_on_robustness": False,
+    "validate_core": False,
+}
 
 
 def strays(count):

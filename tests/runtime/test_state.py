@@ -166,7 +166,7 @@ def test_the_row_is_written_in_place(reads):
     graph = cache("f32", 4096, 64, reads)
     with Session(graph, "compute", state={"next": "cache"}) as session:
         assert session.memory_bytes < 1.1 * graph.inputs[0].type.nbytes
-        assert [dispatch.workgroups for dispatch in session.plan.dispatches] == [(1, 1, 1)] * 2
+        assert [np.prod(each.workgroups) <= 8 for each in session.plan.dispatches] == [True] * 2
 
 
 @pytest.mark.parametrize("backend", ["compute", "graph"])

@@ -237,20 +237,10 @@ class Kernel:
                 "device can bind, and it lacks the feature bufferDeviceAddress"
             )
         # A CPU driver checks the bounds of each load from a binding, which costs more than the
-        # load. Only weights need that speed, and bindings let the validation layer see hazards.
-        is_weights = key == TABLES or (key >= 0 and self._is_weights(list(self._slots)[key]))
-        is_faster = device.architecture.gathers and device.buffer_addresses
-        by_address = is_too_large or (is_weights and is_faster)
+        # load. It scatters every store to an address.
+        is_faster = device.architecture.gathers and device.buffer_addresses and not is_written
+        by_address = is_too_large or is_faster
         return self.shader.buffers.open(key, is_written=is_written, by_address=by_address)
-
-    def _is_weights(self, value: Value) -> bool:
-        factors = self.group.anchor.inputs[1:] if self.group.anchor else ()
-        return value.known is not None or value in map(self._behind_views, factors)
-
-    def _behind_views(self, value: Value) -> Value:
-        while value not in self._slots and value.producer:
-            value = value.producer.inputs[0]
-        return value
 
 
 def table_layout(group: Group) -> tuple[dict[Value, int], int]:

@@ -5,7 +5,8 @@ from typing import Generic
 
 from tosaspv.codegen.shader.emitter import Emitter
 from tosaspv.codegen.shader.indices import Index
-from tosaspv.codegen.shader.scalars import Int, Q, select
+from tosaspv.codegen.shader.lanes import Lanes
+from tosaspv.codegen.shader.scalars import Int, Q
 from tosaspv.codegen.shader.vectors import MatrixPlace
 from tosaspv.spirv import (
     AddressingModel,
@@ -35,14 +36,11 @@ class Words:
     def load(self, offset: Index) -> Int:
         """A kernel never reads what it writes, so a repeated load is made once."""
         code = self._code
-        if self._buffers.across:
-            lane, number, stride = self._buffers.across
-            if offset // stride % (lane.high + 1) == lane:
-                first = offset - lane * stride
-                word, *others = (self.load(first + n * stride) for n in range(lane.high + 1))
-                for place, other in enumerate(others, 1):
-                    word = select(number.equals(place), other, word)
-                return word
+        lanes = self._buffers.lanes
+        if lanes and self.by_address:
+            if offsets := lanes.each(offset):
+                return lanes.own_of([self._load_near(each) for each in offsets])
+            return self._load_near(offset)
         vector, component = divmod(offset, VECTOR_WORDS)
         if component.known is None:
             return Int(code, code.pure(Op.Load, code.int_type, *self._access(offset, 1)))
@@ -50,8 +48,28 @@ class Words:
         loaded = code.pure(Op.Load, type, *self._access(vector, VECTOR_WORDS))
         return Int(code, code.pure(Op.CompositeExtract, code.int_type, loaded, component.known))
 
+    def _load_near(self, offset: Index) -> Int:
+        """From a pointer that neighbouring words share, which LLVM would not find by itself."""
+        code, base = self._code, self._buffers.base(self, 1)
+        if offset.terms:
+            near = max(offset.constant, 0)
+            pointer, *_ = self._access(offset - near, 1)
+            block = code.module.pointer_type(self._storage, self._buffers.block(1))
+            base, offset = code.pure(Op.Bitcast, block, pointer), Index(code, near)
+        return Int(code, code.pure(Op.Load, code.int_type, *self._access(offset, 1, base)))
+
     def store(self, offset: Index, words: Sequence[Int]) -> None:
         """Write neighbouring words."""
+        lanes = self._buffers.lanes
+        if lanes and lanes.are_together and not self.by_address and (offsets := lanes.each(offset)):
+            told = [[lanes.told(word, lane) for word in words] for lane in range(lanes.count)]
+            with lanes.only_one():
+                for each, own in zip(offsets, told, strict=True):
+                    self._store(each, own)
+        else:
+            self._store(offset, words)
+
+    def _store(self, offset: Index, words: Sequence[Int]) -> None:
         is_aligned = (offset % VECTOR_WORDS).known == 0 and len(words) % VECTOR_WORDS == 0
         width = VECTOR_WORDS if is_aligned else 1
         for first in range(0, len(words), width):
@@ -68,14 +86,15 @@ class Words:
         pointer, *operands = self._access(offset, 1)
         return MatrixPlace(pointer, stride, tuple(operands))
 
-    def _access(self, index: Index, width: int) -> tuple[int, ...]:
+    @property
+    def _storage(self) -> int:
+        return StorageClass.PhysicalStorageBuffer if self.by_address else StorageClass.StorageBuffer
+
+    def _access(self, index: Index, width: int, base: int = 0) -> tuple[int, ...]:
         """A pointer to element `index`, and the memory operands that it needs."""
         code = self._code
-        storage = (
-            StorageClass.PhysicalStorageBuffer if self.by_address else StorageClass.StorageBuffer
-        )
-        type = code.module.pointer_type(storage, self._buffers.element_type(width))
-        base = self._buffers.base(self, width)
+        type = code.module.pointer_type(self._storage, self._buffers.element_type(width))
+        base = base or self._buffers.base(self, width)
         pointer = code.pure(Op.AccessChain, type, base, code.module.uint(0), index.value.id)
         return (pointer, MemoryAccess.Aligned, 4 * width) if self.by_address else (pointer,)
 
@@ -86,8 +105,7 @@ class Buffers:
     def __init__(self, code: Emitter) -> None:
         self.code = code
         self.opened: dict[int, Words] = {}
-        self.across: tuple[Index, Int, int] | None = None
-        """The lane twice over and the stride, as `Shader.load_across_lanes` gives them."""
+        self.lanes: Lanes | None = None
         self._declared: dict[Hashable, int] = {}
         self._scalars: dict[int, tuple[int, int]] = {}
 
@@ -122,14 +140,14 @@ class Buffers:
 
     def _from_binding(self, words: Words, width: int) -> int:
         module = self.code.module
-        variable = module.variable(StorageClass.StorageBuffer, self._block(width))
+        variable = module.variable(StorageClass.StorageBuffer, self.block(width))
         module.decorate(variable, Decoration.DescriptorSet, 0)
         module.decorate(variable, Decoration.Binding, words.slot)
         access = Decoration.NonReadable if words.is_written else Decoration.NonWritable
         module.decorate(variable, access)
         return variable
 
-    def _block(self, width: int) -> int:
+    def block(self, width: int) -> int:
         if width not in self._declared:
             module = self.code.module
             array = module.distinct_type(Op.TypeRuntimeArray, self.element_type(width))
@@ -151,7 +169,7 @@ class Buffers:
         module.addressing_model = AddressingModel.PhysicalStorageBuffer64
         halves = [self._pushed_word(module.uint(2 * words.slot + half)) for half in (0, 1)]
         address = code.first(Op.CompositeConstruct, self.element_type(2), *halves)
-        pointer = module.pointer_type(StorageClass.PhysicalStorageBuffer, self._block(width))
+        pointer = module.pointer_type(StorageClass.PhysicalStorageBuffer, self.block(width))
         return code.first(Op.Bitcast, pointer, address)
 
     def _pushed_word(self, position: int) -> int:
@@ -176,6 +194,7 @@ class SharedArray(Generic[Q]):
         module = like.code.module
         array = module.type(Op.TypeArray, like.type_id, module.uint(length))
         self._variable = module.variable(StorageClass.Workgroup, array)
+        like.code.varying.add(self._variable)
 
     def load(self, index: Index) -> Q:
         operands = (self._pointer(index), *self._coherent(MemoryAccess.MakePointerVisible))

@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic
 
-from tosaspv.codegen.shader.buffers import VECTOR_WORDS, Buffers, SharedArray
+from tosaspv.codegen.shader.buffers import Buffers, SharedArray
 from tosaspv.codegen.shader.emitter import Emitter
 from tosaspv.codegen.shader.indices import Index
+from tosaspv.codegen.shader.lanes import Lanes
 from tosaspv.codegen.shader.long import Long
 from tosaspv.codegen.shader.scalars import Bool, Float, Int, Q, Quantity, S
 from tosaspv.codegen.shader.vectors import Vector
@@ -29,8 +30,6 @@ from tosaspv.spirv import (
     StorageClass,
 )
 
-_MOST_CPU_LANES = 16
-
 
 class Variables(Generic[Q]):
     """Values that a loop or a branch changes."""
@@ -38,6 +37,7 @@ class Variables(Generic[Q]):
     def __init__(self, initial: Sequence[Q]) -> None:
         self._like = list(initial)
         self._pointers = [v.code.module.variable(StorageClass.Function, v.type_id) for v in initial]
+        initial[0].code.varying.update(self._pointers)
         self.set(initial)
 
     def get(self) -> list[Q]:
@@ -102,7 +102,13 @@ class Shader(Emitter):
         if self.pieces > 1:
             number += self.buffers.scalar(0) * launched
         workgroup = self.only_below(Index.of(number, 0, self.pieces * launched - 1), workgroups)
-        lane = Index.of(self._builtin(BuiltIn.LocalInvocationId, 0), 0, size - 1)
+        if self.device.has_lanes_in_order and size == self.device.subgroup_size:
+            # LLVM knows these numbers to be 0, 1, 2 and so on.
+            self.module.require(Capability.GroupNonUniform)
+            lane = Index.of(self._builtin(BuiltIn.SubgroupLocalInvocationId), 0, size - 1)
+            self.buffers.lanes = Lanes(lane, self.when)
+        else:
+            lane = Index.of(self._builtin(BuiltIn.LocalInvocationId, 0), 0, size - 1)
         self.on_launch(workgroup * size + lane, workgroups * size)
         return workgroup, lane
 
@@ -113,6 +119,8 @@ class Shader(Emitter):
         if builtin not in self._builtins:
             self._builtins[builtin] = self.module.variable(StorageClass.Input, type)
             self.module.decorate(self._builtins[builtin], Decoration.BuiltIn, builtin)
+            if builtin != BuiltIn.WorkgroupId:
+                self.varying.add(self._builtins[builtin])
         value = self.pure(Op.Load, type, self._builtins[builtin])
         if component is not None:
             value = self.pure(Op.CompositeExtract, self.int_type, value, component)
@@ -123,9 +131,13 @@ class Shader(Emitter):
         if condition is True:
             yield
             return
+        lanes = self.buffers.lanes
+        were_together = bool(lanes and lanes.are_together)
         with self._branch(condition) as after, self.scope():
             yield
             self.module.do(Op.Branch, after)
+        if lanes:
+            lanes.are_together = were_together
 
     def only_below(self, index: Index, count: int) -> Index:
         """End the invocations whose `index` is `count` or more, and narrow its range."""
@@ -139,6 +151,8 @@ class Shader(Emitter):
     def _branch(self, condition: Bool | bool) -> Iterator[int]:
         module = self.module
         test = Bool.constant(self, condition) if isinstance(condition, bool) else condition
+        if self.buffers.lanes and test.id in self.varying:
+            self.buffers.lanes.are_together = False
         body, after = module.new_id(), module.new_id()
         module.do(Op.SelectionMerge, after, SelectionControl.None_)
         module.do(Op.BranchConditional, test.id, body, after)
@@ -178,6 +192,8 @@ class Shader(Emitter):
         module.do(Op.Label, body)
         with self.scope():
             (step,) = counter.get()
+            if until is None:
+                self.varying.discard(step.id)
             yield Index.of(step, 0, count - 1)
             module.do(Op.Branch, latch)
             module.do(Op.Label, latch)
@@ -193,19 +209,6 @@ class Shader(Emitter):
     def shared(self, like: Q, length: int) -> SharedArray[Q]:
         self.shared_bytes += 4 * length * _words_in(like)
         return SharedArray(like, length)
-
-    def load_across_lanes(self, lane: Index, stride: int) -> None:
-        """On a CPU: where lanes read words `stride` apart, each reads them all and keeps its own.
-
-        LLVM makes that one vector load, where it would otherwise gather. It is better still at
-        that with the lane's number in its subgroup, which it knows to be 0, 1, 2 and so on.
-        """
-        number = lane.value
-        if self.device.has_lanes_in_order and self.workgroup_size == self.device.subgroup_size:
-            self.module.require(Capability.GroupNonUniform)
-            number = self._builtin(BuiltIn.SubgroupLocalInvocationId)
-        if VECTOR_WORDS <= self.workgroup_size <= _MOST_CPU_LANES:
-            self.buffers.across = lane, number, stride
 
     def use_matrices(self, shape: MatrixShape) -> None:
         """Call this first, since it changes how shared memory is accessed."""

@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 _NEVER_HOISTED = (Op.Load, Op.AccessChain)
 """A condition inside the loop may be what makes them safe."""
+_IDS = {Op.Load: slice(1), Op.CompositeExtract: slice(1), Op.ExtInst: slice(2, None)}
+"""Which operands are values, in the instructions that have plain numbers too."""
 
 
 class Emitter:
@@ -22,6 +24,8 @@ class Emitter:
         self.bool_type = self.module.bool_type()
         self.interned: dict[Hashable, Any] = {}
         """Objects that describe values without computing them, and so outlive scopes."""
+        self.varying: set[int] = set()
+        """The values that may differ between the lanes of a workgroup."""
         self._known: dict[Hashable, Any] = {}
         self._prologue = Section()
         self._around: list[Section] = []
@@ -87,7 +91,12 @@ class Emitter:
         result = self.module.compute(opcode, type, *operands)
         if self._around:
             self._depths[result] = len(self._around)
+        self._inherit(result, opcode, operands)
         return result
+
+    def _inherit(self, result: int, opcode: int, operands: tuple[int, ...]) -> None:
+        if not self.varying.isdisjoint(operands[_IDS[opcode]] if opcode in _IDS else operands):
+            self.varying.add(result)
 
     def pure(self, opcode: int, type: int, *operands: int) -> int:
         key = (opcode, type, *operands)
@@ -101,6 +110,7 @@ class Emitter:
         result, depth = self.module.new_id(), max(map(self.depth_of, operands))
         [*self._around, self.module.code][depth].add(opcode, type, result, *operands)
         self._depths[result] = depth
+        self._inherit(result, opcode, operands)
         return result
 
     def rounded(self, opcode: int, type: int, *operands: int) -> int:

@@ -27,6 +27,7 @@ class _Term:
     order: int
     low: int
     high: int
+    varies: bool
     id: int = 0
     dividend: "Index | None" = None
     divisor: int = 1
@@ -49,7 +50,7 @@ class Index:
         """`value`, which the caller knows to lie from `low` to `high`."""
         if low == high:
             return Index(value.code, low)
-        term = _Term(value.id, low, high, value.id)
+        term = _Term(value.id, low, high, value.id in value.code.varying, value.id)
         return Index(
             value.code, 0, {value.code.interned.setdefault((value.id, low, high), term): 1}
         )
@@ -65,6 +66,23 @@ class Index:
     @property
     def known(self) -> int | None:
         return None if self.terms else self.constant
+
+    def varying_part(self) -> "Index":
+        """The terms that may differ between lanes."""
+        return Index(self.code, 0, {term: f for term, f in self.terms.items() if term.varies})
+
+    def given(self, variable: "Index", number: int) -> int | None:
+        """Its value when `variable` is `number`, or None if it depends on more."""
+        total = self.constant
+        for term, factor in self.terms.items():
+            if term in variable.terms:
+                value = number
+            elif term.dividend and (dividend := term.dividend.given(variable, number)) is not None:
+                value = divmod(dividend, term.divisor)[term.is_remainder]
+            else:
+                return None
+            total += factor * value
+        return total
 
     def __add__(self, other: "Index | int") -> "Index":
         if isinstance(other, int):
@@ -121,9 +139,10 @@ class Index:
     def _division(self, divisor: int) -> tuple[_Term, _Term]:
         if (self, divisor) not in self.code.interned:
             order = max(term.order for term in self.terms)
+            varies = any(term.varies for term in self.terms)
             self.code.interned[self, divisor] = (
-                _Term(order, self.low // divisor, self.high // divisor, 0, self, divisor),
-                _Term(order, 0, divisor - 1, 0, self, divisor, is_remainder=True),
+                _Term(order, self.low // divisor, self.high // divisor, varies, 0, self, divisor),
+                _Term(order, 0, divisor - 1, varies, 0, self, divisor, is_remainder=True),
             )
         terms: tuple[_Term, _Term] = self.code.interned[self, divisor]
         return terms

@@ -58,7 +58,9 @@ class Pointwise(Strategy[Elementwise]):
 
 def one_invocation_each(shader: Shader, count: int) -> Index:
     """Launch `count` invocations, and give each its number."""
-    size = min(_WORKGROUP, count)
+    size, device = min(_WORKGROUP, count), shader.device
+    if device.has_lanes_in_order and count % device.subgroup_size == 0:
+        size = device.subgroup_size
     workgroup, lane = shader.launch(-(-count // size), size)
     return shader.only_below(workgroup * size + lane, count)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tosaspv import ops
 from tosaspv.codegen.kernel.group_kernel import Kernel
-from tosaspv.codegen.kernel.storage import Element, elements_per_word, kind_of
+from tosaspv.codegen.kernel.storage import Element, kind_of
 from tosaspv.codegen.shader import Bool, Float, Index, Vector, select, unravel
 from tosaspv.codegen.step_builder import Builder, filled, number
 from tosaspv.codegen.strategies.products.packing import Packing
@@ -172,14 +172,6 @@ class Factors:
             weight = self._weights.at((self.batch, column, tap, channel))
         return select(is_real & place.within(length), weight, 0)
 
-    def words_between_lanes(self, columns: int) -> int:
-        """In the weights, for lanes that have `columns` each, or that share theirs."""
-        panels = self.packing.panels
-        if panels is None:
-            return 1
-        elements = (columns if panels.lanes == 1 else panels.together) * self._weights.shape[-1]
-        return max(1, elements // elements_per_word(self._weights.dtype))
-
     def plus_product(self, total: Element, a: Element, b: Element) -> Element:
         if self.layout.terms is Terms.BYTES:
             return total + a.dot_bytes(b)
@@ -203,7 +195,9 @@ class Factors:
                 for start, run, elements in zip(starts, runs, results, strict=True):
                     elements.append(kernel.follow(start + place, run.sums[place]))
             for start, run, elements in zip(starts, runs, results, strict=True):
-                with when(run.is_wanted), when(run.row.within(problem.rows)):
+                # A CPU's lanes store faster together. A spare one repeats a row that is real.
+                repeats = kernel.shader.buffers.lanes and run.row.varying_part().terms
+                with when(run.is_wanted), when(bool(repeats) or run.row.within(problem.rows)):
                     kernel.write(start, elements)
 
 

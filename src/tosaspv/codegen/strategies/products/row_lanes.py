@@ -1,19 +1,23 @@
 """Each lane takes a row, and all take the same columns. A CPU loads each weight once for all."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
+from tosaspv.codegen.kernel.storage import elements_per_word
 from tosaspv.codegen.strategies.products.factors import Layout, Terms
-from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.ir import DType
 from tosaspv.program.device_profile import DeviceProfile
 
-_SMALL_PRODUCT = 2**22
+_SMALL_PRODUCT = 2**18
 """Multiply-adds below which a CPU driver spends longer compiling a large tile than it saves."""
 _LONG_SUM = 4096
+_MOST_COLUMNS, _FEW_COLUMNS = 32, 8
+_LONGEST_STEPS = (16, 8, 4)
+"""The sums go through memory once a step, so long steps are fast, but slow to compile."""
 
 
 @dataclass(frozen=True)
@@ -25,35 +29,32 @@ class RowLanes(Tiled):
     def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
         if not device.architecture.gathers:
             return
-        is_large = problem.work > _SMALL_PRODUCT and problem.result.dtype is not DType.INT48
-        # A step of 8 words is hardly faster than one of 4, and takes far longer to compile.
-        is_narrow = problem.filters.dtype.bits < 32 and not problem.weight_zp
-        shapes = [(64, 8 if is_narrow else 4), (32, 8), (32, 4)] if is_large else [(32, 4)]
         layout = Layout(Terms.WIDENED)
         if problem.weights is Weights.TIED:
             layout = Layout(Terms.ELEMENTS, is_packed=False)
-        for most_columns, depth in shapes:
-            blocks = -(-problem.columns // most_columns)
-            columns = -(-problem.columns // blocks)
-            if problem.columns % 4 == 0:
-                columns += -columns % 4
-            lanes, splits = max(device.subgroup_size, 4), splits_of_a_long_sum(problem)
-            yield cls(1, columns, min(depth, problem.depth), lanes, 1, layout, splits)
-
-    def fitted_to(
-        self, packing: Packing, problem: Product, device: DeviceProfile
-    ) -> Iterator[Self]:
-        """A tile of whole blocks finds each column at a constant offset."""
-        width = packing.panels.width if packing.panels else self.columns
-        is_within_a_block = width % self.columns == 0 or width >= problem.columns
-        yield (
-            self
-            if is_within_a_block
-            else replace(self, columns=max(1, self.columns // width) * width)
-        )
+        blocks = -(-problem.columns // _MOST_COLUMNS)
+        columns = -(-problem.columns // blocks)
+        if problem.columns % 4 == 0:
+            columns += -columns % 4
+        lanes, splits = max(device.subgroup_size, 4), splits_of_a_long_sum(problem)
+        is_large = problem.work > _SMALL_PRODUCT and problem.result.dtype is not DType.INT48
+        rows = 2 if is_large and columns <= _FEW_COLUMNS else 1
+        for longest in _LONGEST_STEPS[0 if is_large else 1 :]:
+            yield cls(rows, columns, _step(problem, longest), lanes, 1, layout, splits)
 
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         return problem.work * (1 if problem.rows >= 4 else 3)
+
+
+def _step(problem: Product, longest: int) -> int:
+    """About that many terms, which lie together: a part of a tap, or a line of short taps."""
+    channels = problem.window[-1]
+    if channels < longest / 2:
+        line = channels * problem.axes[-1].taps
+        return line if line <= 1.5 * longest else channels
+    word = math.gcd(channels, elements_per_word(problem.input.dtype))
+    even = (depth for depth in range(longest, 0, -1) if channels % depth == depth % word == 0)
+    return depth if 2 * (depth := next(even)) >= longest else longest
 
 
 def splits_of_a_long_sum(problem: Product) -> int:

@@ -241,10 +241,6 @@ class Tile:
     def _sum_in_one_loop(self, steps: int) -> None:
         tiling, turns = self.tiling, steps // self.tiling.steps_at_once
         is_on_a_cpu = self.shader.device.architecture.gathers
-        if is_on_a_cpu:
-            self.shader.load_across_lanes(
-                self.lane, self.factors.words_between_lanes(tiling.columns)
-            )
         with self.shader.loop(turns, hoists=not is_on_a_cpu) as turn:
             first = self.split * steps + turn * tiling.steps_at_once + self.depth_lane
             for step in range(tiling.unrolled):

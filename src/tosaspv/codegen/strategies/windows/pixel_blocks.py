@@ -27,7 +27,7 @@ from tosaspv.program.device_profile import DeviceProfile
 _MOST_TAPS_UNROLLED = 9
 _LONGEST_LINE_UNROLLED = 32
 """Neighbouring pixels share loads only among taps that are unrolled together."""
-_WORTH_A_BLOCK = 2**14
+_WORTH_A_BLOCK = 2**11
 """Results below which a CPU driver spends longer compiling a block of pixels than it saves."""
 
 
@@ -84,7 +84,7 @@ def _block(problem: Window, group: Group, device: DeviceProfile) -> Ints:
     depth = math.gcd(channels, device.architecture.run(words))
     if device.architecture.gathers and problem.result.size < _WORTH_A_BLOCK:
         return 1, 1, 1, depth
-    pixels = 4 if depth == 1 else 2
+    pixels = 4 if depth == 1 or device.architecture.gathers else 2
     down, across = (axis.taps for axis in problem.axes)
     columns = 1 if across == 1 else min(width, pixels if down == 1 else 2)
     return 1, min(height, pixels // columns), columns, depth
@@ -93,15 +93,18 @@ def _block(problem: Window, group: Group, device: DeviceProfile) -> Ints:
 def _corner(shader: Shader, shape: Ints, block: Ints) -> Position:
     """Where this invocation's block starts.
 
-    A GPU's lanes take neighbouring channels, so that their loads coalesce. A CPU's take pixels, so
-    that weights and scales are the same in every lane, and are loaded once.
+    Lanes take neighbouring channels, so that their loads coalesce. Where those do not fill a CPU's
+    vector they take pixels, so that weights and scales are the same in every lane.
     """
     counts = tuple(-(-size // step) for size, step in zip(shape, block, strict=True))
     pixels, lanes = math.prod(counts[:3]), shader.device.subgroup_size
-    if shader.device.architecture.gathers and pixels >= lanes:
+    if shader.device.architecture.gathers and pixels >= lanes and counts[3] % lanes:
         workgroup, lane = shader.launch(-(-pixels // lanes) * counts[3], lanes)
         bunch, channel = divmod(workgroup, counts[3])
-        position = (*unravel(shader.only_below(bunch * lanes + lane, pixels), counts[:3]), channel)
+        pixel = bunch * lanes + lane
+        # Lanes that stay together load and store faster. A spare one repeats the last pixel.
+        pixel = pixel.clamped(pixels) if shader.buffers.lanes else shader.only_below(pixel, pixels)
+        position = (*unravel(pixel, counts[:3]), channel)
     else:
         position = unravel(one_invocation_each(shader, math.prod(counts)), counts)
     return tuple(index * step for index, step in zip(position, block, strict=True))
