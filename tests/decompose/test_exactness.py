@@ -12,8 +12,8 @@ from tosaspv.decompose.math import angles, arithmetic, casts, logic, products, r
 from tosaspv.decompose.math.estimates import without_refinements
 from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.decompose.nn import activations, normalization, pooling
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.ir import DType
+from tosaspv.ops.windows import Window
 
 f32 = np.float32
 LEAST, MOST = np.finfo(f32).smallest_normal, np.finfo(f32).max

@@ -7,7 +7,7 @@ from support.decomposing import graph_of
 from tosaspv import Graph, Session, ops
 from tosaspv.decompose.nn import recurrent, regions, resizing, sampling
 from tosaspv.decompose.nn.convolution import convolve, convolve_transposed
-from tosaspv.decompose.nn.windows import Window
+from tosaspv.ops.windows import Window
 
 
 @pytest.mark.parametrize("convolution", [convolve, convolve_transposed])

@@ -8,7 +8,7 @@ from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import products, reductions
 from tosaspv.decompose.nn import convolution, pooling
-from tosaspv.decompose.nn.windows import Window
+from tosaspv.ops.windows import Window
 
 REDUCTIONS = {
     reductions.total: np.sum,
@@ -167,3 +167,14 @@ def test_transposes_between_layers_fold_away():
     names = folded_names(layers, np.zeros((1, 4, 9, 9), "f4"))
     assert names.count("TRANSPOSE") == 2
     assert "DEPTHWISE_CONV2D" in names
+
+
+@pytest.mark.parametrize(("taps", "dilation", "stride"), [(9, 2, 1), (23, 3, 2), (36, 2, 5)])
+def test_a_long_window_shares_its_pairs(taps, dilation, stride):
+    x = normal(np.random.default_rng(taps), 2, 90, 3)
+    window = Window.of([taps], [stride], [dilation], [(4, 1)])
+    padded = np.pad(x, [(0, 0), (4, 1), (0, 0)], constant_values=np.nan)
+    seen = np.lib.stride_tricks.sliding_window_view(padded, window.extents[0], 1)
+    means = np.nanmean(seen[:, ::stride, :, ::dilation], 3)
+    assert_close(run(lambda x: pooling.average_pool(x, window), x), means)
+    assert folded_names(lambda x: pooling.window_sums(x, window), x).count("ADD") < 10

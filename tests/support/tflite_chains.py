@@ -4,7 +4,6 @@ import numpy as np
 from support.chains import SHAPE, Chain
 from support.tflite_models import Kind, Model, litert
 
-from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.importers.tflite import read_tflite
 
 _SAME = 0
@@ -206,7 +205,7 @@ class TfliteChain(Chain):
             self.m.graph.outputs += self.earlier[len(self.inputs) : -1]
             self.expected = litert(bytes(self.m))
         else:
-            self.graph = with_exact_arithmetic(read_tflite(memoryview(bytes(self.m)), "m.tflite"))
+            self.graph = read_tflite(memoryview(bytes(self.m)), "model.tflite")
             self.expected = TfliteChain(seed, is_oracle=True).expected
 
     def tensor(self, array, is_input):

@@ -7,9 +7,115 @@ from typing import NamedTuple
 import numpy as np
 
 from tosaspv.ir import Array, Ints
-from tosaspv.ops.conditions import expect_at_least, require, require_length, stop_unless
+from tosaspv.ops.conditions import Violation, expect_at_least, require, require_length, stop_unless
 
 _BLOCK_ELEMENTS = 2**21
+
+
+def _demand(holds: object, rule: str, statement: str, /, **found: object) -> None:
+    """Refuse a framework's window. Its importer knows the operator and its place, and adds them."""
+    if not holds:
+        raise Violation(rule, statement, found).error()
+
+
+class Window(NamedTuple):
+    """One entry in each field for each spatial axis of an image [N, *spatial, C]."""
+
+    kernel: Ints
+    stride: Ints
+    dilation: Ints
+    pads: tuple[tuple[int, int], ...]
+
+    @staticmethod
+    def of(
+        kernel: Sequence[int],
+        stride: Sequence[int] | None = None,
+        dilation: Sequence[int] | None = None,
+        pads: Sequence[tuple[int, int]] | None = None,
+    ) -> "Window":
+        ones = (1,) * len(kernel)
+        amounts = tuple((before, after) for before, after in pads or [(0, 0)] * len(kernel))
+        window = Window(tuple(kernel), tuple(stride or ones), tuple(dilation or ones), amounts)
+        statement = "the kernel, stride, dilation and pads must be for the same axes"
+        _demand(kernel and len({*map(len, window)}) == 1, "length", statement, **window._asdict())
+        is_positive = min(*window.kernel, *window.stride, *window.dilation) > 0
+        statement = "the kernel, stride and dilation must be at least 1"
+        _demand(is_positive, "window", statement, **window._asdict())
+        return window
+
+    @staticmethod
+    def stated(kernel: Ints, stride: Ints, pad: Ints, dilation: Ints | None = None) -> "Window":
+        """By the attributes of a TOSA operator."""
+        return Window.of(kernel, stride, dilation, [*zip(pad[::2], pad[1::2], strict=True)])
+
+    @property
+    def extents(self) -> Ints:
+        """How many elements lie from the first tap to the last."""
+        pairs = zip(self.kernel, self.dilation, strict=True)
+        return tuple((taps - 1) * step + 1 for taps, step in pairs)
+
+    @property
+    def flat_pads(self) -> Ints:
+        return tuple(amount for pair in self.pads for amount in pair)
+
+    def same(self, sizes: Sequence[int], extra_first: bool = False) -> "Window":
+        """Padded evenly, to give one result for each stride that starts within the image."""
+        pads = []
+        for size, extent, stride in self._per_axis(sizes):
+            total = max((size - 1) // stride * stride + extent - size, 0)
+            before = total - total // 2 if extra_first else total // 2
+            pads.append((before, total - before))
+        return self._replace(pads=tuple(pads))
+
+    def output_sizes(self, sizes: Sequence[int], ceil_mode: bool = False) -> Ints:
+        """With `ceil_mode` a last window may overhang, unless it would start past the image."""
+        counts = []
+        for (size, extent, stride), (before, after) in zip(
+            self._per_axis(sizes), self.pads, strict=True
+        ):
+            travel = before + size + after - extent
+            steps = -(-travel // stride) if ceil_mode else travel // stride
+            counts.append(steps if ceil_mode and steps * stride >= before + size else steps + 1)
+        statement = "the kernel must fit in the padded input"
+        _demand(min(counts) > 0, "window", statement, input=tuple(sizes), **self._asdict())
+        return tuple(counts)
+
+    def fitted(self, sizes: Sequence[int], counts: Sequence[int]) -> "Window":
+        """Padded to end where the last of `counts` windows does. A negative amount crops."""
+        per_axis = zip(self._per_axis(sizes), self.pads, counts, strict=True)
+        pads = tuple(
+            (before, (count - 1) * stride + extent - size - before)
+            for (size, extent, stride), (before, _), count in per_axis
+        )
+        stride = tuple(s if count > 1 else 1 for s, count in zip(self.stride, counts, strict=True))
+        return self._replace(pads=pads, stride=stride)
+
+    def counts(self, sizes: Sequence[int], steps: Sequence[int], with_padding: bool) -> list[Array]:
+        """Along each axis, how many taps of each of `steps` windows fall within the image."""
+        counts = []
+        for axis, (before, after) in enumerate(self.pads):
+            first, end = (-before, sizes[axis] + after) if with_padding else (0, sizes[axis])
+            corners = np.arange(steps[axis]) * self.stride[axis] - before
+            short, past = (
+                np.clip(-((corners - edge) // self.dilation[axis]), 0, self.kernel[axis])
+                for edge in (first, end)
+            )
+            counts.append(past - short)
+        return counts
+
+    def planar(self) -> "Window":
+        """A window along one axis as one over an image of one row."""
+        if len(self.kernel) > 1:
+            return self
+        return Window(
+            (1, *self.kernel), (1, *self.stride), (1, *self.dilation), ((0, 0), *self.pads)
+        )
+
+    def _per_axis(self, sizes: Sequence[int]) -> list[tuple[int, int, int]]:
+        statement = "the input must have a spatial axis for each of the kernel's"
+        found = {"spatial": tuple(sizes), "kernel": self.kernel}
+        _demand(len(sizes) == len(self.kernel), "rank", statement, **found)
+        return list(zip(sizes, self.extents, self.stride, strict=True))
 
 
 def output_sizes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: Ints) -> Ints:

@@ -7,10 +7,11 @@ framework lets a NaN or a large value spoil the results whose windows do not hol
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.layout.padding import spread
-from tosaspv.decompose.nn.windows import Window, as_planar, without_crops
+from tosaspv.decompose.nn.windows import as_planar, without_crops
 from tosaspv.decompose.operands import demand
 from tosaspv.ir import Value
 from tosaspv.ops.declaration import Operator
+from tosaspv.ops.windows import Window
 
 
 def convolve(

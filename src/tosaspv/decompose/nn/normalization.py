@@ -5,9 +5,9 @@ from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, logic, reductions
 from tosaspv.decompose.math.casts import in_f32, widened
 from tosaspv.decompose.nn.pooling import window_sums
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import Axes, along, axis_within, demand
 from tosaspv.ir import Value
+from tosaspv.ops.windows import Window
 
 
 def moments(x: Value, axes: Axes) -> tuple[Value, Value]:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -12,10 +11,11 @@ from tosaspv.decompose.layout.padding import pad
 from tosaspv.decompose.math import arithmetic, division, logic
 from tosaspv.decompose.math.casts import in_f32
 from tosaspv.decompose.math.estimates import estimated
-from tosaspv.decompose.nn.windows import Window, as_planar, taps_along, without_crops
+from tosaspv.decompose.nn.windows import as_planar, combined_by_slices, taps_along, without_crops
 from tosaspv.decompose.operands import demand, demand_table, filled, has_row, lowest
 from tosaspv.ir import Array, DType, Ints, Value
 from tosaspv.ops.declaration import Operator
+from tosaspv.ops.windows import Window
 
 
 def _fitted(x: Value, window: Window, ceil_mode: bool) -> Window:
@@ -40,20 +40,15 @@ def _pooled(op: Operator, x: Value, window: Window, *zero_points: int) -> Value:
     return shapes.squeeze(pooled, 1) if x.rank == 3 else pooled
 
 
-def _combined(
-    combine: Callable[[Value, Value], Value], x: Value, window: Window, fill: float
-) -> Value:
-    """Each window's elements combined, one axis at a time."""
-    for axis in range(x.rank - 2):
-        x = functools.reduce(combine, taps_along(x, window, axis, fill))
-    return x
+def _sums(x: Value, window: Window) -> Value:
+    return combined_by_slices(x, window, 0, ops.add, ops.reduce_sum)
 
 
 def max_pool(x: Value, window: Window, ceil_mode: bool = False) -> Value:
     window = _fitted(x, window, ceil_mode)
     if _has_operator(ops.max_pool2d, x, window):
         return _pooled(ops.max_pool2d, x, window)
-    return _combined(arithmetic.maximum, x, window, lowest(x.dtype))
+    return combined_by_slices(x, window, lowest(x.dtype), arithmetic.maximum, ops.reduce_max)
 
 
 def max_pool_places(
@@ -107,7 +102,7 @@ def _average_of_taps(x: Value, window: Window) -> Value:
 
 def _sums_and_counts(x: Value, window: Window) -> tuple[Value, Value]:
     counts = np.maximum(window_counts(window, x.shape[1:-1]), 1)[None, ..., None]
-    return _combined(ops.add, x, window, 0), moves.compact(ops.const(counts, x.dtype))
+    return _sums(x, window), moves.compact(ops.const(counts, x.dtype))
 
 
 def window_counts(
@@ -115,19 +110,15 @@ def window_counts(
 ) -> Array:
     """How many elements each window averages, in an image of `sizes`."""
     steps = window.output_sizes(sizes, ceil_mode)
-    demand_table(max(math.prod(steps), max(steps) * max(window.kernel)))
-    counts: Array = np.array(1)
-    for axis, (before, after) in enumerate(window.pads):
-        corners = np.arange(steps[axis]) * window.stride[axis] - before
-        taps = np.add.outer(corners, np.arange(window.kernel[axis]) * window.dilation[axis])
-        first, end = (-before, sizes[axis] + after) if count_padding else (0, sizes[axis])
-        counts = np.multiply.outer(counts, ((first <= taps) & (taps < end)).sum(axis=1))
-    return counts
+    demand_table(math.prod(steps))
+    return np.asarray(
+        functools.reduce(np.multiply.outer, window.counts(sizes, steps, count_padding))
+    )
 
 
 @in_f32
 def window_sums(x: Value, window: Window, ceil_mode: bool = False) -> Value:
-    return _combined(ops.add, x, _fitted(x, window, ceil_mode), 0)
+    return _sums(x, _fitted(x, window, ceil_mode))
 
 
 @in_f32

@@ -11,9 +11,9 @@ from tosaspv.decompose.layout import indexing, shapes
 from tosaspv.decompose.math import arithmetic, logic, reductions
 from tosaspv.decompose.math.casts import cast, in_f32, widened
 from tosaspv.decompose.nn import convolution, sampling
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import demand, demand_table
 from tosaspv.ir import Array, DType, Ints, NanMode, Value
+from tosaspv.ops.windows import Window
 
 
 @in_f32

@@ -12,9 +12,9 @@ import numpy as np
 from tosaspv.decompose.math import arithmetic, products
 from tosaspv.decompose.math.casts import cast
 from tosaspv.decompose.nn import convolution
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import filled
 from tosaspv.ir import DType, Value
+from tosaspv.ops.windows import Window
 
 _Product: TypeAlias = Callable[[Value, Value, int, int], Value]
 

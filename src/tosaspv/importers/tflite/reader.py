@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from tosaspv import ops
+from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.importers.tflite.model import Model, Record, Signature, parse_model
 from tosaspv.importers.tflite.state import Variable, Variables
 from tosaspv.importers.tflite.subgraphs import Frame, Reading, refusing_at
@@ -135,6 +136,7 @@ class _Source:
             while keeps_state and not carried <= kept:
                 kept |= carried
                 graph, carried = self._translated(inputs, outputs, fixed, kept)
+        graph = with_exact_arithmetic(graph)
         return fixed.resizable(graph, lambda shapes: self.graph(inputs, outputs, shapes))
 
     def _translated(

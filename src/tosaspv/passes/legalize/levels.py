@@ -1,6 +1,7 @@
 """Lists, and convolutions' kernels, paddings and strides, that are above the target's level."""
 
-from typing import NamedTuple
+import operator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from tosaspv.decompose.layout.shapes import flip, picked, slice_axis, with_size
 from tosaspv.decompose.operands import demand_table
 from tosaspv.ir import DType, Node, Value
 from tosaspv.ops.target import Target
+from tosaspv.ops.windows import Window
 from tosaspv.passes.legalize.legalization import legalization
 from tosaspv.passes.matching import converted, rebuilt
 from tosaspv.passes.rules import Replacement
@@ -32,28 +34,26 @@ def split_concat(node: Node, target: Target) -> Replacement:
     return ops.concat([*joined, *parts], **node.attributes)
 
 
-class _Slide(NamedTuple):
-    """How a convolution's kernel moves along spatial axis `number`, which counts from 0."""
-
-    number: int
-    weight_axis: int
-    taps: int
-    stride: int
-    dilation: int
-    outputs: int
-
-    @property
-    def extent(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
+def _kernel_axes(node: Node) -> range:
+    """Those of a convolution's weight along which its taps lie."""
+    first = 0 if node.op is ops.depthwise_conv2d else 1
+    return range(first, first + node.output.rank - 2)
 
 
-def _slides(node: Node) -> list[_Slide]:
-    weight, first = node.inputs[1], 0 if node.op is ops.depthwise_conv2d else 1
-    steps = zip(node.attributes["stride"], node.attributes["dilation"], strict=True)
-    return [
-        _Slide(n, first + n, weight.shape[first + n], stride, dilation, node.output.shape[1 + n])
-        for n, (stride, dilation) in enumerate(steps)
-    ]
+def _window(node: Node) -> Window:
+    kernel = tuple(node.inputs[1].shape[axis] for axis in _kernel_axes(node))
+    return Window.stated(kernel, *(node.attributes[name] for name in ("stride", "pad", "dilation")))
+
+
+def _first_above(sizes: Iterable[int], most: int) -> int | None:
+    """The number of a spatial axis, which counts from 0."""
+    return next((number for number, size in enumerate(sizes) if size > most), None)
+
+
+def _first_too_long(window: Window, target: Target) -> int | None:
+    return _first_above(
+        map(operator.mul, window.kernel, window.dilation), target.limit("max_kernel")
+    )
 
 
 @legalization(*_SLIDING)
@@ -62,19 +62,22 @@ def drop_idle_steps(node: Node, target: Target) -> Replacement:
 
     Such a step is never taken.
     """
-    slides = _slides(node)
-    stride = tuple(slide.stride if slide.outputs > 1 else 1 for slide in slides)
-    dilation = tuple(slide.dilation if slide.taps > 1 else 1 for slide in slides)
-    if (stride, dilation) == (node.attributes["stride"], node.attributes["dilation"]):
+    window, outputs = _window(node), node.output.shape[1:-1]
+    stride = tuple(by if count > 1 else 1 for by, count in zip(window.stride, outputs, strict=True))
+    dilation = tuple(
+        by if taps > 1 else 1 for by, taps in zip(window.dilation, window.kernel, strict=True)
+    )
+    if (stride, dilation) == (window.stride, window.dilation):
         return None
     return rebuilt(node, stride=stride, dilation=dilation)
 
 
 def _exceeds(node: Node, target: Target) -> bool:
-    most = target.limit("max_kernel")
-    return max(node.attributes["pad"]) > most or any(
-        slide.taps * slide.dilation > most or slide.stride > target.limit("max_stride")
-        for slide in _slides(node)
+    window = _window(node)
+    return (
+        max(window.flat_pads) > target.limit("max_kernel")
+        or max(window.stride) > target.limit("max_stride")
+        or _first_too_long(window, target) is not None
     )
 
 
@@ -97,9 +100,9 @@ def split_kernel(node: Node, target: Target) -> Replacement:
 
     Each product is in one of the sums, and the bias comes last. Floats are summed in f32.
     """
-    most = target.limit("max_kernel")
-    slide = next((each for each in _slides(node) if each.taps * each.dilation > most), None)
-    if slide is None or any(node.attributes["pad"]):
+    window = _window(node)
+    number = _first_too_long(window, target)
+    if number is None or any(window.flat_pads):
         return None
     operands, attributes = list(node.inputs), {}
     if node.output.dtype.is_float:
@@ -109,14 +112,14 @@ def split_kernel(node: Node, target: Target) -> Replacement:
     source, weight, bias, *zero_points = operands
 
     def part(first: int, end: int) -> Value:
-        start = first * slide.dilation
-        stop = (slide.outputs - 1) * slide.stride + (end - 1) * slide.dilation + 1
-        read = slice_axis(source, 1 + slide.number, start, stop)
-        taps = slice_axis(weight, slide.weight_axis, first, end)
+        travel = (node.output.shape[1 + number] - 1) * window.stride[number]
+        start, last = (tap * window.dilation[number] for tap in (first, end - 1))
+        read = slice_axis(source, 1 + number, start, travel + last + 1)
+        taps = slice_axis(weight, _kernel_axes(node)[number], first, end)
         return rebuilt(node, read, taps, ops.const([0], bias.dtype), *zero_points, **attributes)
 
-    middle = slide.taps // 2
-    total = ops.add(part(0, middle), part(middle, slide.taps))
+    count = window.kernel[number]
+    total = ops.add(part(0, count // 2), part(count // 2, count))
     total = ops.add(total, ops.reshape(bias, [*[1] * (total.rank - 1), bias.type.size]))
     return converted(total, node.output.dtype)
 
@@ -127,14 +130,15 @@ def gather_windows(node: Node, target: Target) -> Replacement:
 
     Each window holds the same elements, and what lay between them was not read.
     """
-    most = target.limit("max_stride")
-    slide = next((each for each in _slides(node) if each.stride > most), None)
-    if slide is None or any(node.attributes["pad"]) or slide.extent > most:
+    most, window = target.limit("max_stride"), _window(node)
+    number = _first_above(window.stride, most)
+    if number is None or any(window.flat_pads) or window.extents[number] > most:
         return None
-    demand_table(slide.outputs * slide.extent)
-    places = np.add.outer(slide.stride * np.arange(slide.outputs), np.arange(slide.extent))
-    windows = picked(node.inputs[0], 1 + slide.number, places.ravel())
-    stride = with_size(node.attributes["stride"], slide.number, slide.extent)
+    outputs, extent = node.output.shape[1 + number], window.extents[number]
+    demand_table(outputs * extent)
+    places = np.add.outer(window.stride[number] * np.arange(outputs), np.arange(extent))
+    windows = picked(node.inputs[0], 1 + number, places.ravel())
+    stride = with_size(window.stride, number, extent)
     return rebuilt(node, windows, stride=stride)
 
 

@@ -2,19 +2,19 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose.layout.shapes import picked, slice_axis
-from tosaspv.decompose.operands import demand_table
+from tosaspv.decompose.layout.shapes import picked
+from tosaspv.decompose.nn.pooling import window_counts, window_sums
+from tosaspv.decompose.nn.windows import combined_by_slices
 from tosaspv.ir import Array, DType, NanMode, Node, ResizeMode, Value
 from tosaspv.ops.conditions import shape_values
 from tosaspv.ops.families.image import nearest
 from tosaspv.ops.numerics import reciprocal_scale
 from tosaspv.ops.target import Target
-from tosaspv.ops.windows import covered
+from tosaspv.ops.windows import Window
 from tosaspv.passes.legalize.legalization import legalization
 from tosaspv.passes.matching import converted
 from tosaspv.passes.rules import Replacement
@@ -33,7 +33,7 @@ def max_pool_by_doubling(node: Node, target: Target) -> Replacement:
         working, loser = DType.INT32, DType.INT32.range[0]
     combine = functools.partial(ops.maximum, nan_mode=nan_mode)
     reduce = functools.partial(ops.reduce_max, nan_mode=nan_mode)
-    greatest = _windows_combined(converted(source, working), node, loser, combine, reduce)
+    greatest = combined_by_slices(converted(source, working), _window(node), loser, combine, reduce)
     return converted(greatest, source.dtype)
 
 
@@ -47,7 +47,7 @@ def integer_average_by_doubling(node: Node, target: Target) -> Replacement:
     if not source.dtype.is_integer or input_zp.known is None:
         return None
     centred = ops.sub(converted(source, DType.INT32), int(input_zp.known[0]))
-    sums = _windows_combined(centred, node, 0, ops.add, ops.reduce_sum)
+    sums = combined_by_slices(centred, _window(node), 0, ops.add, ops.reduce_sum)
     counts = _counts(node).ravel()
     if np.all(counts == counts[0]):
         return _divided(sums, counts[:1], output_zp)
@@ -70,51 +70,17 @@ def float_average_by_doubling(node: Node, target: Target) -> Replacement:
     source = node.inputs[0]
     if not source.dtype.is_float:
         return None
-    sums = _windows_combined(converted(source, DType.FP32), node, 0, ops.add, ops.reduce_sum)
+    sums = window_sums(converted(source, DType.FP32), _window(node))
     return converted(ops.mul(sums, 1 / _counts(node)[None, :, :, None]), source.dtype)
+
+
+def _window(pool: Node) -> Window:
+    return Window.stated(*(pool.attributes[name] for name in ("kernel", "stride", "pad")))
 
 
 def _counts(pool: Node) -> Array:
     """How many of the input's pixels each window holds."""
-    demand_table(math.prod(pool.output.shape[1:3]))
-    kernel, stride, pad = (pool.attributes[name] for name in ("kernel", "stride", "pad"))
-    axes = zip(
-        pool.inputs[0].shape[1:3], pool.output.shape[1:3], kernel, stride, pad[::2], strict=True
-    )
-    rows, columns = (end - first for first, end in (covered(*each) for each in axes))
-    return np.outer(rows, columns)
-
-
-def _windows_combined(
-    image: Value,
-    pool: Node,
-    neutral: float,
-    combine: Callable[[Value, Value], Value],
-    reduce: Callable[[Value, int], Value],
-) -> Value:
-    kernel, stride, pad = (pool.attributes[name] for name in ("kernel", "stride", "pad"))
-    if any(pad):
-        image = ops.pad(image, [0, 0, *pad, 0, 0], neutral)
-    for axis, taps, step in zip((1, 2), kernel, stride, strict=True):
-        if image.shape[axis] == taps:
-            image = reduce(image, axis)
-        else:
-            image = slice_axis(_sliding(image, axis, taps, combine), axis, 0, None, step)
-    return image
-
-
-def _sliding(image: Value, axis: int, taps: int, combine: Callable[[Value, Value], Value]) -> Value:
-    """Each run of `taps` elements combined: a run for each bit of `taps`, laid end to end."""
-    count = image.shape[axis] - taps + 1
-    parts, start = [], 0
-    for length in (2**bit for bit in range(taps.bit_length())):
-        if length > 1:
-            half = length // 2
-            image = combine(slice_axis(image, axis, 0, -half), slice_axis(image, axis, half, None))
-        if taps & length:
-            parts.append(slice_axis(image, axis, start, start + count))
-            start += length
-    return functools.reduce(combine, parts)
+    return window_counts(_window(pool), pool.inputs[0].shape[1:3])
 
 
 @legalization(ops.resize)

@@ -8,7 +8,6 @@ import numpy as np
 from tosaspv.decompose.layout import patches, shapes
 from tosaspv.decompose.math import arithmetic, casts, reductions
 from tosaspv.decompose.nn import convolution, pooling, regions
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.importers.onnx.calls import applied
 from tosaspv.importers.onnx.onnx_types import INT64
 from tosaspv.importers.onnx.operators.argument_checks import require_one_of
@@ -18,6 +17,7 @@ from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import Ints, Value
 from tosaspv.ops.conditions import require, require_at_least, require_length, require_rank
+from tosaspv.ops.windows import Window
 
 WINDOW = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
 TRANSPOSED_WINDOW = (*WINDOW, "output_padding", "output_shape")

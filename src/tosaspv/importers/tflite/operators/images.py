@@ -4,13 +4,13 @@ from tosaspv import ops
 from tosaspv.decompose.litert import resize_kernels as litert
 from tosaspv.decompose.math import arithmetic
 from tosaspv.decompose.nn import pooling, resizing
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import has_row
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.fused_activation import activated
 from tosaspv.importers.tflite.operators.products import padded
 from tosaspv.ir import UnsupportedError, Value
+from tosaspv.ops.windows import Window
 from tosaspv.support.flatbuffer_tables import Damage
 
 

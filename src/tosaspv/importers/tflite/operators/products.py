@@ -10,7 +10,6 @@ from tosaspv.decompose.litert.dense import dense
 from tosaspv.decompose.litert.unary_kernels import rescaled
 from tosaspv.decompose.math import casts, products
 from tosaspv.decompose.nn import convolution
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.quantized.scaling import rescale
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
@@ -19,6 +18,7 @@ from tosaspv.importers.tflite.options import Padding
 from tosaspv.importers.tflite.schema import ELEMENT_TYPES
 from tosaspv.importers.tflite.tensors import channel_encodings
 from tosaspv.ir import Array, DType, UnsupportedError, Value
+from tosaspv.ops.windows import Window
 
 _Convolve = Callable[[Value, Value, Value | None, int, int], Value]
 """From the input, the weight, the bias, and the first two's zero points, to the sums."""

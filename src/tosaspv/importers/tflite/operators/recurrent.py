@@ -4,14 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.litert import lstm, svdf
 from tosaspv.decompose.math import arithmetic, products, reductions
 from tosaspv.decompose.nn import normalization, recurrent
-from tosaspv.decompose.operands import demand_table
 from tosaspv.decompose.quantized.encoding import Quantized
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
@@ -180,7 +177,7 @@ def _real_lstm(call: Call, given: _LstmOptions, at: _Positions) -> recurrent.Cel
     negated = [lambda x: ops.negate(normalized(_FORGET, x))] if is_coupled else []
     return recurrent.Lstm(
         stacked(at.weights),
-        _as_matrices(stacked(at.recurrences)),
+        stacked(at.recurrences),
         None if normalizes else stacked(at.biases),
         stacked(at.peepholes, 3) if call.has(at.peepholes[_OUTPUT]) else None,
         candidate=activation,
@@ -189,16 +186,6 @@ def _real_lstm(call: Call, given: _LstmOptions, at: _Positions) -> recurrent.Cel
         clip=lambda x: _clipped(x, given.cell_clip),
         projection=projected,
     )
-
-
-def _as_matrices(recurrences: Value) -> Value:
-    """The four gates' recurrent weights may be just their diagonals."""
-    if recurrences.rank > 1:
-        return recurrences
-    width = recurrences.type.size // 4
-    demand_table(4 * width**2)
-    ones = ops.const(np.tile(np.eye(width), (4, 1)), recurrences.dtype)
-    return ops.mul(shapes.unsqueeze(recurrences, 1), ones)
 
 
 def _clipped(x: Value, limit: float) -> Value:
