@@ -44,10 +44,8 @@ class Planner:
         return plan
 
     def program(self, graphs: Sequence[Graph]) -> Program:
-        """A variant for each graph. The largest goes first, so it chooses the weights' layouts."""
-        by_size = sorted(graphs, key=lambda graph: -sum(x.type.size for x in graph.inputs))
-        plans = {graph: self.plan(graph) for graph in by_size}
-        return Program(self._device, tuple(plans[graph] for graph in graphs))
+        """A variant for each graph. The first to use a weight decides its layout."""
+        return Program(self._device, tuple(map(self.plan, graphs)))
 
 
 def lower(
