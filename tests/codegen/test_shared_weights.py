@@ -151,3 +151,15 @@ def test_each_region_has_its_kind():
     plan = Planner(FAMILIES["mali"], state={"new": "old"}).plan(Graph([x, old], outputs))
     assert {each.region.kind for step in plan.dispatches for each in step.arguments} == {*Kind}
     assert [port.region.kind for port in plan.outputs] == [Kind.OUTPUT, Kind.INPUT]
+
+
+@pytest.mark.parametrize("family", ["cpu", "nvidia"])
+def test_a_tied_embedding_stays_one_constant(family):
+    def graph_for(tokens):
+        draft = Draft()
+        table = draft.const((1, 1000, 64), "f32")
+        rows = ops.gather(table, draft.given(np.zeros((1, tokens), np.int32)))
+        return draft.graph(ops.matmul(rows, ops.transpose(table, (0, 2, 1))))
+
+    program = Planner(FAMILIES[family]).program([*map(graph_for, (1, 128, 2))])
+    assert constant_bytes(*program.variants) == 1000 * 64 * 4
