@@ -32,9 +32,7 @@ def page():
             paragraph("Later operators, with [`legalize`](targets.md)", later),
             paragraph("In MLIR text, [other dialects](linalg.md)", wide.BUILDERS),
         ],
-        "TFLite": [
-            paragraph("[Builtin operators](tflite.md#operators)", tflite.calls.TRANSLATIONS)
-        ],
+        "TFLite": [paragraph("[Operators](tflite.md#operators)", tflite.calls.TRANSLATIONS)],
         "ONNX": [
             "Besides these, the model's functions and any operator that ONNX defines by a function "
             "body\nare [inlined](onnx.md).",

@@ -30,7 +30,7 @@ def page():
     refused = set(OPERATOR_NAMES.values()) - TRANSLATIONS.keys() - NOT_OPERATORS
     stablehlo = {name for name in refused if name.startswith("STABLEHLO_")}
     lines = [
-        f"The reader takes {len(TRANSLATIONS)} builtin operators.",
+        f"The reader takes {len(TRANSLATIONS) - 1} builtin operators, and one custom one.",
         "",
         "| Family | Operators |",
         "|---|---|",

@@ -30,5 +30,8 @@ MAX_CHECKED_ELEMENTS = 4096
 MAX_EXPANDED_BYTES = 2**28
 """What a module, a VGF or a compressed constants file may always expand to in memory."""
 
+MAX_DETECTIONS = 4096
+"""The most rows in a detector's results. Each detection is some thirty operators."""
+
 MAX_GATHERED_INDICES = 2**24
 """The most elements that a strided slice, or an unfolded window, takes along one axis."""

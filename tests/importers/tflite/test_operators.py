@@ -49,6 +49,7 @@ def test_an_operator_agrees_with_litert(name, dtype):
 
 def test_every_operator_is_generated():
     tested_elsewhere = {"DENSIFY", "IF", "WHILE", "STABLEHLO_COMPOSITE"}
+    tested_elsewhere |= {"TFLite_Detection_PostProcess"}
     tested_elsewhere |= {"VAR_HANDLE", "CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
     assert {name for name, _ in CASES} == TRANSLATIONS.keys() - tested_elsewhere
 

@@ -14,11 +14,11 @@ X = np.float32([[1, -2, 3], [-4, 5, -6]])
 def test_every_unknown_operator_is_named_at_once_and_can_be_cut_away(tmp_path):
     model = Model()
     x = model.input(X)
-    for name in ("NEG", "FlexErf", "TFLite_Detection_PostProcess", "UNIQUE", "FlexErf"):
+    for name in ("NEG", "FlexErf", "Convolution2DTransposeBias", "UNIQUE", "FlexErf"):
         x = model.apply(name, [x], "float32")
     message = (
         r"model.tflite: operator 1 \('FlexErf'\): layer 't2': the Flex operator 'FlexErf' is not "
-        r"supported; nor is the custom operator 'TFLite_Detection_PostProcess', UNIQUE; .* cut"
+        r"supported; nor is the custom operator 'Convolution2DTransposeBias', UNIQUE; .* cut"
     )
     with pytest.raises(UnsupportedError, match=message):
         tosaspv.load(model.saved(tmp_path))

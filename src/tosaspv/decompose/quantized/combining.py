@@ -32,7 +32,8 @@ def multiply(
     a: Quantized, b: Quantized, result: Encoding, rounding: RoundingMode = _SINGLE
 ) -> Value:
     product = ops.mul(centred(a.value, a.zero_point), centred(b.value, b.zero_point))
-    scale = a.scale * b.scale / result.scale
+    # Past this, every product but 0 saturates. Training can leave a result with such a scale.
+    scale = min(a.scale * b.scale / result.scale, 2.0 ** (result.dtype.bits + 1))
     bound = magnitude(a) * magnitude(b)
     return rescale(
         product, scale, result.dtype, 0, result.zero_point, rounding=rounding, bound=bound

@@ -25,7 +25,7 @@ _SHAPE, _TYPE, _BUFFER, _NAME, _QUANTIZATION, _IS_VARIABLE, _SPARSITY, _SHAPE_SI
 _HAS_RANK, _EXTERNAL_BUFFER = 8, 10
 _SCALE, _ZERO_POINT, _DETAILS_KIND, _DETAILS, _QUANTIZED_DIMENSION = range(2, 7)
 _CODE_INDEX, _OPERANDS, _RESULTS, _OPTIONS, _INTERMEDIATES, _NEWER_OPTIONS = 0, 1, 2, 4, 8, 12
-_OPTIONS_KIND, _NEWER_OPTIONS_KIND = 3, 11
+_OPTIONS_KIND, _CUSTOM_OPTIONS, _NEWER_OPTIONS_KIND = 3, 5, 11
 _DATA, _OFFSET, _SIZE = range(3)
 _SIGNATURE_INPUTS, _SIGNATURE_OUTPUTS, _KEY, _SUBGRAPH_INDEX = 0, 1, 2, 4
 
@@ -70,6 +70,7 @@ class Operator(NamedTuple):
     options: Table | None
     options_kind: int
     """A key of `options.TABLES`."""
+    custom_options: memoryview
 
 
 class Subgraph(NamedTuple):
@@ -139,6 +140,7 @@ def _subgraph(table: Table, buffers: list[memoryview], codes: list[tuple[str, bo
             tensors(operator, _INTERMEDIATES),
             operator.table(_OPTIONS) or operator.table(_NEWER_OPTIONS),
             operator.byte(_OPTIONS_KIND) or NEWER + operator.byte(_NEWER_OPTIONS_KIND),
+            operator.bytes(_CUSTOM_OPTIONS),
         )
         for operator in table.tables(_OPERATORS)
     ]

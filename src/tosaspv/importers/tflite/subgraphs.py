@@ -16,6 +16,7 @@ from tosaspv.importers.tflite import operators as _declared  # noqa: F401
 from tosaspv.importers.tflite.calls import TRANSLATIONS, Call
 from tosaspv.importers.tflite.constant_data import elements_of
 from tosaspv.importers.tflite.model import ABSENT, Model, Operator, Record, item
+from tosaspv.importers.tflite.operators.detectors import DETECTION
 from tosaspv.importers.tflite.options import require_all_read
 from tosaspv.importers.tflite.state import Variables
 from tosaspv.importers.tflite.tensors import TfliteTensor, dtype_of, zero_of
@@ -151,7 +152,7 @@ class Frame:
 
     def _refuse_unknown(self, needed: Sequence[tuple[int, Operator]]) -> None:
         """Names every kind at once."""
-        unknown = [each for each in needed if each[1].is_custom or each[1].name not in TRANSLATIONS]
+        unknown = [each for each in needed if not _is_translated(each[1])]
         if not unknown:
             return
         first, *others = dict.fromkeys(_described(operator) for _, operator in unknown)
@@ -227,6 +228,11 @@ def refusing_at(location: Location) -> Iterator[None]:
         raise type(error)(f"{location}: {error.problem}", remedy=error.remedy) from None
     except (Damage, ArithmeticError, IndexError, ValueError) as damage:
         raise FormatError(f"{location}: truncated or damaged TFLite model: {damage}") from None
+
+
+def _is_translated(operator: Operator) -> bool:
+    """A custom operator may have taken a builtin one's name."""
+    return operator.name in TRANSLATIONS and operator.is_custom == (operator.name == DETECTION)
 
 
 def _described(operator: Operator) -> str:

@@ -3,6 +3,7 @@
 from tosaspv.importers.tflite.operators import (
     control,
     conversions,
+    detectors,
     from_shapes,
     images,
     indexing,
@@ -28,5 +29,6 @@ FAMILIES = (
     recurrent,
     control,
     variables,
+    detectors,
 )
 """In the manual's order."""
