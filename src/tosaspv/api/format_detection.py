@@ -9,9 +9,10 @@ from tosaspv.ir import FormatError, UnsupportedError
 from tosaspv.support.mapped_files import opened
 
 _HEAD_BYTES = 4096
-_BINARY_SUFFIXES = (".tosa", ".tflite", ".mlirbc", ".spv", ".vgf")
+_BINARY_SUFFIXES = (".tosa", ".tflite", ".mlirbc", ".spv", ".vgf", ".pte")
 _ONNX_START = re.compile(rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a\x42]")
 """Protobuf has no signature. A model begins with its IR version, and then one of seven fields."""
+_SPIRV_TEXT_START = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|;[^\n]*+)*+OpCapability\s")
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 _PYTORCH = (
@@ -20,7 +21,7 @@ _PYTORCH = (
 )
 _KERAS = "this is a Keras or TensorFlow model. Convert it to TFLite first; see docs/models.md"
 _FOREIGN_SUFFIXES = {
-    **dict.fromkeys([".pt", ".pth", ".pt2", ".pte", ".ckpt", ".safetensors"], _PYTORCH),
+    **dict.fromkeys([".pt", ".pth", ".pt2", ".ckpt", ".safetensors"], _PYTORCH),
     **dict.fromkeys([".h5", ".keras", ".pb"], _KERAS),
 }
 
@@ -33,7 +34,9 @@ class Format(enum.Enum):
     MLIR_BYTECODE = 0, (b"ML\xefR",)
     SPIRV = 0, (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
     VGF = 0, (b"VGF1", b"\xc3\xd2\xe1\xf0")
+    EXECUTORCH = 4, (b"ET12",)
     ONNX = 1, ()
+    SPIRV_TEXT = 2, ()
     MLIR = 0, ()
 
 
@@ -61,8 +64,10 @@ def format_of(path: Path, data: memoryview) -> Format:
         raise FormatError(f"{path}: this is a Git LFS pointer; fetch the model with `git lfs pull`")
     if suffix == ".onnx" and b"func.func" not in head:
         return Format.ONNX
+    if suffix == ".spvasm" or _SPIRV_TEXT_START.match(head):
+        return Format.SPIRV_TEXT
     if not _may_be_mlir(head, suffix):
-        known = "TOSA flatbuffer, MLIR, TFLite, ONNX, SPIR-V or VGF"
+        known = "TOSA flatbuffer, MLIR, TFLite, ONNX, SPIR-V, VGF or ExecuTorch"
         raise FormatError(f"{path}: not a {known} file, or damaged in its first bytes")
     return Format.MLIR
 

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tosaspv.api.format_detection import Format, format_at
-from tosaspv.ir import Graph
+from tosaspv.api.loading import MODULES, as_module
+from tosaspv.importers.executorch.program_tables import read_methods
+from tosaspv.ir import Graph, UnsupportedError
 from tosaspv.serializer.vgf.container import read_codes
 from tosaspv.serializer.vgf.segments import segments_of
 from tosaspv.serializer.vgf.shaders import SPIRV, Shader
@@ -15,16 +17,23 @@ from tosaspv.toolchain.tools import spirv_dis
 
 
 def listings(path: Path, compiled: Callable[[], Graph]) -> Iterator[str]:
-    """A `.spv` or `.vgf` is shown as it is, so that one that is refused can be looked into.
+    """Modules that a file holds are shown as they are, so that a refused one can be looked into.
 
     For any other model, `compiled` gives the graph.
     """
     format = format_at(path)
-    if format is Format.SPIRV:
-        yield spirv_dis(little_endian(contents_of(path)))
-    elif format is Format.VGF:
-        for code in read_codes(contents_of(path), str(path)):
-            yield _listing(code.name, code.language, bytes(code.data))
+    if format in MODULES:
+        yield spirv_dis(little_endian(as_module(path, contents_of(path))))
+    elif format in (Format.VGF, Format.EXECUTORCH):
+        vgfs = {str(path): contents_of(path)}
+        if format is Format.EXECUTORCH:
+            methods = read_methods(vgfs[str(path)], str(path))
+            vgfs = {call.name: call.vgf for method in methods for call in method.calls}
+        if not vgfs:
+            raise UnsupportedError(f"{path}: this ExecuTorch program has no VGF delegate")
+        for place, data in vgfs.items():
+            for code in read_codes(data, place):
+                yield _listing(code.name, code.language, bytes(code.data))
     else:
         for part, _, _ in segments_of(compiled(), serialize).steps:
             yield (

@@ -32,6 +32,7 @@ class Cut(NamedTuple):
 
 
 WHOLE = Cut()
+MODULES = (Format.SPIRV, Format.SPIRV_TEXT)
 
 
 def load(
@@ -45,7 +46,7 @@ def load(
     signature: str | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
 ) -> Graph:
-    """Read and check a model: a TOSA flatbuffer, MLIR, TFLite, ONNX, a SPIR-V module or a VGF.
+    """Read and check a model: a TOSA flatbuffer, MLIR, TFLite, ONNX, SPIR-V, a VGF or a `.pte`.
 
     `input_shapes` maps an input's name or position to its shape, and fixes unknown dimensions. It
     may also map the name of an ONNX dimension to its size. An unknown leading dimension is
@@ -53,7 +54,7 @@ def load(
     `level="none"` lifts the limits of TOSA's 8K level, such as the highest rank of 6.
     `legalize` replaces what TOSA 1.0 or the level lacks, where there is an equivalent.
     `inputs` and `outputs` cut an ONNX or TFLite model at the tensors that they name.
-    `signature` picks one of a TFLite model's signatures by its key.
+    `signature` picks one of a TFLite model's signatures by its key, or a `.pte`'s method.
     `constants` fixes tensors of an ONNX model, such as a flag or a shape that it takes as an input.
     """
     graph = read(path, input_shapes, Cut(inputs, outputs, signature, constants))
@@ -103,14 +104,18 @@ def read_contents(
         from tosaspv.importers.tflite import read_tflite
 
         return read_tflite(data, str(path), shapes, cut.inputs, cut.outputs, cut.signature)
-    if cut.signature is not None:
-        raise InputError(f"{path}: only a TFLite model has signatures")
+    if format is Format.EXECUTORCH and cut._replace(signature=None) == WHOLE:
+        from tosaspv.importers.executorch.delegate_calls import read_program
+
+        return read_program(data, str(path), shapes, cut.signature)
+    if cut.signature is not None and format is not Format.EXECUTORCH:
+        raise InputError(f"{path}: only a TFLite model has signatures, and a .pte methods")
     if format is Format.ONNX:
         return _read_onnx(data, str(path), shapes, cut)
     if cut != WHOLE:
         raise InputError(f"{path}: only an ONNX or TFLite model can be cut at named tensors")
-    if format is Format.SPIRV:
-        return _main_of_module(path, data, shapes)
+    if format in MODULES:
+        return _main_of_module(path, as_module(path, data), shapes)
     if format is Format.VGF:
         from tosaspv.serializer.vgf.reading import read_vgf
 
@@ -125,6 +130,15 @@ def _read_onnx(data: memoryview, file: str, shapes: InputShapes | None, cut: Cut
     from tosaspv.importers.onnx import read_onnx
 
     return read_onnx(data, file, shapes, cut.inputs, cut.outputs, cut.constants)
+
+
+def as_module(path: Path, data: memoryview) -> memoryview:
+    """The binary form of a file in one of the `MODULES` formats."""
+    if format_of(path, data) is Format.SPIRV:
+        return data
+    from tosaspv.toolchain.tools import spirv_as
+
+    return memoryview(spirv_as(bytes(data), str(path)))
 
 
 def _main_of_module(path: Path, data: memoryview, shapes: InputShapes | None) -> Graph:

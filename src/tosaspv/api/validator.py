@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv.api.format_detection import Format, format_of
-from tosaspv.api.loading import WHOLE, Cut, read_contents
+from tosaspv.api.loading import WHOLE, Cut, as_module, read_contents
 from tosaspv.api.spirv_verdict import SpirvVal, run_spirv_val
 from tosaspv.api.validation_report import EntryPoint, Validation
 from tosaspv.ir import (
@@ -106,8 +106,10 @@ class _Inquiry:
         data = contents_of(path)
         with self._collecting():
             match format_of(path, data):
-                case Format.SPIRV if cut == WHOLE:
-                    self._module(path, data)
+                case Format.SPIRV | Format.SPIRV_TEXT if cut == WHOLE:
+                    self._module(path, as_module(path, data))
+                case Format.EXECUTORCH if cut._replace(signature=None) == WHOLE:
+                    self._program(str(path), data, cut.signature)
                 case Format.VGF if cut == WHOLE:
                     self._vgf(str(path), data)
                 case Format.MLIR if cut == WHOLE:
@@ -163,10 +165,35 @@ class _Inquiry:
                 body = Body(module, entry, is_lenient=True)
                 self._graph(f"the operators of {entry.name!r}", functools.partial(graph_of, body))
 
+    def _program(self, file: str, data: memoryview, name: str | None) -> None:
+        """Every VGF delegate of an ExecuTorch program, or of one of its methods."""
+        from tosaspv.importers.executorch import delegate_calls, program_tables
+
+        methods = program_tables.read_methods(data, file)
+        methods = [program_tables.method_named(methods, name, file)] if name else methods
+        delegates = {call.name: call.vgf for method in methods for call in method.calls}
+        if not delegates:
+            raise UnsupportedError(f"{file}: this ExecuTorch program has no VGF delegate")
+        for place, vgf in delegates.items():
+            with self._collecting():
+                self._vgf(place, vgf)
+        for method in methods:
+            if method.others:
+                outside = delegate_calls.outside_delegates(method)
+                self._unchecked.append(
+                    f"what {method.name!r} does outside its delegates: {outside}"
+                )
+            elif not self._faults:
+                try:
+                    delegate_calls.graph_of_method(method, file, None)
+                except UnsupportedError as error:
+                    self._unchecked.append(
+                        f"how {method.name!r} calls its delegates: {error.problem}"
+                    )
+
     def _vgf(self, file: str, data: memoryview) -> None:
-        self._codes = [
-            bytes(code.data) for code in read_codes(data, file) if code.language == SPIRV
-        ]
+        codes = (bytes(code.data) for code in read_codes(data, file) if code.language == SPIRV)
+        self._codes = [*(self._codes or ()), *codes]
         for segment in read_container(data, file).segments:
             if not segment.is_graph:
                 code = segment.code

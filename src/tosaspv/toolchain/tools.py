@@ -1,17 +1,20 @@
-"""Finds and runs `spirv-val` and `spirv-dis`."""
+"""Finds and runs `spirv-val`, `spirv-dis` and `spirv-as`."""
 
+import codecs
 import functools
 import re
 import shutil
 import subprocess
 from typing import NamedTuple
 
-from tosaspv.ir import ToolError
+from tosaspv.ir import FormatError, ToolError
 from tosaspv.toolchain.cache import SPIRV_TOOLS
 from tosaspv.toolchain.processes import crash_of
 
 OLDEST_VERSION = (2025, 4)
 """Of SPIRV-Tools: the oldest that is known to validate graph modules."""
+_HEADER_BYTES = 256
+_MOST_CHARACTERS_SHOWN = 300
 
 
 class Tool(NamedTuple):
@@ -38,6 +41,20 @@ def spirv_dis(code: bytes) -> str:
     if result.returncode != 0:
         raise ToolError(f"spirv-dis cannot read the module: {_complaint(result)}")
     return result.stdout.decode(errors="replace")
+
+
+def spirv_as(text: bytes, file: str) -> bytes:
+    """The module that `spirv-dis` text stands for. Ids that are numbers are kept."""
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = text.decode("utf-16", "replace").encode()
+    stated = re.search(rb"(?m)^; Version: (1\.[0-6])\s*$", text[:_HEADER_BYTES])
+    version = stated[1].decode() if stated else "1.6"
+    options = ["--preserve-numeric-ids", "--target-env", f"spv{version}", "-o", "-"]
+    result = _run("spirv-as", options, text.removeprefix(codecs.BOM_UTF8))
+    if result.returncode != 0:
+        problem = "".join(filter(str.isprintable, _complaint(result)[:_MOST_CHARACTERS_SHOWN]))
+        raise FormatError(f"{file}: spirv-as refused it: {problem.removeprefix('error: ')}")
+    return result.stdout
 
 
 def tool_path(name: str) -> str:

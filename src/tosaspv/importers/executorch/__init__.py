@@ -1,0 +1,1 @@
+"""ExecuTorch programs (`.pte`), as far as their VGF delegates go."""
