@@ -8,7 +8,15 @@ from support.decomposing import SPECIALS, assert_same, graph_of
 import tosaspv
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import angles, arithmetic, casts, logic, products, reductions
+from tosaspv.decompose.math import (
+    angles,
+    arithmetic,
+    casts,
+    elementary,
+    logic,
+    products,
+    reductions,
+)
 from tosaspv.decompose.math.estimates import without_refinements
 from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.decompose.nn import activations, normalization, pooling
@@ -103,6 +111,20 @@ def test_roots_and_reciprocals_are_ieees(run, rng, build, oracle):
     squares = around(np.arange(1, 4097) ** 2)
     x = np.concatenate([SPECIALS, f32([LEAST, MOST]), squares, any_floats(rng, 20000)])
     assert_same_unless_subnormal(run(build, x), oracle(x))
+
+
+@pytest.mark.parametrize(
+    ("build", "oracle"),
+    [
+        (lambda x, y: activations.softsign(x), lambda x, y: x / (1 + abs(x))),
+        (lambda x, y: elementary.acos(x), lambda x, y: np.arccos(x)),
+        (elementary.atan2, np.arctan2),
+    ],
+)
+@np.errstate(all="ignore")
+def test_functions_of_the_greatest_floats(run, build, oracle):
+    x, y = pairs_of([MOST, -MOST, 2e38, 0.5])
+    np.testing.assert_allclose(run(build, x, y), oracle(x, y), atol=1e-5)
 
 
 def exact_powers():

@@ -67,7 +67,10 @@ def atan2(y: Value, x: Value) -> Value:
     """The angle of the point (`x`, `y`)."""
     rise, run = map(widened, paired(y, x))
     height, width = ops.abs(rise), ops.abs(run)
-    slope = _over(ops.minimum(height, width), ops.maximum(height, width))
+    # The reciprocal of the greatest floats is subnormal, which a device may take for zero.
+    lesser, greater = ops.minimum(height, width), ops.maximum(height, width)
+    scale = where(ops.greater(greater, _HUGE), ops.const(0.25), 1)
+    slope = _over(ops.mul(lesser, scale), ops.mul(greater, scale))
     # Two zeros lie on the axis, and two infinities on the diagonal.
     slope = where(ops.equal(height, width), cast(ops.greater(height, 0), slope.dtype), slope)
     angle = _first_octant(slope)
@@ -83,7 +86,7 @@ def asin(x: Value) -> Value:
 
 @in_f32
 def acos(x: Value) -> Value:
-    return ops.mul(atan(_root(_over(ops.sub(1, x), ops.add(1, x)))), 2)
+    return ops.mul(atan(ops.mul(_root(ops.sub(1, x)), ops.rsqrt(ops.add(1, x)))), 2)
 
 
 @in_f32

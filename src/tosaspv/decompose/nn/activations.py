@@ -82,7 +82,9 @@ def mish(x: Value) -> Value:
 
 @in_f32
 def softsign(x: Value) -> Value:
-    return ops.mul(x, ops.reciprocal(ops.add(ops.abs(x), 1)))
+    """In quarters, as the reciprocal of the greatest floats is subnormal and may be flushed."""
+    quarter = ops.mul(x, 0.25)
+    return ops.mul(quarter, ops.reciprocal(ops.add(ops.abs(quarter), 0.25)))
 
 
 def _below_peak(x: Value, axis: Axes) -> Value:
