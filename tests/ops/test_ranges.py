@@ -26,6 +26,9 @@ BINARY = [
     lambda a, b: ops.slice(ops.pad(ops.concat([a, b], 1), (0, 0, 1, 0), 77), (0, 0), SHAPE),
     lambda a, _: ops.cast(ops.clamp(ops.cast(a, "i8"), -5, 100), "i32"),
     lambda a, _: ops.rescale(a, 2**30 + 5, 31, out_type="i32"),
+    lambda a, _: ops.sub(ops.reduce_max(a, 1), a),
+    lambda a, b: ops.sub(a, ops.mul(arithmetic.floor_divide(a, b), b)),
+    lambda a, _: ops.cast(ops.floor(ops.clamp(ops.cast(a, "f32"), -2.5, 7.5, "IGNORE")), "i32"),
     lambda a, _: indexing.within(a, 100),
 ]
 
@@ -60,6 +63,11 @@ def test_a_remainder_and_an_index_from_the_end_are_understood():
     assert ranges.of(indexing.within(arithmetic.truncated_mod(x, 10), 10)) == (0, 9)
     assert not ranges.may_overflow(indexing.within(x, 10).producer)
     assert ranges.may_overflow(ops.add(x, 1).producer)
+
+
+def test_the_distance_below_a_maximum_is_not_negative():
+    x = ops.cast(ops.input("x", SHAPE, "i8"), "i32")
+    assert Ranges().of(ops.sub(ops.reduce_max(x, 1), x)) == (0, 255)
 
 
 def test_a_long_chain_needs_no_recursion():

@@ -18,9 +18,13 @@ from tosaspv.serializer import Module
 
 
 class ModelTables:
-    """For a graph of each variant. Add the routes, best first, and then write it."""
+    """For a graph of each variant. Add the routes, best first, and then write it.
 
-    def __init__(self, variants: Sequence[Graph]) -> None:
+    If there are `faults`, the graphs' last state is their report.
+    """
+
+    def __init__(self, variants: Sequence[Graph], faults: Sequence[tables.Fault] = ()) -> None:
+        self._faults = faults
         self.ports = [Ports.of(graph) for graph in variants]
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (leaving the block closes it)
         self.weights = Weights(self._spool)
@@ -39,14 +43,16 @@ class ModelTables:
             tables.Variant([x.row() for x in each.inputs], [y.row() for y in each.outputs])
             for each in self.ports
         ]
+        states = [input.row() for input, _ in self.ports[0].states]
         return tables.Model(
             inputs=variants[0].inputs,
             outputs=variants[0].outputs,
-            states=[input.row() for input, _ in self.ports[0].states],
+            states=states[:-1] if self._faults else states,
             routes=self._routes,
             weights_bytes=self.weights.size,
             weights_checksum=self.weights.checksum,
             variants=variants,
+            faults=self._faults,
         )
 
     def write_weights(self, file: BinaryIO) -> None:

@@ -244,6 +244,8 @@ def _asks_if_negative(condition: Value, x: Value, of: RangeOf) -> bool:
 def _difference(node: Node, of: RangeOf) -> Range:
     """`x - x / y * y` is a remainder, which has the sign of `x` and is smaller than `y`."""
     x, subtracted = node.inputs
+    if (greatest := _made_by(x, ops.reduce_max)) and greatest.inputs[0] is subtracted:
+        return Range(0, of(x).high - of(x).low)  # As in a softmax.
     division = _division_undone(subtracted.producer, of)
     if division is None or division.inputs[0] is not x:
         return of(x).minus(of(subtracted))
@@ -255,7 +257,10 @@ def _division_undone(node: Node | None, of: RangeOf) -> Node | None:
     """The INTDIV, if the node is `x / y * y`."""
     if node is None or node.op is not ops.mul or of(node.inputs[2]) != Range(0, 0):
         return None
-    division = _made_by(node.inputs[0], ops.intdiv)
+    quotient = node.inputs[0]
+    if (floored := _made_by(quotient, ops.sub)) and of(floored.inputs[1]) == Range(0, 0):
+        quotient = floored.inputs[0]
+    division = _made_by(quotient, ops.intdiv)
     return division if division and division.inputs[1] is node.inputs[1] else None
 
 

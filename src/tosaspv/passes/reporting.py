@@ -81,15 +81,10 @@ def _doubts(node: Node, ranges: Ranges) -> Iterator[str]:
 class Reporting(NamedTuple):
     graph: Graph
     checks: Sequence[Check]
-    """By their numbers, less 1. If there are any, the graph's last output is the report."""
-
-    def require_passed(self, report: Sequence[int]) -> None:
-        number, value = report
-        if number:
-            raise self.checks[number - 1].error(value)
+    """In the order of their numbers. If there are any, the graph's last output is the report."""
 
 
-def with_report(graph: Graph, checks: Sequence[Check], target: Target | None = None) -> Reporting:
+def with_report(graph: Graph, checks: Sequence[Check], first_number: int = 1) -> Reporting:
     """The graph, which also makes these checks. Any others are the caller's to make.
 
     An index or a divisor that fails is replaced, since TOSA promises nothing of a run that has one.
@@ -102,14 +97,17 @@ def with_report(graph: Graph, checks: Sequence[Check], target: Target | None = N
     if not checks:
         return Reporting(graph.with_outputs(outputs), ())
     names = unique([*graph.outputs, "report"])
-    named = dict(zip(names, [*outputs, reporter.report()], strict=True))
+    named = dict(zip(names, [*outputs, reporter.report(first_number)], strict=True))
     interface = graph.interface._replace(
         outputs=(*graph.interface.outputs, InterfaceTensor(names[-1]))
     )
     reporting = Graph(graph.inputs, named, graph.name, graph.origin, interface)
-    if target and checker.check(reporting, target).faults:
-        reporting = fold(reporting, target=target)
     return Reporting(reporting, [check for check, _, _ in reporter.failures.values()])
+
+
+def legalized(graph: Graph, target: Target | None) -> Graph:
+    """A graph that met `target` until it was given a report, which may need other operators."""
+    return fold(graph, target=target) if target and checker.check(graph, target).faults else graph
 
 
 class _Failure(NamedTuple):
@@ -151,10 +149,10 @@ class _Reporter:
         value = ops.bitwise_xor(greatest, _LEAST)
         self.failures.setdefault((indices, last), _Failure(check, not_equal(value, 0), value))
 
-    def report(self) -> Value:
+    def report(self, first_number: int) -> Value:
         report = ops.const(np.zeros(REPORT.shape, np.int32))
         is_number = ops.const([True, False])
-        for number, failure in reversed([*enumerate(self.failures.values(), 1)]):
+        for number, failure in reversed([*enumerate(self.failures.values(), first_number)]):
             with located_at(Location(layer="report")):
                 own = ops.const([number, 0])
                 own = ops.select(is_number, own, failure.value) if failure.value else own

@@ -278,6 +278,12 @@ class Route(NamedTuple):
     program: Program | None
 
 
+class Fault(NamedTuple):
+    message: str
+    place: str
+    has_value: bool
+
+
 class Model(NamedTuple):
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
@@ -286,6 +292,7 @@ class Model(NamedTuple):
     weights_bytes: U64
     weights_checksum: U32
     variants: Sequence[Variant]
+    faults: Sequence[Fault]
 
 
-PUBLIC = (Tensor, Variant, Feature, Route, Model)
+PUBLIC = (Tensor, Variant, Feature, Route, Fault, Model)

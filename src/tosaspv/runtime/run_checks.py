@@ -9,7 +9,7 @@ from tosaspv.ir.nodes import nodes_behind
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.target import Target
 from tosaspv.ops.traits import Trait
-from tosaspv.passes.reporting import Check, open_checks, with_report
+from tosaspv.passes.reporting import Check, Reporting, legalized, open_checks, with_report
 from tosaspv.runtime.executor import Data, on_host
 
 D = TypeVar("D", bound=Data)
@@ -52,12 +52,15 @@ class RunChecks:
         self._on_host = _distinct(check for check in checks + repeats if _is_among(check, near))
         self._steps = nodes_behind(value for check in self._on_host for value in check.operands)
         far = [check for check in checks if not _is_among(check, near)]
-        self._reporting = None if is_reference else with_report(graph, far, target)
-        self.graph = self._reporting.graph if self._reporting else graph
+        self.graph, self._on_device = (
+            Reporting(graph, ()) if is_reference else with_report(graph, far)
+        )
+        if self._on_device:
+            self.graph = legalized(self.graph, target)
 
     @property
     def has_report(self) -> bool:
-        return bool(self._reporting and self._reporting.checks)
+        return bool(self._on_device)
 
     def require_valid(self, inputs: Mapping[str, Data]) -> None:
         """Before a run, raise as the reference would."""
@@ -77,9 +80,11 @@ class RunChecks:
 
     def without_report(self, outputs: Sequence[D]) -> Sequence[D]:
         """After a run, raise what the device has reported."""
-        if not (self._reporting and self._reporting.checks):
+        if not self._on_device:
             return outputs
-        self._reporting.require_passed(on_host(outputs[-1]).tolist())
+        number, value = on_host(outputs[-1]).tolist()
+        if number:
+            raise self._on_device[number - 1].error(value)
         return outputs[:-1]
 
 

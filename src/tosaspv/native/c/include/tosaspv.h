@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-/* `result` is VK_SUCCESS, the error of a Vulkan call, or one of the four below. `message` says
+/* `result` is VK_SUCCESS, the error of a Vulkan call, or one of the five below. `message` says
    what failed, and `subject` names the call, feature or limit, or is "". Both are constants. */
 typedef struct tosaspv_status {
     VkResult result;
@@ -28,6 +28,7 @@ typedef struct tosaspv_status {
 #define TOSASPV_UNSUPPORTED VK_ERROR_FEATURE_NOT_PRESENT
 #define TOSASPV_BAD_WEIGHTS VK_ERROR_INITIALIZATION_FAILED
 #define TOSASPV_BAD_FILE VK_ERROR_FORMAT_NOT_SUPPORTED
+#define TOSASPV_BAD_DATA VK_ERROR_UNKNOWN
 #define TOSASPV_MISUSE VK_ERROR_VALIDATION_FAILED_EXT
 
 /* An input, an output or a state: elements in C order, with no gaps. */
@@ -78,6 +79,13 @@ typedef struct tosaspv_route {
     const struct tosaspv_program *program;
 } tosaspv_route;
 
+/* What an inference may find wrong with its data, such as an index out of range. */
+typedef struct tosaspv_fault {
+    const char *message; /* The operator, what must hold, and the rule's name. */
+    const char *place;   /* In the source model. */
+    bool has_value;      /* Whether a report of it has the value at fault. */
+} tosaspv_fault;
+
 /* NAME_model.h declares one of these as NAME_model. Its inputs and outputs are those of its first
    variant. */
 typedef struct tosaspv_model {
@@ -93,6 +101,8 @@ typedef struct tosaspv_model {
     uint32_t weights_checksum;
     uint32_t variant_count;
     const tosaspv_variant *variants;
+    uint32_t fault_count; /* 0 for a model that no data can make fail. */
+    const tosaspv_fault *faults;
 } tosaspv_model;
 
 /* A model that is read when the application runs, and the weights to create its sessions with. */
@@ -208,6 +218,20 @@ tosaspv_status tosaspv_record_read_state(tosaspv_session *session, uint32_t stat
 tosaspv_status tosaspv_record_write_state(tosaspv_session *session, uint32_t state,
                                           tosaspv_range from, VkCommandBuffer commands);
 void tosaspv_record_reset_states(tosaspv_session *session, VkCommandBuffer commands);
+
+typedef struct tosaspv_report {
+    uint32_t fault; /* 0, or one more than its position in the model's `faults`. */
+    int32_t value;
+} tosaspv_report;
+
+/* Copies the report of the last inference to a buffer that allows transfers. If it has a fault,
+   the outputs and the states mean nothing. A model with states then keeps that report until
+   `tosaspv_record_reset_states`. */
+void tosaspv_record_read_report(tosaspv_session *session, tosaspv_range to,
+                                VkCommandBuffer commands);
+
+/* Success, or TOSASPV_BAD_DATA with the fault's message, and its place as the subject. */
+tosaspv_status tosaspv_reported(const tosaspv_model *model, tosaspv_report report);
 
 #ifdef __cplusplus
 }

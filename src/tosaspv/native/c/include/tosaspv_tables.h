@@ -7,8 +7,8 @@
 #include "tosaspv.h"
 
 /* Models that are linked together share a runtime, and so must share its version. */
-#define TOSASPV_TABLES_VERSION 0x31d39c52a
-#define TOSASPV_TABLES_VERSION_NAME "3.1d39c52a"
+#define TOSASPV_TABLES_VERSION 0x33d7db36a
+#define TOSASPV_TABLES_VERSION_NAME "3.3d7db36a"
 #define TOSASPV_FILE_MAGIC "tosaspv program"
 
 enum { TOSASPV_PUSH_CONSTANT_BYTES = 128, TOSASPV_MOST_BINDINGS = 64 };

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -115,7 +116,10 @@ static bool narrow(const tosaspv_tensor *tensor, size_t stored, char *element) {
         memcpy(&wide, element, sizeof wide);
         const float narrowed = (float)wide;
         memcpy(element, &narrowed, sizeof narrowed);
-        return !isinf(narrowed) || isinf(wide);
+        /* Between these sizes a double has every whole number, and a float has not. */
+        const double size = wide < 0 ? -wide : wide;
+        const bool is_counted = size > 16777216.0 && size <= 9007199254740992.0;
+        return is_counted ? narrowed == wide : !isinf(narrowed) || isinf(wide);
     }
     if (kind == 'i' && element[stored - 1] & 0x80) {
         memset(element + stored, 0xFF, MOST_ELEMENT_BYTES - stored);
@@ -136,6 +140,13 @@ static void widen(char kind, const char *from, char *to) {
     memcpy(to, kind == 'f' ? (const void *)&wide_real : &wide_integer, MOST_ELEMENT_BYTES);
 }
 
+static double larger_in_size(double largest, const char *element) {
+    double wide = 0;
+    memcpy(&wide, element, sizeof wide);
+    const double size = wide < 0 ? -wide : wide;
+    return size > largest && !isinf(size) ? size : largest;
+}
+
 static bool convert(const char *path, const header *found, const char *data, size_t size,
                     const tosaspv_tensor *tensor, char *elements) {
     const size_t stored = bytes_of(found->element);
@@ -144,11 +155,15 @@ static bool convert(const char *path, const header *found, const char *data, siz
     if (size / stored < count) {
         return host_fail(path, "its data is cut short");
     }
+    double largest = 0; /* Of the finite doubles. */
     for (size_t i = 0; i < count; i++) {
         const char *from = data + (stored * (found->is_fortran ? fortran_place(found, i) : i));
         char element[MOST_ELEMENT_BYTES] = {0};
         for (size_t byte = 0; byte < stored; byte++) {
             element[byte] = from[found->element[0] == '>' ? stored - 1 - byte : byte];
+        }
+        if (tensor->element[1] == 'f' && stored == sizeof largest) {
+            largest = larger_in_size(largest, element);
         }
         if (!narrow(tensor, stored, element)) {
             fprintf(stderr, "error: %s: element %zu does not fit %u bits\n", path, i,
@@ -157,7 +172,7 @@ static bool convert(const char *path, const header *found, const char *data, siz
         }
         memcpy(elements + (i * held), element, held);
     }
-    return true;
+    return largest == 0 || largest >= FLT_MIN || host_fail(path, "it is too small for 32 bits");
 }
 
 bool npy_read(const char *path, const tosaspv_tensor *tensor, void *elements) {

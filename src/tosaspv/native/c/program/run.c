@@ -164,6 +164,34 @@ static bool infer(host *app, const work *job) {
     return host_run(app, job->parts, tosaspv_part_count(app->session));
 }
 
+static bool has_no_fault(host *app) {
+    if (!MODEL.fault_count) {
+        return true;
+    }
+    const host_buffer *stage = host_create_buffer(app, sizeof(tosaspv_report), true);
+    VkCommandBuffer commands = stage ? host_begin(app) : VK_NULL_HANDLE;
+    if (!stage || !commands) {
+        return false;
+    }
+    const tosaspv_range to = {stage->buffer, 0};
+    tosaspv_record_read_report(app->session, to, commands);
+    if (!host_end(commands) || !host_run(app, &commands, 1)) {
+        return false;
+    }
+    tosaspv_report report;
+    memcpy(&report, stage->mapped, sizeof report);
+    const tosaspv_status status = tosaspv_reported(&MODEL, report);
+    if (status.result != TOSASPV_BAD_DATA) {
+        return host_succeeded(status);
+    }
+    fprintf(stderr, "error: %s: %s", status.subject, status.message);
+    if (MODEL.faults[report.fault - 1].has_value) {
+        fprintf(stderr, "; found value = %ld", (long)report.value);
+    }
+    fputs("\n", stderr);
+    return false;
+}
+
 static double milliseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -206,7 +234,7 @@ static bool run(host *app, const options *given) {
         host_fail("the host", "out of memory");
     }
     const bool has_run = has_room && read_inputs(app, &job, given->inputs) && record(app, &job) &&
-                         infer(app, &job) && transfer(app, &job, false) &&
+                         infer(app, &job) && has_no_fault(app) && transfer(app, &job, false) &&
                          write_outputs(&job, given->outputs) &&
                          (given->runs == 0 || time_runs(app, &job, (size_t)given->runs));
     free((void *)job.parts);

@@ -45,7 +45,7 @@ static void record_copies(const tosaspv_session *session, uint32_t frame,
 void tosaspv_record_reset_states(tosaspv_session *session, VkCommandBuffer commands) {
     full_barrier(session, commands);
     const char *first = session->first_states;
-    for (uint32_t i = 0; i < session->model->state_count; i++) {
+    for (uint32_t i = 0; i < session->program->state_count; i++) {
         const tosaspv_state *state = &session->program->states[i];
         const tosaspv_range to = range_of(session, 0, &state->region);
         if (!state->first.size) {
@@ -188,4 +188,29 @@ tosaspv_status tosaspv_record_read_state(tosaspv_session *session, uint32_t stat
 tosaspv_status tosaspv_record_write_state(tosaspv_session *session, uint32_t state,
                                           tosaspv_range from, VkCommandBuffer commands) {
     return copy_state(session, state, from, false, commands);
+}
+
+/* The report is the program's last state, after the model's own. */
+void tosaspv_record_read_report(tosaspv_session *session, tosaspv_range to,
+                                VkCommandBuffer commands) {
+    const tosaspv_model *model = session->model;
+    full_barrier(session, commands);
+    if (model->fault_count) {
+        const tosaspv_region *kept = &session->program->states[model->state_count].region;
+        copy(session, range_of(session, 0, kept), to, sizeof(tosaspv_report), commands);
+    } else {
+        session->on.vk.CmdFillBuffer(commands, to.buffer, to.offset, sizeof(tosaspv_report), 0);
+    }
+    full_barrier(session, commands);
+}
+
+tosaspv_status tosaspv_reported(const tosaspv_model *model, tosaspv_report report) {
+    if (!report.fault) {
+        return success();
+    }
+    if (report.fault > model->fault_count) {
+        return misuse("this is not a report of this model");
+    }
+    const tosaspv_fault *fault = &model->faults[report.fault - 1];
+    return failure(TOSASPV_BAD_DATA, fault->message, fault->place);
 }

@@ -192,6 +192,12 @@ static void read_route(reader *from, tosaspv_route *made) {
     READ_POINTER(tosaspv_program, read_program, made->program);
 }
 
+static void read_fault(reader *from, tosaspv_fault *made) {
+    read_text(from, &made->message);
+    read_text(from, &made->place);
+    read_bool(from, &made->has_value);
+}
+
 static void read_model(reader *from, tosaspv_model *made) {
     READ_LIST(tosaspv_tensor, read_tensor, made->input_count, made->inputs);
     READ_LIST(tosaspv_tensor, read_tensor, made->output_count, made->outputs);
@@ -200,6 +206,7 @@ static void read_model(reader *from, tosaspv_model *made) {
     read_uint64_t(from, &made->weights_bytes);
     read_uint32_t(from, &made->weights_checksum);
     READ_LIST(tosaspv_variant, read_variant, made->variant_count, made->variants);
+    READ_LIST(tosaspv_fault, read_fault, made->fault_count, made->faults);
 }
 
 #endif

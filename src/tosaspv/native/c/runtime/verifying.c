@@ -115,12 +115,16 @@ static const char *verify_buffers(const scope *in) {
 
 static const char *verify_states(const scope *in) {
     const tosaspv_program *program = in->route->program;
-    REQUIRE(program->state_count == in->model->state_count, "states");
+    const tosaspv_model *model = in->model;
+    REQUIRE(program->state_count == (uint64_t)model->state_count + (model->fault_count != 0),
+            "states");
     for (uint32_t i = 0; i < program->state_count; i++) {
         const tosaspv_region *region = &program->states[i].region;
         const tosaspv_blob first = program->states[i].first;
         REQUIRE(region->kind == TOSASPV_STATE && is_region(in, region), "states");
-        REQUIRE(in->model->states[i].bytes <= region->size, "states");
+        REQUIRE((i < model->state_count ? model->states[i].bytes : sizeof(tosaspv_report)) <=
+                    region->size,
+                "states");
         REQUIRE(is_blob(in, first) && first.size <= region->size, "states");
         REQUIRE((region->offset | region->size | first.size) % WORD_BYTES == 0, "states");
     }
