@@ -12,6 +12,7 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.guards import OVERFLOWING, required
 from tosaspv.decompose.math.casts import widened
+from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.decompose.math.logic import not_equal, paired, where
 from tosaspv.decompose.operands import Operand, single
 from tosaspv.ir import Array, Constant, DType, Graph, Node, TensorType, Value
@@ -120,7 +121,7 @@ def with_int64_checked(graph: Graph) -> Graph:
 
 def worked_out(value: Value) -> Array | None:
     """The elements of a value that comes from constants, unless it needs a mask's fill."""
-    graph = Graph([], [value])
+    graph = with_exact_arithmetic(Graph([], [value]))
     return None if any(map(_fill_of, graph.nodes)) else evaluate(with_int64_checked(graph), [])[0]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.layout.moves import reshaped
+from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element
 from tosaspv.decompose.quantized.scaling import centred
 from tosaspv.ir import Array, DType, Graph, Value
@@ -54,7 +55,7 @@ def as_table(function: Callable[[Value], Value], x: Value) -> Value:
 
 def computed(value: Value) -> Array:
     """The elements of a value that depends on no input."""
-    return evaluate(Graph([], value), [])[0]
+    return evaluate(with_exact_arithmetic(Graph([], value)), [])[0]
 
 
 def gathered(entries: Array, places: Value, dtype: DType) -> Value:
