@@ -73,7 +73,9 @@ def test_a_long_sum_is_judged_exactly(length):
                 session.run(terms)
 
 
-@pytest.mark.parametrize(("suffix", "backend"), [(".spv", "compute"), (".vgf", "graph")])
+@pytest.mark.parametrize(
+    ("suffix", "backend"), [(".spv", "compute"), (".vgf", "graph"), (".tosa", "compute")]
+)
 @pytest.mark.parametrize("name", ["Add", "Mul"])
 def test_a_file_keeps_its_checks_and_its_interface(name, suffix, backend, tmp_path):
     build, fitting, too_large = ONNX[name]

@@ -25,7 +25,8 @@ def narrow(dtype: DType) -> DType:
 def located(location: Location, results: Sequence[Declared]) -> Location:
     """That of an operator with these results."""
     gives_int64 = any(type.dtype is DType.INT64 for type in results)
-    return location._replace(requirement=int64.FITS_INT32) if gives_int64 else location
+    requirement = location.requirement or (int64.FITS_INT32 if gives_int64 else None)
+    return location._replace(requirement=requirement)
 
 
 def as_int32(constant: Value) -> Constant:

@@ -62,3 +62,16 @@ def test_a_result_that_fits_is_right(operation, x, y, want, backend):
 def test_a_result_that_does_not_fit_is_an_error(operation, x, y, backend):
     with pytest.raises(tosaspv.GraphError, match=r"m\.mlir:3:7: .*overflow"):
         run(operation, x, y, backend)
+
+
+def test_an_integer_is_not_rounded_on_its_way_through_f64():
+    text = f"""func.func @main(%x: {I64}) -> {I64} {{
+      %0 = tosa.cast %x : ({I64}) -> tensor<1xf64>
+      %1 = tosa.cast %0 : (tensor<1xf64>) -> {I64}
+      return %1 : {I64}
+    }}"""
+    graph = with_source_checks(read_mlir(memoryview(text.encode()), "m.mlir"))
+    session = tosaspv.Session(graph, "numpy")
+    assert session.run(np.int64([2**24 - 1]))["output_0"].tolist() == [2**24 - 1]
+    with pytest.raises(tosaspv.GraphError, match=r"m\.mlir:2:7: .*precision"):
+        session.run(np.int64([2**24 + 1]))

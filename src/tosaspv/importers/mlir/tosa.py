@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tosaspv.decompose.math.casts import flip_top_bit
+from tosaspv.decompose.math.float64 import FITS_FLOAT32
 from tosaspv.importers.building import require_supported, stored_attributes
 from tosaspv.importers.custom import custom_results
 from tosaspv.importers.mlir.dense_constants import Dense
@@ -73,6 +74,9 @@ def build(operation: Operation, context: Context) -> Sequence[Value]:
     if name == "CAST" and _changes_nothing(operands, results):
         return operands
     names = [result.name[1:] for result in operation.results]
+    types = (*(operand.type for operand in operation.operands), *operation.result_types)
+    if any(type.element == "f64" for type in types):
+        location = location._replace(requirement=FITS_FLOAT32)
     return context.builder.apply(name, operands, attributes, results, location, names)
 
 
