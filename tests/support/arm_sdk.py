@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from importlib.metadata import distribution
 
@@ -23,6 +24,11 @@ CONVERTER = _file("ai-ml-sdk-model-converter", "model_converter/binaries/bin/mod
 
 
 def convert(source, vgf, *options):
+    if source.suffix == ".mlir":  # Releases 0.11 and 0.12 share only the generic syntax.
+        text = re.sub(r"= (tosa\.\w+) ([%\w, ]+) \{", r'= "\1"(\2) {', source.read_text())
+        text = re.sub(r"rounding_mode = (\w+)", r"rounding_mode = #tosa.rounding_mode<\1>", text)
+        source = vgf.with_suffix(".generic.mlir")
+        source.write_text(text)
     _run([CONVERTER, "-i", source, "-o", vgf, *options])
     return vgf
 
