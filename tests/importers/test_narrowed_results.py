@@ -183,3 +183,12 @@ def test_a_uint32_is_not_divided_as_if_it_were_negative(tmp_path):
         assert [each.item() for each in session.run(np.uint32([7])).values()] == [3]
         with pytest.raises(GraphError, match="uint32 operand must be less than"):
             session.run(np.uint32([2**31]))
+
+
+def test_a_check_is_not_lost_to_a_twin_on_int32():
+    model = onnx_models.Model()
+    x = unseen(model, model.input(np.int32([1, 2]), "x"))
+    wide = model.Cast(x, to=7)
+    graph = model.graph([model.Add(x, x), model.Add(wide, wide)])
+    with Session(graph, "compute") as session, pytest.raises(GraphError, match=OVERFLOW):
+        session.run(model.feeds | {"x": np.int32([MOST, 0])})

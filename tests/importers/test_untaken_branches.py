@@ -27,11 +27,8 @@ def branch(model, build):
     first = len(model.nodes)
     result = build()
     nodes, model.nodes[first:] = model.nodes[first:], []
-    model.nodes.append(helper.make_node("Constant", [], [f"{result}_gap"], value_int=0))
-    model.nodes += [
-        helper.make_node("Constant", [], [f"{result}_gap{n}"], value_int=0)
-        for n in range(len(nodes))
-    ]  # Later results then get other names.
+    for node in nodes:  # Names go by the count of nodes, so each leaves an unused one behind.
+        model.nodes.append(helper.make_node("Constant", [], [f"{node.output[0]}_gap"], value_int=0))
     return subgraph(nodes, [], [result])
 
 
@@ -66,8 +63,9 @@ def test_what_is_also_needed_outside_a_branch_still_fails():
     model = Model()
     row, condition = model.Gather(TABLE, model.input([9])), model.input(False)
     y = either(model, condition, lambda: model.Neg(row), lambda: model.Identity(TABLE[:1]))
-    with pytest.raises(GraphError, match="index"):
-        Session(model.graph([y, row]), "compute").run(model.feeds)
+    for outputs in ([y, row], [y, model.Abs(row)], [model.Abs(row), y]):
+        with pytest.raises(GraphError, match="index"):
+            Session(model.graph(outputs), "compute").run(model.feeds)
 
 
 @pytest.mark.parametrize("backend", ["numpy", "compute"])
