@@ -13,6 +13,7 @@ from support import onnx_models, tflite_models
 
 import tosaspv
 from tosaspv import Graph, ops
+from tosaspv.support.mapped_files import contents_of, discard
 
 SIDE = 600
 WEIGHT = np.random.default_rng(0).standard_normal((1, SIDE, SIDE), np.float32)
@@ -108,6 +109,14 @@ def test_a_builder_copies_an_array_that_only_looks_read_only(tmp_path):
     plain[:] = 0
     for constant in constants:
         np.testing.assert_array_equal(constant.known, WEIGHT)
+
+
+@pytest.mark.parametrize(("start", "end"), [(100, 200), (5000, 500_000), (2**16, 2**17)])
+def test_discarding_bytes_keeps_their_neighbours(tmp_path, start, end):
+    (tmp_path / "file").write_bytes(b"x" * 2**21)
+    contents = contents_of(tmp_path / "file")
+    discard(contents[start:end])
+    assert bytes(contents[:start]) + bytes(contents[end:]) == b"x" * (2**21 - end + start)
 
 
 PEAK = """

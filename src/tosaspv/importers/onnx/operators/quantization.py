@@ -28,7 +28,7 @@ from tosaspv.importers.onnx.operators.layout import expand, sliced_along, unsque
 from tosaspv.importers.onnx.operators.windows import WINDOW, image_of, window_over
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import translates
-from tosaspv.ir import Array, DType, Value
+from tosaspv.ir import Array, DType, UnsupportedError, Value
 from tosaspv.ir.interface import Quantization
 from tosaspv.ops.conditions import require
 
@@ -54,7 +54,7 @@ def dequantize(
     return cast(applied("Mul", steps, cast(scale, FLOAT)), element)
 
 
-@translates("QuantizeLinear", ignores=["precision"])
+@translates("QuantizeLinear")
 def quantize(
     x: OnnxTensor,
     scale: OnnxTensor,
@@ -64,7 +64,10 @@ def quantize(
     block_size: int = 0,
     output_dtype: int = 0,
     saturate: bool = True,
+    precision: int = 0,
 ) -> OnnxTensor:
+    if precision and element_of(precision) not in (FLOAT, scale.element):
+        raise UnsupportedError("its attribute 'precision' must be float, or the type of its scale")
     zero_point = zero_point or OnnxTensor.of(0, element_of(output_dtype) if output_dtype else UINT8)
     scale, zero_point = (spread(each, x, axis, block_size) for each in (scale, zero_point))
     element = zero_point.element
