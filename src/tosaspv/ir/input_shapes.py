@@ -38,6 +38,8 @@ class Declared(NamedTuple):
     is_unsigned: bool = False
     symbols: tuple[str, ...] = ()
     """If the file names dimensions, the name of each, or ""."""
+    empty_axis: int | None = None
+    """An unknown dimension that is 0, unless a shape is given."""
 
     @property
     def is_static(self) -> bool:
@@ -60,6 +62,11 @@ class Declared(NamedTuple):
             return self
         dimensions = zip(self.shape, self.symbols, strict=True)
         return self._replace(shape=tuple(sizes.get(symbol, size) for size, symbol in dimensions))
+
+    def when_not_given(self) -> "Declared":
+        if self.shape is None or (axis := self.empty_axis) is None:
+            return self
+        return self._replace(shape=(*self.shape[:axis], 0, *self.shape[axis + 1 :]))
 
     def interface(self, name: str) -> InterfaceTensor:
         """The record of an input or output of this type."""
@@ -101,7 +108,7 @@ class FixedInputs:
         sizes.pop("", None)
         symbols = {symbol for type in types.values() for symbol in type.symbols}
         sizes = computed_sizes(symbols, sizes) | sizes
-        types = {name: types[name].with_sizes(sizes) for name in names}
+        types = {name: types[name].with_sizes(sizes).when_not_given() for name in names}
         self.shapes = {
             name: given[name] if name in given else _default_shape(name, type)
             for name, type in types.items()

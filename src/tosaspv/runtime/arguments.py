@@ -113,7 +113,11 @@ def arrays_for(graph: Graph, inputs: Inputs) -> list[Array]:
 
 
 def data_for(parameters: Sequence[Parameter], inputs: Inputs) -> list[Data]:
+    """A graph leaves out the inputs of its source that are empty, and a caller need not."""
     given = _by_name(parameters, inputs) if isinstance(inputs, Mapping) else listed(inputs)
+    if len(given) > len(parameters):
+        filled = [each for each in given if not _is_empty(each)]
+        given = filled if len(filled) == len(parameters) else given
     if len(given) != len(parameters):
         counts = f"{len(parameters)} input(s), and got {len(given)}"
         raise InputError(f"the graph takes {counts}{_listing(parameters)}")
@@ -160,11 +164,19 @@ def listed(inputs: Inputs) -> list[Any]:
 
 
 def _by_name(parameters: Sequence[Parameter], inputs: Mapping[Any, ArrayLike]) -> list[ArrayLike]:
+    if empty := [key for key, each in inputs.items() if _is_empty(each)]:
+        position_of = position_finder([parameter.record for parameter in parameters])
+        unknown = {key for key in empty if position_of(key) is None}
+        inputs = {key: each for key, each in inputs.items() if key not in unknown}
     found = by_position(parameters, inputs, "the graph")
     for position, parameter in enumerate(parameters):
         if position not in found:
             raise InputError(f"input {parameter.name!r} is not given{_listing(parameters)}")
     return [found[position] for position in range(len(parameters))]
+
+
+def _is_empty(given: object) -> bool:
+    return 0 in getattr(given, "shape", ())
 
 
 def _listing(parameters: Sequence[Parameter]) -> str:

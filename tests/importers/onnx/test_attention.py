@@ -108,7 +108,7 @@ def test_a_batch_of_prompts(causal):
     assert_close(found[1, :3], expected[1, :3])  # The rest is padding.
 
 
-@pytest.mark.parametrize("earlier", [None, 2])
+@pytest.mark.parametrize("earlier", [None, 0, 2])
 @pytest.mark.parametrize("keys", [2, 5])
 def test_causal_attention_counts_from_the_end_of_the_past(earlier, keys):
     m = drawing()
@@ -116,3 +116,12 @@ def test_causal_attention_counts_from_the_end_of_the_past(earlier, keys):
     operands = m.x([1, 2, 16]), m.x([1, keys, 16]), m.x([1, keys, 16]), None, None, None, *past
     options = {"num_heads": 2, "unidirectional": 1, "outputs": 3}
     m.assert_agrees(m.contributed("MultiHeadAttention", *operands, **options))
+
+
+def test_an_empty_past():
+    m = drawing()
+    operands = m.x([1, 3, 8]), m.data([8, 24]), m.data([24]), None, m.x([2, 1, 2, 0, 4])
+    fused = m.contributed("Attention", *operands, num_heads=2, unidirectional=1, outputs=2)
+    heads, past = m.x([1, 2, 3, 8]), m.x([1, 2, 0, 8])
+    standard = m.Attention(heads, heads, heads, None, past, past, is_causal=1, outputs=3)
+    m.assert_agrees([*fused, *standard])

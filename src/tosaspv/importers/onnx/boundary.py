@@ -69,12 +69,18 @@ def declaration(name: str, type: TypeProto) -> tuple[Element, Declared]:
     if not type.tensor_type.HasField("shape"):
         return element, Declared(dtype, None, is_unsigned)
     dimensions = type.tensor_type.shape.dim
-    # Some exporters write an unknown size as -1 or 0.
+    # Some exporters write an unknown size as -1 or 0. A single inner 0 is more likely to be meant.
     shape = tuple(each.dim_value if each.dim_value > 0 else UNKNOWN for each in dimensions)
     if len(shape) > MAX_RANK:
         raise FormatError(f"input {name!r} has rank {len(shape)}, and the limit is {MAX_RANK}")
     symbols = tuple(text(each.dim_param).strip("?") for each in dimensions)
-    return element, Declared(dtype, shape, is_unsigned, symbols)
+    zeros = [
+        axis
+        for axis, each in enumerate(dimensions)
+        if each.HasField("dim_value") and not each.dim_value
+    ]
+    is_a_cache = len(zeros) == 1 and zeros[0] > 0 and len(shape) > 2
+    return element, Declared(dtype, shape, is_unsigned, symbols, zeros[0] if is_a_cache else None)
 
 
 def other_inputs(graph: GraphProto, used: Collection[str]) -> dict[str, Declared]:
