@@ -14,7 +14,9 @@ def layer(draft, x, columns=16, taps=1, pad=(0, 0, 0, 0)):
 
 
 def others_than_products(plan):
-    return [each.operators for each in plan.dispatches if each.name in ("pointwise", "turning")]
+    """A kernel that adds a product's splits, and runs its followers, is no copy."""
+    others = [each.operators for each in plan.dispatches if each.name in ("pointwise", "turning")]
+    return [each for each in others if each[:2] not in [("CONV2D", "RESCALE"), ("CONV2D", "CLAMP")]]
 
 
 def doubled(x):
@@ -140,3 +142,30 @@ def test_random_graphs_of_parts(draft, family, seed):
     draft.check(
         [each for each in tensors if each not in used or draft.random.random() < 0.1], family
     )
+
+
+@pytest.mark.parametrize("fill", [-9, 4])
+def test_a_part_is_read_with_the_padding_of_its_concat(draft, family, fill):
+    """As in a U-Net, where a skip connection also goes on down."""
+    skip = layer(draft, draft.input((2, 4, 6, 16), "i8"))
+    down = layer(draft, ops.pad(skip, (0, 0, 1, 0, 0, 1, 0, 0), fill), 32, 2)
+    joined = ops.pad(ops.concat([down, skip], 3), (0, 0, 1, 1, 1, 1, 0, 0), -9)
+    plan = draft.check(layer(draft, joined, 16, 3), family)
+    assert others_than_products(plan) == ([] if fill == -9 else [("PAD",)])
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f32"])
+def test_a_nearest_resize_takes_no_kernel_before_a_padded_convolution(draft, family, dtype):
+    small = layer(draft, draft.input((2, 3, 5, 16), dtype))
+    skip = layer(draft, draft.input((2, 6, 10, 16), dtype))
+    middle = layer(draft, ops.concat([doubled(small), skip], 3), 16, 3, (1, 1, 1, 1))
+    outputs = [layer(draft, doubled(middle), 4, 3, (1, 2, 3, 0)), layer(draft, small)]
+    assert others_than_products(draft.check(outputs, family)) == []
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f32"])
+def test_parts_of_whole_vectors_need_no_whole_vector_in_a_row(draft, family, dtype):
+    """A detector's heads, which end in one list of boxes."""
+    heads = [layer(draft, draft.input((2, side, 4, 16), dtype), 12) for side in (4, 8)]
+    boxes = ops.concat([ops.reshape(head, (2, head.type.size // 6, 3)) for head in heads], 1)
+    assert others_than_products(draft.check(boxes, family)) == []

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tosaspv.codegen.choosing import Chooser
 from tosaspv.codegen.contents import Contents
 from tosaspv.codegen.expand import expand
+from tosaspv.codegen.expand.siblings import with_siblings_merged
 from tosaspv.codegen.fuse.feedback import feed_back, with_state_last
 from tosaspv.codegen.fuse.framing import frame
 from tosaspv.codegen.fuse.groups import fuse
@@ -29,6 +30,7 @@ def plan_with(
     store, state = store or Cache(None, device), state or {}
     contents = contents or Contents()
     require_indexable(graph)
+    graph = with_siblings_merged(graph, contents)
     expanded, origins = expand(with_state_last(graph, state), device, choose, contents)
     fused = fuse(expanded, min(device.max_bindings, MAX_ADDRESSES))
     fused, overwrites, ports = feed_back(expanded, fused, state)

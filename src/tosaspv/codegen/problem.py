@@ -28,3 +28,7 @@ class Fusing(NamedTuple):
     """The operands that it reads through any view."""
     followers: bool = True
     """Elementwise operators run on its results before they are stored."""
+    computed: Ints = ()
+    """The operands that it computes itself: elementwise steps on an anchor that `has_elements`."""
+    has_elements: bool = False
+    """`Strategy.element` gives any one of its results inside another kernel."""

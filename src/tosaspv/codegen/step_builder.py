@@ -62,6 +62,8 @@ class Builder:
     contents: Contents = field(default_factory=Contents)
     origin: Origin = ()
     origins: dict[Node, Origin] = field(default_factory=dict)
+    before: Origin = ()
+    """Earlier nodes whose work a strategy may take on, and which the tuner must time with it."""
     _is_packing: bool = False
     _packed: dict[Hashable, Value] = field(default_factory=dict)
     _solving: tuple[Problem, Chosen] | None = None
@@ -96,13 +98,14 @@ class Builder:
 
         The first problem to use a weight decides its layout, and later ones must read that.
         """
-        choice = self.choose(problem, self.origin)
+        posers = (*self.before, *self.origin)
+        choice = self.choose(problem, posers)
         weights = problem.weights_among(operands)
         if content := weights and self.contents.of(weights):
             wanted = choice.strategy.weight_layout(problem)
             content.layout = content.layout or wanted
             if wanted != content.layout:
-                choice = self.choose(problem, self.origin, content.layout)
+                choice = self.choose(problem, posers, content.layout)
         inner = replace(self, _solving=(problem, choice))
         return choice.strategy.expand(inner, problem, operands)
 
@@ -141,7 +144,15 @@ class Builder:
 
     def pad_to(self, value: Value, shape: Ints, fill: float = 0, before: Ints = ()) -> Value:
         before = before or (0,) * value.rank
-        return self.pad(value, before, np.subtract(shape, value.shape) - before, fill)
+        after, node = np.subtract(shape, value.shape) - before, value.producer
+        if shape != value.shape and node and steps.is_whole_repeat(node):
+            # The smaller tensor is padded, and the larger one need never be stored.
+            counts = node.attributes["counts"]
+            fewer = -(np.negative([before, after]) // counts)
+            start = tuple((fewer[0] * counts - before).tolist())
+            source = self.pad(node.inputs[0], fewer[0], fewer[1], fill)
+            return self(steps.repeat, source, counts=counts, start=start, shape=shape)
+        return self.pad(value, before, after, fill)
 
     def along_last_axis(self, vector: Value, rank: int) -> Value:
         return self.packing.reshape(vector, (*[1] * (rank - 1), vector.type.size))

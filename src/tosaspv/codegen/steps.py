@@ -1,12 +1,14 @@
 """The operations that exist only between TOSA and kernels."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tosaspv.codegen.problem import Fusing, Problem
-from tosaspv.ir import DType, NanMode, TensorType, Value
+from tosaspv.ir import DType, Ints, NanMode, Node, TensorType, Value
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.families.binary import broadcast_shape
+from tosaspv.ops.traits import VIEW, Trait
 
 
 class Scaling(NamedTuple):
@@ -22,6 +24,25 @@ class Scaling(NamedTuple):
 def add_term(total: Value, term: Value) -> TensorType:
     """One more term of a sum whose order is free, such as a bias."""
     return TensorType(total.dtype, broadcast_shape(total, term))
+
+
+@operator(None)
+def sum_of_parts(parts: Value) -> TensorType:
+    """Along the first axis, which is short. Unlike a reduction, it can join any kernel."""
+    return TensorType(parts.dtype, parts.shape[1:])
+
+
+@operator(None, traits=(*VIEW, Trait.REPEATS))
+def repeat(input: Value, counts: Ints, start: Ints, shape: Ints) -> TensorType:
+    """Each element `counts` times over along each axis. Of that, `shape` from `start` on."""
+    return TensorType(input.dtype, shape)
+
+
+def is_whole_repeat(node: Node) -> bool:
+    """Whether it is a `repeat` that leaves nothing out."""
+    if node.op is not repeat:
+        return False
+    return node.output.type.size == node.inputs[0].type.size * math.prod(node.attributes["counts"])
 
 
 @operator(None)

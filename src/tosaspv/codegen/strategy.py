@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from tosaspv.codegen.fuse.groups import Group
-from tosaspv.codegen.kernel.group_kernel import Stage
+from tosaspv.codegen.kernel.group_kernel import Kernel, Stage
+from tosaspv.codegen.kernel.storage import Element
 from tosaspv.codegen.problem import Fusing, Problem
+from tosaspv.codegen.shader import Position
 from tosaspv.codegen.step_builder import Builder
-from tosaspv.ir import Array, DType, Ints, Value
+from tosaspv.ir import Array, DType, Ints, Node, Value
 from tosaspv.program.device_profile import DeviceProfile
 
 
@@ -75,6 +77,10 @@ class Strategy(ABC, Generic[P]):
     def generate(self, group: Group, problem: P, device: DeviceProfile) -> list[Stage]:
         """The shaders for a group. They may depend on no data but its immediates."""
         raise NotImplementedError(f"strategy {self.name!r} has no `generate`")
+
+    def element(self, kernel: Kernel, anchor: Node, at: Position) -> Element:
+        """One result of its anchor, if `fusing` says that it has elements."""
+        raise NotImplementedError(f"strategy {self.name!r} has no `element`")
 
     def notes(self) -> list[str]:
         """Its parameters, for people."""

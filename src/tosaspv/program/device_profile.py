@@ -106,6 +106,7 @@ class DeviceProfile:
             fast_dot_product=self.dot_product and typical.fast_dot_product,
             float16=self.float16 and typical.float16,
             matrix_shapes=self.matrix_shapes if typical.matrix_shapes else (),
+            has_lanes_in_order=self.has_lanes_in_order and typical.architecture.gathers,
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tosaspv import ops
 from tosaspv.codegen.contents import Contents
 from tosaspv.codegen.expand import attention_pattern, simple, to_products, to_rows, to_windows
-from tosaspv.codegen.expand.expansions import EXPANSIONS, PATTERNS, Match
+from tosaspv.codegen.expand.expansions import EXPANSIONS, PATTERNS, Match, Users
 from tosaspv.codegen.kernel.tensor_access import users_in
 from tosaspv.codegen.step_builder import Builder, Choosing, Origin
 from tosaspv.ir import Constant, Graph, Node, Value
@@ -22,7 +22,8 @@ def expand(
 ) -> tuple[Graph, dict[Node, Origin]]:
     """The graph of steps, and the TOSA nodes that each of its nodes stands for."""
     contents = contents or Contents()
-    builder, matches = Builder(device, choose, contents), _matches(graph, device)
+    builder, users = Builder(device, choose, contents), users_in(graph)
+    matches = _matches(graph, users, device)
     tables = [Constant(table.type, contents.data_of(table)) for table in _tables(graph)]
     made: dict[Value, Value] = {}
     varying: set[Value] = {*graph.inputs}
@@ -31,7 +32,9 @@ def expand(
         varying.update(original.outputs if any(varies) else ())
         if original not in matches:
             node = original.with_inputs([made.get(value, value) for value in original.inputs])
-            results = _expanded(replace(builder, origin=(original,)), node, tables, varies)
+            before = to_products.depthwise_before(original, users)
+            build = replace(builder, origin=(original,), before=before)
+            results = _expanded(build, node, tables, varies)
             made.update(zip(original.outputs, results, strict=True))
         elif source := (match := matches[original]).absorbed.get(original):
             made[original.output] = made.get(source, source)
@@ -63,8 +66,7 @@ def _expanded(
     return made if isinstance(made, tuple) else [made]
 
 
-def _matches(graph: Graph, device: DeviceProfile) -> dict[Node, Match]:
-    users = users_in(graph)
+def _matches(graph: Graph, users: Users, device: DeviceProfile) -> dict[Node, Match]:
     matches: dict[Node, Match] = {}
     for node in graph.nodes:
         match = PATTERNS[node.op](node, users, device) if node.op in PATTERNS else None

@@ -8,7 +8,8 @@ from tosaspv import ops
 from tosaspv.codegen import steps
 from tosaspv.codegen.expand.expansions import expansion
 from tosaspv.codegen.step_builder import Builder, constant, filled, number
-from tosaspv.ir import DType, NanMode, RoundingMode, TensorType, Value
+from tosaspv.ir import DType, NanMode, Node, ResizeMode, RoundingMode, TensorType, Value
+from tosaspv.ops.families.image import nearest
 
 _MOST_JOINED = 3
 """With its result, a CONCAT then fits the four buffers that every device can bind."""
@@ -110,3 +111,23 @@ def _transformed(
             done *= radix
     parts = (build.slice(signal, (part, 0, 0, 0), (1, *output.shape)) for part in (0, 1))
     return tuple(build.reshape(part, output.shape) for part in parts)
+
+
+@expansion(ops.resize)
+def _resize(build: Builder, node: Node, mode: ResizeMode, output: TensorType) -> Value:
+    """Most often it only repeats each pixel, which kernels can do as they load or store."""
+    input, scale, offset, _ = node.inputs
+    assert scale.known is not None and offset.known is not None
+    counts = tuple(new // old for new, old in zip(output.shape, input.shape, strict=True))
+    axes = zip(
+        input.shape[1:3], output.shape[1:3], scale.known.reshape(2, 2), offset.known, strict=True
+    )
+    repeats = mode is ResizeMode.NEAREST_NEIGHBOR and all(
+        np.array_equal(
+            nearest(new, up, down, start).clip(0, old - 1), np.arange(old).repeat(new // old)
+        )
+        for old, new, (up, down), start in axes
+    )
+    if repeats:
+        return build(steps.repeat, input, counts=counts, start=(0,) * 4, shape=output.shape)
+    return build(ops.resize, *node.inputs, **node.attributes)

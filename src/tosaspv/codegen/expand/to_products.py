@@ -6,12 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.codegen.expand.expansions import expansion
-from tosaspv.codegen.step_builder import Builder, number
+from tosaspv.codegen.expand.expansions import Users, expansion
+from tosaspv.codegen.step_builder import Builder, Origin, number
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.sums import sum_type, with_bias
 from tosaspv.ir import DType, Ints, Node, TensorType, Value
+from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.traits import Trait
 from tosaspv.ops.windows import Axis, sliding_axes, transposed_axes
+
+_MOST_FOLLOWERS = 8
 
 
 @expansion(ops.conv2d, ops.conv3d, ops.transpose_conv2d)
@@ -39,9 +43,34 @@ def _convolution(
         weight_zp=int(number(weight_zp)),
         allows_half_sums=acc_type is DType.FP16,
         has_local_bound=local_bound,
+        taps_before=math.prod(build.before[0].inputs[1].shape[:2]) if build.before else 0,
     )
     sums = build.solve(problem, input, filters, input_zp)
     return build.cast(with_bias(build, sums, bias), output.dtype)
+
+
+def depthwise_before(node: Node, users: Users) -> Origin:
+    """For a 1 by 1 convolution: a depthwise one and its followers, if nothing else needs them."""
+    if node.op is not ops.conv2d or node.inputs[1].shape[1:3] != (1, 1):
+        return ()
+    if node.output.shape[:3] != node.inputs[0].shape[:3] or any(node.attributes["pad"]):
+        return ()
+    found: dict[Node, None] = {}
+    pending = [node.inputs[0]]
+    while pending:
+        maker = (value := pending.pop()).producer
+        if maker is None or value.shape != node.inputs[0].shape or len(found) > _MOST_FOLLOWERS:
+            return ()
+        if maker in found or not users[value] <= {node, *found}:
+            continue  # Its last user to be found leads here again.
+        found[maker] = None
+        if operator_of(maker).has(Trait.ELEMENTWISE):
+            pending += [operand for operand in maker.inputs if operand.known is None]
+    makers = [each for each in found if not operator_of(each).has(Trait.ELEMENTWISE)]
+    operands = {x.producer for each in found if each not in makers for x in each.inputs}
+    if [each.op for each in makers] != [ops.depthwise_conv2d] or operands - {None, *found}:
+        return ()
+    return tuple(reversed(found))
 
 
 def _axes(node: Node, sizes: Ints, kernel: Ints) -> tuple[Axis, ...]:

@@ -2,8 +2,8 @@
 
 Walking back from the outputs, a node joins the group of its users when they are all in one group
 and all read it in the same way, so that each element is computed about once. A group has at most
-one *anchor*, a strategy's own step, whose pointwise followers run before its store. Or it has
-reductions over one set of rows, as softmax and layer norm do.
+one *anchor*, a strategy's own step, whose pointwise followers run before its store, and which may
+compute an operand from another. Or it has reductions over one set of rows, as softmax does.
 """
 
 import math
@@ -72,8 +72,8 @@ class Fused:
     def work(self) -> int:
         """An estimate of its operations."""
         sizes = (max(v.type.size for v in (*node.inputs[:1], node.output)) for node in self.nodes)
-        anchor_work: int = self.anchor.attributes["problem"].work if self.anchor else 0
-        return anchor_work + sum(sizes)
+        anchors = (node for node in self.nodes if node.op is steps.anchor)
+        return sum(sizes) + sum(int(node.attributes["problem"].work) for node in anchors)
 
     @property
     def root(self) -> Value:
@@ -133,7 +133,7 @@ class _Growing:
         self.stored.pop(node.output, None)
         self.stored.update(stored)
         if node.op is steps.anchor:
-            self.anchor = node
+            self.anchor = self.anchor or node
         elif node.op in REDUCERS:
             self.rows = _rows_of(node)
 
@@ -216,8 +216,11 @@ def _joins(node: Node, group: _Growing, path: Path, leader: Node | None) -> bool
     movers = [step for step in path if isinstance(step, _Moved)]
     if not group.has_room_for(node) or _stands_alone(node):
         return False
-    if movers and movers[0].by.op is steps.anchor:
-        return _is_read_through(node, _fusing(movers[0].by), movers[0].operand)
+    if reading := next((step for step in movers[::-1] if step.by.op is steps.anchor), None):
+        fusing = _fusing(reading.by)
+        if reading is path[-1] and reading.operand in fusing.computed and _has_elements(node):
+            return True
+        return _is_read_through(node, fusing, reading.operand)
     if any(_stands_alone(step.by) for step in movers):
         return False
     if leader and leader.op is steps.anchor:
@@ -260,6 +263,10 @@ def _fusing(anchor: Node) -> Fusing:
     return fusing
 
 
+def _has_elements(node: Node) -> bool:
+    return node.op in POINTWISE or (node.op is steps.anchor and _fusing(node).has_elements)
+
+
 def _takes_followers(node: Node) -> bool:
     return node.op is steps.anchor and _fusing(node).followers
 
@@ -289,7 +296,7 @@ def _keeps_channels(node: Node) -> bool:
         return is_aligned or node.output.shape[-1] == input.shape[-1]
     if node.op is ops.resize:
         return is_view(node)
-    return node.op is ops.reshape
+    return node.op in (ops.reshape, steps.repeat)
 
 
 def _admits_anchor(group: _Growing, path: Path) -> bool:

@@ -75,7 +75,7 @@ def outline(group: Group) -> Hashable:
 
 def _frame_outline(group: Group, value: Value) -> Hashable:
     frame = group.site.frames.get(value)
-    return frame and (frame.shape, frame.whole)
+    return frame and frame._replace(start=())
 
 
 def numbers_of(group: Group) -> dict[tuple[Value, int], int]:

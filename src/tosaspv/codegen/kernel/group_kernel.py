@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tosaspv import ops
+from tosaspv.codegen import steps
 from tosaspv.codegen.fuse.groups import Group, is_view
 from tosaspv.codegen.kernel.elements import INDEXED, OFFSETS, POINTWISE, Source
 from tosaspv.codegen.kernel.storage import (
@@ -167,6 +168,8 @@ class Kernel:
             return self._immediate(value, data.item())
         node = value.producer
         assert node is not None
+        if node.op is steps.anchor:
+            return node.attributes["choice"].strategy.element(self, node, at)
         context = {"at": at, "shader": self.shader, "out_type": value.dtype}
         if node.op in INDEXED:
             operands = [self._indexed_operand(node, number) for number in range(len(node.inputs))]

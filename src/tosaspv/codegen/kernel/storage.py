@@ -17,6 +17,7 @@ from tosaspv.codegen.shader import (
     Long,
     Scalar,
     Vector,
+    grid,
     ravel,
     select,
     unravel,
@@ -64,6 +65,8 @@ class Frame(NamedTuple):
     shape: Ints
     whole: Ints
     start: Ints
+    repeats: Ints = ()
+    """If given, each element lies there this many times over along each axis."""
 
     @property
     def first(self) -> int:
@@ -72,11 +75,19 @@ class Frame(NamedTuple):
 
     def distance(self, offset: Index) -> Index:
         """How far from its first element the one at `offset` lies in the whole."""
-        return ravel(offset.code, unravel(offset, self.shape), self.whole)
+        position = unravel(offset, self.shape)
+        if self.repeats:
+            position = tuple(map(Index.__mul__, position, self.repeats))
+        return ravel(offset.code, position, self.whole)
+
+    def copies(self) -> list[int]:
+        """How far each copy of an element lies from the first."""
+        corners = grid(self.repeats or (1,) * len(self.whole))
+        return [int(np.ravel_multi_index(corner, self.whole)) for corner in corners]
 
     def margins(self) -> Iterator[tuple[Ints, Ints]]:
         """The start and the shape of each of the boxes that make up the rest of the whole."""
-        for axis, (size, whole, first) in enumerate(zip(*self, strict=True)):
+        for axis, (size, whole, first) in enumerate(zip(*self[:3], strict=True)):
             for start, length in ((0, first), (first + size, whole - first - size)):
                 later = self.whole[axis + 1 :]
                 if length:
@@ -133,7 +144,8 @@ class StoredTensor(NamedTuple):
         assert slot.known == 0 and len(values) % self.per_word == 0
         firsts = range(0, len(values), self.per_word)
         words = [packed(values[first : first + self.per_word], self.dtype) for first in firsts]
-        self.words.store(place + self.start, words)
+        for copy in self.frame.copies() if self.frame else [0]:
+            self.words.store(place + self.start + copy // self.per_word, words)
 
     def _placed(self, offset: Index) -> Index:
         return self.frame.distance(offset) + self.frame_start if self.frame else offset

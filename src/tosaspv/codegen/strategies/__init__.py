@@ -16,6 +16,7 @@ from tosaspv.codegen.strategies.products.matrices import Matrices
 from tosaspv.codegen.strategies.products.matrix_vector import MatrixVector
 from tosaspv.codegen.strategies.products.registers import Registers
 from tosaspv.codegen.strategies.products.row_lanes import RowLanes
+from tosaspv.codegen.strategies.products.separable import Separable
 from tosaspv.codegen.strategies.products.staged import Staged
 from tosaspv.codegen.strategies.products.winograd import Winograd
 from tosaspv.codegen.strategies.rows import AlongRows, Reduction
@@ -36,6 +37,7 @@ STRATEGIES: tuple[type[Strategy[Any]], ...] = (
     ColumnLanes,
     Registers,
     Staged,
+    Separable,
     Matrices,
     MatrixVector,
     Winograd,

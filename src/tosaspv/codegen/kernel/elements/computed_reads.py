@@ -4,7 +4,7 @@ from tosaspv import ops
 from tosaspv.codegen import steps
 from tosaspv.codegen.kernel.elements.element_functions import Source, indexed
 from tosaspv.codegen.kernel.storage import Element, rounded
-from tosaspv.codegen.shader import Float, Index, Int, Long, Position
+from tosaspv.codegen.shader import Float, Index, Int, Long, Position, Shader
 from tosaspv.ir import DType, Ints, ResizeMode
 
 
@@ -57,6 +57,14 @@ def _blend(near: Element, far: Element, part: Int, unit: int) -> Element:
         share = part.to_float() * (1 / unit)
         return near * (1 - share) + far * share
     return near * (unit - part) + far * part
+
+
+@indexed(steps.sum_of_parts)
+def _sum_of_parts(parts: Source, at: Position, shader: Shader) -> Element:
+    total, *others = (parts.at((Index(shader, part), *at)) for part in range(parts.shape[0]))
+    for other in others:
+        total = total.plus_term(other)
+    return total
 
 
 @indexed(steps.fourier_pass, reads_stored=True)

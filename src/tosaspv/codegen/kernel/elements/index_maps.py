@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tosaspv import ops
+from tosaspv.codegen import steps
 from tosaspv.codegen.kernel.elements.element_functions import Source, indexed, pointwise
 from tosaspv.codegen.kernel.storage import Element
 from tosaspv.codegen.shader import Bool, Index, Position, Shader, ravel, select, unravel
@@ -49,6 +50,12 @@ def _reverse(input1: Source, axis: int, at: Position) -> Element:
 @indexed(ops.tile)
 def _tile(input1: Source, at: Position) -> Element:
     return input1.at([index % size for index, size in zip(at, input1.shape, strict=True)])
+
+
+@indexed(steps.repeat)
+def _repeat(input: Source, counts: Ints, start: Ints, at: Position) -> Element:
+    axes = zip(at, start, counts, strict=True)
+    return input.at([(index + first) // count for index, first, count in axes])
 
 
 @indexed(ops.pad, offsets=1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tosaspv import ops
+from tosaspv.codegen import steps
 from tosaspv.codegen.kernel.group_kernel import Kernel
 from tosaspv.codegen.kernel.storage import Element, kind_of
 from tosaspv.codegen.shader import Bool, Float, Index, Vector, select, unravel
@@ -18,6 +19,8 @@ from tosaspv.codegen.strategies.sums import without_zero_point
 from tosaspv.codegen.strategies.taps import read_tap
 from tosaspv.ir import DType, TensorType, Value
 from tosaspv.program.device_profile import DeviceProfile
+
+_MOST_PARTS_UNROLLED = 16
 
 
 class Terms(enum.Enum):
@@ -107,7 +110,10 @@ class Layout:
             fill = filled(int(zero_point) % 256 * 0x1010101, DType.INT32)
         dtype, shape = problem.result
         parts = build.anchor(input, weights, fill, result=TensorType(dtype, (splits, *shape)))
-        sums = build.reshape(reduce(build, ops.reduce_sum, parts, 0), shape)
+        if 1 < splits <= _MOST_PARTS_UNROLLED:
+            sums = build(steps.sum_of_parts, parts)
+        else:
+            sums = build.reshape(reduce(build, ops.reduce_sum, parts, 0), shape)
         return without_zero_point(build, sums, filters, zero_point, problem.weight_zp)
 
 

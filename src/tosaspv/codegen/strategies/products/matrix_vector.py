@@ -4,29 +4,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from tosaspv.codegen.fuse.groups import Group
-from tosaspv.codegen.kernel.group_kernel import Stage
 from tosaspv.codegen.kernel.storage import VECTOR_BYTES, elements_per_word
-from tosaspv.codegen.shader import Variables
 from tosaspv.codegen.strategies.products.costs import with_splits
 from tosaspv.codegen.strategies.products.examples import FEW_ROWS
-from tosaspv.codegen.strategies.products.factors import Layout, Terms, fastest_terms, whole_sum
+from tosaspv.codegen.strategies.products.factors import Layout, Terms, fastest_terms
 from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product, Weights
-from tosaspv.codegen.strategies.products.tiles import Tile, Tiled
-from tosaspv.ir import DType
+from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.program.device_profile import DeviceProfile
 
 _MOST_ROWS = 4
+_STREAMING, _WAITING = 0.1, 0.2
+"""The cost of a multiply-add at the speed of memory, and behind a long sum or a second kernel."""
 _LANES_ACROSS_PANELS = 8
 """Together they read 128 bytes of one step."""
 
 
 @dataclass(frozen=True)
 class MatrixVector(Tiled):
-    team: int = 1
-    """The lanes that share a tile, and take its steps in turn."""
-
     name = "matrix by vector"
     reason = "each weight is used little, so lanes read them together as fast as memory allows"
     examples = FEW_ROWS
@@ -71,38 +66,8 @@ class MatrixVector(Tiled):
             team = min(self.team, device.architecture.lanes // across)
             yield from with_splits(replace(self, column_lanes=across, team=team), problem, device)
 
-    @property
-    def depth_lanes(self) -> int:
-        return self.team
-
-    def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
-        yield from super().refusals(problem, device)
-        words = 2 if problem.result.dtype is DType.INT48 else 1
-        if 4 * words * self.lanes * self.rows * self.columns > device.max_shared_bytes:
-            yield "its sums do not fit in shared memory"
-
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         is_long = self.steps(problem) > 128 * self.team
-        return problem.work * (0.2 if is_long or self.splits > 1 else 0.1) - (self.splits > 1)
-
-    def generate(self, group: Group, problem: Product, device: DeviceProfile) -> list[Stage]:
-        tile = Tile(self, group, problem, device)
-        shader = tile.shader
-        tile.sum_from_buffers()
-        own = [whole_sum(total) for total in tile.sums.get()]
-        parts = shader.shared(own[0], self.lanes * len(own))
-        for number, total in enumerate(own):
-            parts.store(tile.lane + number * self.lanes, total)
-        shader.barrier()
-        with shader.when(tile.depth_lane.within(1)):
-            totals = Variables([total.like(0) for total in own])
-            with shader.loop(self.team) as member:
-                other = tile.lane + member * tile.team_stride
-                totals.set(
-                    [
-                        total.plus_term(parts.load(other + number * self.lanes))
-                        for number, total in enumerate(totals.get())
-                    ]
-                )
-            tile.store(totals.get())
-        return tile.stages()
+        if self.splits > 1:
+            return problem.work * _WAITING - 1  # So that it is preferred to one long sum.
+        return problem.work * (_WAITING if is_long else _STREAMING)

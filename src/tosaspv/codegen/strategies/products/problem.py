@@ -37,6 +37,8 @@ class Product(Problem):
     allows_half_sums: bool = False
     has_local_bound: bool = True
     """Each result's error is bounded by its own window, which rules out Winograd's algorithm."""
+    taps_before: int = 0
+    """Those of the depthwise convolution that makes the input, if nothing else needs that."""
 
     def weights_among(self, operands: Sequence[Value]) -> Value | None:
         return None if self.weights is Weights.VARYING else operands[1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from tosaspv.codegen.kernel.storage import VECTOR_BYTES
-from tosaspv.codegen.strategies.products.costs import estimate, with_splits
+from tosaspv.codegen.strategies.products.costs import estimate, with_splits, with_teams
 from tosaspv.codegen.strategies.products.factors import (
     Layout,
     Terms,
@@ -53,6 +53,7 @@ class Registers(Tiled):
                 in_lines = is_tight and 2 * rows * columns * words > architecture.accumulators
                 tiling = cls(rows, columns, depth, *lanes, layout, 1, unrolled, in_lines)
                 yield from with_splits(tiling, problem, device)
+                yield from with_teams(tiling, problem, device)
 
     def columns_together(self, problem: Product) -> int:
         bytes = 4 if problem.weight_zp else problem.filters.dtype.numpy.itemsize

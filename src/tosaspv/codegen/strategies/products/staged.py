@@ -65,8 +65,8 @@ class Staged(Tiled):
 
     def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
         yield from super().refusals(problem, device)
-        if self.depth != 4 or self.is_in_lines:
-            yield "a step must be one vector, and a block consecutive rows"
+        if self.depth != 4 or self.is_in_lines or self.team > 1:
+            yield "a step must be one vector, a block consecutive rows, and a tile one lane's"
         if problem.result.dtype is DType.INT48:
             yield "sums of i48 take too many registers"
         if (self.height + self.width) * self.unrolled * VECTOR_BYTES > device.max_shared_bytes:

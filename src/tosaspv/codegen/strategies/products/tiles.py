@@ -53,6 +53,8 @@ class Tiled(Strategy[Product]):
 
     The last tile of a line starts early, and computes some rows again.
     """
+    team: int = 1
+    """The lanes that share a tile. They take its steps in turn, and add their sums at the end."""
 
     solves = Product
     examples = EVERY_KIND
@@ -63,11 +65,7 @@ class Tiled(Strategy[Product]):
 
     @property
     def lanes(self) -> int:
-        return self.row_lanes * self.column_lanes * self.depth_lanes
-
-    @property
-    def depth_lanes(self) -> int:
-        return 1
+        return self.row_lanes * self.column_lanes * self.team
 
     @property
     def height(self) -> int:
@@ -80,7 +78,7 @@ class Tiled(Strategy[Product]):
     @property
     def steps_at_once(self) -> int:
         """The steps that a workgroup takes in a turn of its loop."""
-        return self.unrolled * self.depth_lanes
+        return self.unrolled * self.team
 
     def steps(self, problem: Product) -> int:
         """The loop steps in each split."""
@@ -152,8 +150,12 @@ class Tiled(Strategy[Product]):
             yield "a border does not fill the gaps"
         if self.is_in_lines and self.line(problem) < self.rows:
             yield "a line is shorter than its tile"
-        if self.splits > 1 and problem.result.dtype is DType.INT48:
+        words = 2 if problem.result.dtype is DType.INT48 else 1
+        if self.splits > 1 and words > 1:
             yield "REDUCE_SUM has no i48"
+        sum_bytes = 4 * words * self.lanes * self.rows * self.columns
+        if self.team > 1 and sum_bytes > device.max_shared_bytes:
+            yield "its teams' sums do not fit in shared memory"
         yield from self.arithmetic_refusals(problem, device)
 
     def arithmetic_refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
@@ -168,6 +170,8 @@ class Tiled(Strategy[Product]):
             notes.append(self.layout.terms.value)
         if not self.layout.is_packed:
             notes.append("weights in place")
+        if self.team > 1:
+            notes.append(f"teams of {self.team}")
         if self.splits > 1:
             notes.append(f"{self.splits} splits")
         return notes
@@ -210,10 +214,10 @@ class Tile:
         self.factors = Factors(self.kernel, self.problem, tiling.layout, packing, batch)
         # Neighbouring lanes read neighbours: columns in panels, and steps in a plain matrix.
         self.team_stride = tiling.row_lanes * tiling.column_lanes if packing.panels else 1
-        if packing.panels and tiling.depth_lanes > 1:
-            self.depth_lane, others = divmod(self.lane, self.team_stride)
+        if packing.panels and tiling.team > 1:
+            self.member, others = divmod(self.lane, self.team_stride)
         else:
-            others, self.depth_lane = divmod(self.lane, tiling.depth_lanes)
+            others, self.member = divmod(self.lane, tiling.team)
         self.row_lane, self.column_lane = divmod(others, tiling.column_lanes)
         self._tile = self.band * tiling.row_lanes + self.row_lane
         self.top, self._repeated = self._tile * tiling.rows, Index(self.shader, 0)
@@ -242,9 +246,13 @@ class Tile:
         tiling, turns = self.tiling, steps // self.tiling.steps_at_once
         is_on_a_cpu = self.shader.device.architecture.gathers
         with self.shader.loop(turns, hoists=not is_on_a_cpu) as turn:
-            first = self.split * steps + turn * tiling.steps_at_once + self.depth_lane
+            first = self.split * steps + turn * tiling.steps_at_once
             for step in range(tiling.unrolled):
-                self.take_step(first + step * tiling.depth_lanes)
+                # A CPU loads its lanes' steps as one vector, and a GPU each lane's own.
+                if is_on_a_cpu:
+                    self.take_step(first + step * tiling.team + self.member)
+                else:
+                    self.take_step(first + self.member * tiling.unrolled + step)
         accumulators = self.shader.device.architecture.accumulators
         if tiling.layout.is_bordered and 2 * tiling.rows * tiling.columns > accumulators:
             self._forget_place(turn, turns)
@@ -299,12 +307,15 @@ class Tile:
                 for total, terms in zip(sums[line], held, strict=True)
             ]
 
-    def store(self, sums: Sequence[Element] = ()) -> None:
+    def store(self) -> None:
         """Rows go together, which share a column's bias and scale.
 
         A large tile is finished in a loop, so that its followers are compiled few times.
         """
-        sums = sums or [whole_sum(total) for total in self.sums.get()]
+        sums = [whole_sum(total) for total in self.sums.get()]
+        if self.tiling.team > 1:
+            self._store_as_a_team(sums)
+            return
         rows, columns, run = self.tiling.rows, self.tiling.columns, self.run
         strips = [
             [sums[row * columns + first + place] for row, place in grid((rows, run))]
@@ -321,11 +332,33 @@ class Tile:
                 chosen = [select(turn.value.equals(number), new, old) for new, old in pairs]
             self._store_strip(self.first_column + turn * run, chosen)
 
-    def _store_strip(self, column: Index, sums: Sequence[Element]) -> None:
+    def _store_as_a_team(self, own: Sequence[Element]) -> None:
+        """Each member adds up and finishes its share of the tile's runs."""
+        tiling, shader, runs = self.tiling, self.shader, len(own) // self.run
+        parts = shader.shared(own[0], tiling.lanes * len(own))
+        for number, total in enumerate(own):
+            parts.store(self.lane + number * tiling.lanes, total)
+        shader.barrier()
+        leader = self.lane - self.member * self.team_stride
+        with shader.loop(-(-runs // tiling.team)) as turn:
+            share = turn * tiling.team + self.member
+            with shader.when(share.within(runs)):
+                first = share.confined(runs) * self.run
+                places = [leader + (first + place) * tiling.lanes for place in range(self.run)]
+                totals = Variables([own[0].like(0)] * self.run)
+                with shader.loop(tiling.team, unrolls=True) as member:
+                    terms = (parts.load(place + member * self.team_stride) for place in places)
+                    totals.set([a.plus_term(b) for a, b in zip(totals.get(), terms, strict=True)])
+                row, column = divmod(first, tiling.columns)
+                self._store_strip(self.first_column + column, totals.get(), row)
+
+    def _store_strip(self, column: Index, sums: Sequence[Element], top: Index | int = 0) -> None:
+        """A run in each of some rows, from row `top` of the tile."""
         tiling, runs = self.tiling, []
-        for row in range(tiling.rows):
+        for first in range(0, len(sums), self.run):
+            row = top + first // self.run
             is_new = (row - self._repeated).within(tiling.rows)
-            runs.append(Run(self.top + row, sums[row * self.run : (row + 1) * self.run], is_new))
+            runs.append(Run(self.top + row, sums[first : first + self.run], is_new))
         is_real = not tiling.is_in_lines or self._tile.within(tiling.tiles(self.problem))
         with self.shader.when(is_real):
             self.factors.store(self.split, column, runs)

@@ -4,6 +4,7 @@ An invocation computes a small block of pixels and channels. Where their windows
 channels share a word or a vector, the builder makes the load once.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,12 +17,13 @@ from tosaspv.codegen.kernel.reducers import neutral_element
 from tosaspv.codegen.kernel.storage import Element, elements_per_word, kind_of
 from tosaspv.codegen.problem import Fusing
 from tosaspv.codegen.shader import Position, Shader, Variables, grid, ravel, unravel
+from tosaspv.codegen.shader.buffers import VECTOR_WORDS
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.pointwise import one_invocation_each, with_packing
 from tosaspv.codegen.strategies.taps import read_tap
 from tosaspv.codegen.strategies.windows.problem import Join, Window
 from tosaspv.codegen.strategy import Draft, Strategy
-from tosaspv.ir import DType, Ints, Value
+from tosaspv.ir import DType, Ints, Node, Value
 from tosaspv.program.device_profile import DeviceProfile
 
 _MOST_TAPS_UNROLLED = 9
@@ -51,13 +53,22 @@ class Blocks(Strategy[Window]):
     reason = "each channel has its own window"
     solves = Window
     examples = (_depthwise, _poolings)
-    fusing = Fusing(channel_views=(0,))
+    fusing = Fusing(channel_views=(0,), has_elements=True)
 
     def cost(self, problem: Window, device: DeviceProfile) -> float:
         return problem.work
 
     def expand(self, build: Builder, problem: Window, operands: Sequence[Value]) -> Value:
         return build.anchor(*operands, result=problem.result)
+
+    def element(self, kernel: Kernel, anchor: Node, at: Position) -> Element:
+        """Its neighbours along the channels are computed with it, since they share its loads."""
+        *pixel, channel = at
+        length = math.gcd(anchor.output.shape[3], VECTOR_WORDS, *channel.terms.values())
+        first = channel - (place := channel.constant % length)
+        places = [(*pixel, first + step) for step in range(length)]
+        run = functools.partial(_reduce_windows, kernel, anchor, places)
+        return kernel.shader.once((anchor, places[0]), run)[place]
 
     def generate(self, group: Group, problem: Window, device: DeviceProfile) -> list[Stage]:
         shape, block = problem.result.shape, _block(problem, group, device)
@@ -67,7 +78,8 @@ class Blocks(Strategy[Window]):
             tuple(index + offset for index, offset in zip(corner, offsets, strict=True))
             for offsets in grid(block)
         ]
-        results = _reduce_windows(kernel, problem, places)
+        assert group.anchor
+        results = _reduce_windows(kernel, group.anchor, places)
         for first in range(0, len(places), block[3]):
             batch, y, x, channel = places[first]
             with kernel.shader.when(y.within(shape[1])), kernel.shader.when(x.within(shape[2])):
@@ -110,9 +122,9 @@ def _corner(shader: Shader, shape: Ints, block: Ints) -> Position:
     return tuple(index * step for index, step in zip(position, block, strict=True))
 
 
-def _reduce_windows(kernel: Kernel, problem: Window, places: list[Position]) -> list[Element]:
-    assert kernel.group.anchor
-    shader, axes, (image, *others) = kernel.shader, problem.axes, kernel.group.anchor.inputs
+def _reduce_windows(kernel: Kernel, anchor: Node, places: list[Position]) -> list[Element]:
+    problem: Window = anchor.attributes["problem"]
+    shader, axes, (image, *others) = kernel.shader, problem.axes, anchor.inputs
     if problem.join is Join.MAXIMUM:
         least = neutral_element(ops.reduce_max, image.dtype, problem.nan_mode)
         start = outside = kind_of(image.dtype).constant(shader, least)
@@ -124,6 +136,8 @@ def _reduce_windows(kernel: Kernel, problem: Window, places: list[Position]) -> 
     height, width = axes[0].taps, axes[1].taps
     across = width if width <= _LONGEST_LINE_UNROLLED else 1
     most = _LONGEST_LINE_UNROLLED if width == 1 else _MOST_TAPS_UNROLLED
+    if problem.join is Join.WEIGHTED_SUM and not shader.device.architecture.has_spare_registers:
+        most = width  # A driver would load all the taps and their weights at once, and spill.
     down = height if height * width <= most else 1
     with shader.loop(height // down) as top, shader.loop(width // across) as left:
         results = totals.get()
