@@ -83,18 +83,23 @@ def loads_of_single_words(code):
 
 
 @pytest.mark.parametrize("family", ["mali", "adreno", "radeon", "nvidia", "apple"])
-@pytest.mark.parametrize("dtype", ["f32", "f16", "i8"])
+@pytest.mark.parametrize("dtype", ["f32", "f16", "i8", "dequantized"])
 @ORDERS
 def test_another_tiles_layout_is_read_in_vectors(family, dtype, order):
     def single_words(plan):
         [product] = [each for each in plan.dispatches if each.multiply_adds]
         return loads_of_single_words(product.code)
 
+    def graph_for(rows):
+        if dtype != "dequantized":
+            return layer(rows, dtype)
+        draft = Draft()
+        weight = ops.mul(ops.cast(draft.const((1, 512, 512), "i8"), "f32"), 0.5)
+        return draft.graph(ops.matmul(draft.input((1, rows, 512), "f32"), weight))
+
     planner = Planner(FAMILIES[family])
-    _, shared = (planner.plan(layer(rows, dtype)) for rows in order)
-    assert single_words(shared) <= single_words(
-        Planner(FAMILIES[family]).plan(layer(order[1], dtype))
-    )
+    _, shared = (planner.plan(graph_for(rows)) for rows in order)
+    assert single_words(shared) <= single_words(Planner(FAMILIES[family]).plan(graph_for(order[1])))
 
 
 def test_a_new_shape_neither_hashes_nor_packs_a_weight(monkeypatch):

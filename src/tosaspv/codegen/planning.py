@@ -9,6 +9,7 @@ from tosaspv.codegen.expand.siblings import with_siblings_merged
 from tosaspv.codegen.fuse.feedback import feed_back, with_state_last
 from tosaspv.codegen.fuse.framing import frame
 from tosaspv.codegen.fuse.groups import fuse
+from tosaspv.codegen.fuse.prepared_views import with_prepared_views_stored
 from tosaspv.codegen.fuse.shared_code import push_what_differs
 from tosaspv.codegen.kernel_cache import Cache
 from tosaspv.codegen.schedule.scheduler import Schedule, require_indexable
@@ -32,7 +33,7 @@ def plan_with(
     require_indexable(graph)
     graph = with_siblings_merged(graph, contents)
     expanded, origins = expand(with_state_last(graph, state), device, choose, contents)
-    fused = fuse(expanded, min(device.max_bindings, MAX_ADDRESSES))
+    fused = fuse(with_prepared_views_stored(expanded), min(device.max_bindings, MAX_ADDRESSES))
     fused, overwrites, ports = feed_back(expanded, fused, state)
     placed = frame(fused, overwrites, expanded.inputs, {*expanded.outputs.values()})
     schedule = Schedule(expanded, ports, origins, device, contents)
