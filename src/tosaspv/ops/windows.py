@@ -19,12 +19,18 @@ def _demand(holds: object, rule: str, statement: str, /, **found: object) -> Non
 
 
 class Window(NamedTuple):
-    """One entry in each field for each spatial axis of an image [N, *spatial, C]."""
+    """One entry in each field for each spatial axis of an image [N, *spatial, C].
+
+    Along an axis, result `o` at tap `k` reads element `(o * stride + k * dilation - before) / gap`,
+    if that is a whole number within the image. Only a transposed convolution has gaps above 1.
+    """
 
     kernel: Ints
     stride: Ints
     dilation: Ints
     pads: tuple[tuple[int, int], ...]
+    """Before and after."""
+    gaps: Ints
 
     @staticmethod
     def of(
@@ -35,18 +41,30 @@ class Window(NamedTuple):
     ) -> "Window":
         ones = (1,) * len(kernel)
         amounts = tuple((before, after) for before, after in pads or [(0, 0)] * len(kernel))
-        window = Window(tuple(kernel), tuple(stride or ones), tuple(dilation or ones), amounts)
+        window = Window(
+            tuple(kernel), tuple(stride or ones), tuple(dilation or ones), amounts, ones
+        )
         statement = "the kernel, stride, dilation and pads must be for the same axes"
-        _demand(kernel and len({*map(len, window)}) == 1, "length", statement, **window._asdict())
+        _demand(kernel and len({*map(len, window)}) == 1, "length", statement, **window._shown())
         is_positive = min(*window.kernel, *window.stride, *window.dilation) > 0
         statement = "the kernel, stride and dilation must be at least 1"
-        _demand(is_positive, "window", statement, **window._asdict())
+        _demand(is_positive, "window", statement, **window._shown())
         return window
 
     @staticmethod
     def stated(kernel: Ints, stride: Ints, pad: Ints, dilation: Ints | None = None) -> "Window":
         """By the attributes of a TOSA operator."""
         return Window.of(kernel, stride, dilation, [*zip(pad[::2], pad[1::2], strict=True)])
+
+    @staticmethod
+    def transposed(kernel: Ints, stride: Ints, out_pad: Ints) -> "Window":
+        """By the attributes of a TRANSPOSE_CONV2D, whose taps run backwards over spread pixels."""
+        plain = Window.stated(kernel, stride, out_pad)
+        return plain._replace(stride=plain.gaps, dilation=(-1,) * len(kernel), gaps=plain.stride)
+
+    @property
+    def before(self) -> Ints:
+        return tuple(before for before, _ in self.pads)
 
     @property
     def extents(self) -> Ints:
@@ -77,7 +95,7 @@ class Window(NamedTuple):
             steps = -(-travel // stride) if ceil_mode else travel // stride
             counts.append(steps if ceil_mode and steps * stride >= before + size else steps + 1)
         statement = "the kernel must fit in the padded input"
-        _demand(min(counts) > 0, "window", statement, input=tuple(sizes), **self._asdict())
+        _demand(min(counts) > 0, "window", statement, input=tuple(sizes), **self._shown())
         return tuple(counts)
 
     def fitted(self, sizes: Sequence[int], counts: Sequence[int]) -> "Window":
@@ -90,7 +108,9 @@ class Window(NamedTuple):
         stride = tuple(s if count > 1 else 1 for s, count in zip(self.stride, counts, strict=True))
         return self._replace(pads=pads, stride=stride)
 
-    def counts(self, sizes: Sequence[int], steps: Sequence[int], with_padding: bool) -> list[Array]:
+    def counts(
+        self, sizes: Sequence[int], steps: Sequence[int], with_padding: bool = False
+    ) -> list[Array]:
         """Along each axis, how many taps of each of `steps` windows fall within the image."""
         counts = []
         for axis, (before, after) in enumerate(self.pads):
@@ -107,9 +127,24 @@ class Window(NamedTuple):
         """A window along one axis as one over an image of one row."""
         if len(self.kernel) > 1:
             return self
-        return Window(
+        return Window.of(
             (1, *self.kernel), (1, *self.stride), (1, *self.dilation), ((0, 0), *self.pads)
         )
+
+    def along(self, axis: int) -> "Window":
+        """With one tap and no padding along every other axis."""
+        single = Window.of((1,) * len(self.kernel))
+        fields = zip(self, single, strict=True)
+        return Window._make((*rest[:axis], own[axis], *rest[axis + 1 :]) for own, rest in fields)
+
+    def sources(self, axis: int, size: int, outputs: Array) -> tuple[Array, Array]:
+        """For each of `outputs` and each tap, the input position, and whether it is a real one."""
+        taps = np.arange(self.kernel[axis]) * self.dilation[axis] - self.before[axis]
+        position, between = np.divmod(outputs[:, None] * self.stride[axis] + taps, self.gaps[axis])
+        return position, (position >= 0) & (position < size) & (between == 0)
+
+    def _shown(self) -> dict[str, object]:
+        return {name: field for name, field in self._asdict().items() if name != "gaps"}
 
     def _per_axis(self, sizes: Sequence[int]) -> list[tuple[int, int, int]]:
         statement = "the input must have a spatial axis for each of the kernel's"
@@ -144,50 +179,21 @@ def _dividing_pad(pad: Ints, travels: Sequence[int], stride: Ints) -> list[int]:
     return result
 
 
-def covered(size: int, outputs: int, taps: int, stride: int, before: int) -> tuple[Array, Array]:
-    """Where each window of a pooling starts and ends along one axis, without its padding."""
-    corners = np.arange(outputs) * stride - before
-    return np.maximum(corners, 0), np.minimum(corners + taps, size)
+def sliding_axes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: Ints) -> Window:
+    return Window.stated(kernel, stride, pad, dilation)
 
 
-class Axis(NamedTuple):
-    """Along this axis, output `o` at tap `k` reads `(o * stride + k * step + start) / gap`."""
-
-    size: int
-    taps: int
-    stride: int
-    step: int
-    start: int
-    gap: int = 1
-
-    def sources(self, outputs: Array) -> tuple[Array, Array]:
-        """For each of `outputs` and each tap, the input position, and whether it is a real one."""
-        spread = outputs[:, None] * self.stride + np.arange(self.taps) * self.step + self.start
-        position, remainder = np.divmod(spread, self.gap)
-        return position, (position >= 0) & (position < self.size) & (remainder == 0)
-
-
-def sliding_axes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: Ints) -> list[Axis]:
-    per_axis = zip(sizes, kernel, stride, dilation, pad[::2], strict=True)
-    return [Axis(size, taps, by, step, -before) for size, taps, by, step, before in per_axis]
-
-
-def transposed_axes(sizes: Ints, kernel: Ints, out_pad: Ints, stride: Ints) -> list[Axis]:
-    per_axis = zip(sizes, kernel, out_pad[::2], stride, strict=True)
-    return [Axis(size, taps, 1, -1, -before, gap) for size, taps, before, gap in per_axis]
-
-
-def windows(image: Array, axes: Sequence[Axis], shape: Ints) -> Iterator[Array]:
+def windows(image: Array, window: Window, shape: Ints) -> Iterator[Array]:
     """The windows of the output pixels of `shape`, in blocks of [pixels, taps, channels]."""
     channels = image.shape[-1]
     pixels = np.concatenate([image.reshape(-1, channels), np.zeros((1, channels), image.dtype)])
     count = math.prod(shape[:-1])
-    block = max(1, _BLOCK_ELEMENTS // (channels * math.prod(axis.taps for axis in axes)))
+    block = max(1, _BLOCK_ELEMENTS // (channels * math.prod(window.kernel)))
     for first in range(0, count, block):
         batch, *places = np.unravel_index(np.arange(first, min(first + block, count)), shape[:-1])
         source, is_real = batch[:, None], np.ones((len(batch), 1), bool)
-        for axis, place in zip(axes, places, strict=True):
-            position, inside = axis.sources(place)
-            source = (source[:, :, None] * axis.size + position[:, None]).reshape(len(batch), -1)
+        for axis, (size, place) in enumerate(zip(image.shape[1:-1], places, strict=True)):
+            position, inside = window.sources(axis, size, place)
+            source = (source[:, :, None] * size + position[:, None]).reshape(len(batch), -1)
             is_real = (is_real[:, :, None] & inside[:, None]).reshape(len(batch), -1)
         yield pixels.take(np.where(is_real, source, -1), axis=0)

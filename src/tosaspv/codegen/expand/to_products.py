@@ -13,7 +13,7 @@ from tosaspv.codegen.strategies.sums import sum_type, with_bias
 from tosaspv.ir import DType, Ints, Node, TensorType, Value
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.traits import Trait
-from tosaspv.ops.windows import Axis, sliding_axes, transposed_axes
+from tosaspv.ops.windows import Window
 
 _MOST_FOLLOWERS = 8
 
@@ -37,7 +37,7 @@ def _convolution(
     problem = Product(
         input.type,
         filters.type,
-        _axes(node, input.shape[1:-1], tuple(kernel)),
+        _window(node, tuple(kernel)),
         TensorType(sum_type(output.dtype), output.shape),
         Weights.VARYING if varies[1] else Weights.FIXED,
         weight_zp=int(number(weight_zp)),
@@ -73,11 +73,11 @@ def depthwise_before(node: Node, users: Users) -> Origin:
     return tuple(reversed(found))
 
 
-def _axes(node: Node, sizes: Ints, kernel: Ints) -> tuple[Axis, ...]:
+def _window(node: Node, kernel: Ints) -> Window:
     given = node.attributes
     if node.op is ops.transpose_conv2d:
-        return tuple(transposed_axes(sizes, kernel, given["out_pad"], given["stride"]))
-    return tuple(sliding_axes(sizes, kernel, given["pad"], given["stride"], given["dilation"]))
+        return Window.transposed(kernel, given["stride"], given["out_pad"])
+    return Window.stated(kernel, given["stride"], given["pad"], given["dilation"])
 
 
 @expansion(ops.matmul)
@@ -96,7 +96,7 @@ def _matmul(
     problem = Product(
         a.type,
         filters.type,
-        (Axis(a.shape[1], 1, 1, 1, 0),),
+        Window.of([1]),
         TensorType(sum_type(output.dtype), output.shape),
         Weights.VARYING if varies[1] else _kind_of(filters, tables),
         weight_zp=int(number(b_zp)),

@@ -9,10 +9,10 @@ from tosaspv.codegen import steps
 from tosaspv.codegen.expand.expansions import expansion
 from tosaspv.codegen.step_builder import Builder, constant, filled, number
 from tosaspv.codegen.strategies.sums import centred, sum_type, with_bias, without_zero_point
-from tosaspv.codegen.strategies.windows.problem import Join, Window
+from tosaspv.codegen.strategies.windows.problem import Join, WindowProblem
 from tosaspv.ir import DType, Ints, NanMode, TensorType, Value
 from tosaspv.ops.numerics import reciprocal_scale
-from tosaspv.ops.windows import covered, sliding_axes
+from tosaspv.ops.windows import Window
 
 
 @expansion(ops.depthwise_conv2d)
@@ -29,10 +29,12 @@ def _depthwise(
     output: TensorType,
 ) -> Value:
     pack, kernel, channels = build.packing, weight.shape[:2], output.shape[3]
-    axes = tuple(sliding_axes(input.shape[1:3], kernel, pad, stride, dilation))
+    window = Window.stated(kernel, stride, pad, dilation)
     taps = centred(pack, pack.reshape(weight, (*kernel, channels)), number(weight_zp))
     result = TensorType(sum_type(output.dtype), output.shape)
-    sums = build.solve(Window(Join.WEIGHTED_SUM, input.type, axes, result), input, input_zp, taps)
+    sums = build.solve(
+        WindowProblem(Join.WEIGHTED_SUM, input.type, window, result), input, input_zp, taps
+    )
     filters = pack.reshape(pack.transpose(taps, (2, 0, 1)), (1, channels, *kernel))
     sums = without_zero_point(build, sums, filters, number(input_zp), 0)
     return build.cast(with_bias(build, sums, bias), output.dtype)
@@ -48,8 +50,8 @@ def _max_pool(
     nan_mode: NanMode,
     output: TensorType,
 ) -> Value:
-    axes = tuple(sliding_axes(input.shape[1:3], kernel, pad, stride, (1, 1)))
-    return build.solve(Window(Join.MAXIMUM, input.type, axes, output, nan_mode), input)
+    window = Window.stated(kernel, stride, pad)
+    return build.solve(WindowProblem(Join.MAXIMUM, input.type, window, output, nan_mode), input)
 
 
 @expansion(ops.avg_pool2d)
@@ -63,14 +65,10 @@ def _average_pool(
     pad: Ints,
     output: TensorType,
 ) -> Value:
-    axes = tuple(sliding_axes(input.shape[1:3], kernel, pad, stride, (1, 1)))
+    window = Window.stated(kernel, stride, pad)
     result = TensorType(DType.FP32 if input.dtype.is_float else DType.INT32, output.shape)
-    sums = build.solve(Window(Join.SUM, input.type, axes, result), input, input_zp)
-    spans = (
-        covered(axis.size, size, axis.taps, axis.stride, -axis.start)
-        for axis, size in zip(axes, output.shape[1:3], strict=True)
-    )
-    rows, columns = (ends - starts for starts, ends in spans)
+    sums = build.solve(WindowProblem(Join.SUM, input.type, window, result), input, input_zp)
+    rows, columns = window.counts(input.shape[1:3], output.shape[1:3])
     counts = np.outer(*(each[:1] if np.ptp(each) == 0 else each for each in (rows, columns)))
     counts = counts[None, :, :, None]
     if input.dtype.is_float:

@@ -6,12 +6,12 @@ from tosaspv.codegen.kernel.elements import Source
 from tosaspv.codegen.kernel.elements.index_maps import read_padded
 from tosaspv.codegen.kernel.storage import Element
 from tosaspv.codegen.shader import Bool, Index
-from tosaspv.ops.windows import Axis
+from tosaspv.ops.windows import Window
 
 
 def read_tap(
     source: Source,
-    axes: Sequence[Axis],
+    window: Window,
     image: Index,
     pixel: Sequence[Index],
     tap: Sequence[Index | int],
@@ -21,8 +21,9 @@ def read_tap(
     """What output `pixel` sees at `tap`: `fill` in the padding, and in a transposed one's gaps."""
     position = []
     is_real: Bool | bool = True
-    for axis, place, number in zip(axes, pixel, tap, strict=True):
-        index, between = divmod(place * axis.stride + number * axis.step + axis.start, axis.gap)
+    for axis, (place, number) in enumerate(zip(pixel, tap, strict=True)):
+        spread = place * window.stride[axis] + number * window.dilation[axis]
+        index, between = divmod(spread - window.before[axis], window.gaps[axis])
         position.append(index)
         is_real &= between.within(1)
     return read_padded(source, (image, *position, channel), fill, is_real)

@@ -20,7 +20,7 @@ from tosaspv.ops.numerics import checked
 from tosaspv.ops.parameters import FROM_ROW, ZERO, AccType, ConstantOperand, ResultType
 from tosaspv.ops.traits import Trait
 from tosaspv.ops.type_rows import BF16, E4M3, E5M2, FP, INT, INT4, INT16, Rows
-from tosaspv.ops.windows import Axis, output_sizes, sliding_axes, transposed_axes, windows
+from tosaspv.ops.windows import Window, output_sizes, windows
 
 _ROWS = Rows(
     "input input_zp | weight weight_zp | output bias | acc_type",
@@ -245,9 +245,9 @@ def _biased(sums: Sequence[Array], bias: Array, output: TensorType) -> Array:
     return checked(total, output.dtype)
 
 
-def _convolve(image: Array, filters: Array, axes: Sequence[Axis], shape: Ints) -> list[Array]:
+def _convolve(image: Array, filters: Array, window: Window, shape: Ints) -> list[Array]:
     columns = filters.reshape(len(filters), -1).T
-    return [block.reshape(len(block), -1) @ columns for block in windows(image, axes, shape)]
+    return [block.reshape(len(block), -1) @ columns for block in windows(image, window, shape)]
 
 
 @conv2d.reference
@@ -263,8 +263,8 @@ def _dense(
     dilation: Ints,
     output: TensorType,
 ) -> Array:
-    axes = sliding_axes(input.shape[1:-1], weight.shape[1:-1], pad, stride, dilation)
-    sums = _convolve(_centred(input, input_zp), _centred(weight, weight_zp), axes, output.shape)
+    window = Window.stated(weight.shape[1:-1], stride, pad, dilation)
+    sums = _convolve(_centred(input, input_zp), _centred(weight, weight_zp), window, output.shape)
     return _biased(sums, bias, output)
 
 
@@ -280,9 +280,9 @@ def _depthwise(
     dilation: Ints,
     output: TensorType,
 ) -> Array:
-    axes = sliding_axes(input.shape[1:3], weight.shape[:2], pad, stride, dilation)
+    window = Window.stated(weight.shape[:2], stride, pad, dilation)
     filters = _centred(weight, weight_zp).reshape(-1, *weight.shape[2:])
-    blocks = windows(_centred(input, input_zp), axes, output.shape)
+    blocks = windows(_centred(input, input_zp), window, output.shape)
     return _biased([np.einsum("ptc,tcm->pcm", block, filters) for block in blocks], bias, output)
 
 
@@ -297,8 +297,8 @@ def _transposed(
     stride: Ints,
     output: TensorType,
 ) -> Array:
-    axes = transposed_axes(input.shape[1:3], weight.shape[1:3], out_pad, stride)
-    sums = _convolve(_centred(input, input_zp), _centred(weight, weight_zp), axes, output.shape)
+    window = Window.transposed(weight.shape[1:3], stride, out_pad)
+    sums = _convolve(_centred(input, input_zp), _centred(weight, weight_zp), window, output.shape)
     return _biased(sums, bias, output)
 
 

@@ -18,7 +18,7 @@ from tosaspv.ops.numerics import checked, comparable, greater_of, is_float, reci
 from tosaspv.ops.parameters import FROM_ROW, ZERO, AccType, ConstantOperand
 from tosaspv.ops.traits import Trait
 from tosaspv.ops.type_rows import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16, Rows
-from tosaspv.ops.windows import covered, output_sizes
+from tosaspv.ops.windows import Window, output_sizes
 
 
 def _limits(kernel: Ints, stride: Ints) -> Iterator[Limit]:
@@ -41,14 +41,14 @@ def _reduce_windows(
     combine: np.ufunc, image: Array, kernel: Ints, stride: Ints, pad: Ints, shape: Ints
 ) -> tuple[Array, Array]:
     """Each window combined, and the count of its elements. Padding is never visited."""
-    counts = []
-    for axis, taps, step, before in zip((1, 2), kernel, stride, pad[::2], strict=True):
-        first, end = covered(image.shape[axis], shape[axis], taps, step, before)
-        counts.append((end - first).reshape(-1, *[1] * (3 - axis)))
+    rows, columns = Window.stated(kernel, stride, pad).counts(image.shape[1:3], shape[1:3])
+    counts = rows[:, None, None], columns[:, None]
+    for axis, count, step, before in zip((1, 2), counts, stride, pad[::2], strict=True):
+        first = np.maximum(np.arange(shape[axis]) * step - before, 0)
         reduced = image.take(first, axis)
-        for tap in range(1, counts[-1].max()):
+        for tap in range(1, count.max()):
             elements = image.take(first + tap, axis, mode="clip")
-            combine(reduced, elements, out=reduced, where=tap < counts[-1])
+            combine(reduced, elements, out=reduced, where=tap < count)
         image = reduced
     return image, counts[0] * counts[1]
 

@@ -17,7 +17,7 @@ from tosaspv.codegen.strategies.products.examples import transposed_convolution
 from tosaspv.codegen.strategies.products.problem import Product
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, Ints, TensorType, Value
-from tosaspv.ops.windows import Axis
+from tosaspv.ops.windows import Window
 from tosaspv.program.device_profile import DeviceProfile
 
 
@@ -49,28 +49,30 @@ class ByPhases(Strategy[Product]):
         return 0
 
     def expand(self, build: Builder, problem: Product, operands: Sequence[Value]) -> Value:
-        down, across = problem.axes
+        window = problem.geometry
         is_float = problem.input.dtype.is_float
         bands = []
-        for rows in _phases(down, is_float):
+        for rows in _phases(window, 0, is_float):
             parts = [
                 _sums(build, problem, operands, rows, columns)
-                for columns in _phases(across, is_float)
+                for columns in _phases(window, 1, is_float)
             ]
             bands.append(_joined(build, parts, axis=4))
         sums = _joined(build, bands, axis=3)
         batch, height, width, *_, channels = sums.shape
         sums = build.transpose(sums, (0, 1, 3, 2, 4, 5))
-        image = build.reshape(sums, (batch, height * down.gap, width * across.gap, channels))
-        return _framed(build, image, (-down.start, -across.start), problem.result.shape)
+        down, across = window.gaps
+        image = build.reshape(sums, (batch, height * down, width * across, channels))
+        return _framed(build, image, window.before, problem.result.shape)
 
 
-def _phases(axis: Axis, is_float: bool) -> list[_Phases]:
+def _phases(window: Window, axis: int, is_float: bool) -> list[_Phases]:
     """Taps added to even out the phases weigh 0, which would turn an infinite input into NaN."""
-    taps, longer = divmod(axis.taps, axis.gap)
+    gap = window.gaps[axis]
+    taps, longer = divmod(window.kernel[axis], gap)
     if longer and is_float:
-        return [_Phases(0, longer, taps + 1), _Phases(longer, axis.gap - longer, taps)]
-    return [_Phases(0, axis.gap, -(-axis.taps // axis.gap))]
+        return [_Phases(0, longer, taps + 1), _Phases(longer, gap - longer, taps)]
+    return [_Phases(0, gap, taps + bool(longer))]
 
 
 def _sums(
@@ -78,17 +80,20 @@ def _sums(
 ) -> Value:
     """[N, height, width, phases down, phases across, channels]."""
     input, filters, fill = operands
-    pack, (down, across), channels = build.packing, problem.axes, problem.columns
-    tall, broad = (-(-axis.taps // axis.gap) for axis in problem.axes)
-    pixels = (input.shape[0], down.size + tall - 1, across.size + broad - 1)
+    pack, (down, across), channels = build.packing, problem.geometry.gaps, problem.columns
+    tall, broad = (
+        math.ceil(taps / gap)
+        for taps, gap in zip(problem.geometry.kernel, (down, across), strict=True)
+    )
+    pixels = (input.shape[0], input.shape[1] + tall - 1, input.shape[2] + broad - 1)
     shape = (*pixels, rows.size, columns.size, channels)
     if not rows.taps * columns.taps:
         return constant(np.broadcast_to(np.float32(0), shape), DType.FP32)
     depth = problem.window[-1]
     weight = pack.reshape(filters, (channels, *problem.window))
-    evened = (channels, tall * down.gap, broad * across.gap, depth)
+    evened = (channels, tall * down, broad * across, depth)
     weight = pack.pad_to(weight, evened, problem.weight_zp)
-    weight = pack.reshape(weight, (channels, tall, down.gap, broad, across.gap, depth))
+    weight = pack.reshape(weight, (channels, tall, down, broad, across, depth))
     weight = pack.slice(
         weight,
         (0, 0, rows.first, 0, columns.first, 0),
@@ -99,7 +104,7 @@ def _sums(
     plain = replace(
         problem,
         filters=weight.type,
-        axes=(Axis(down.size, rows.taps, 1, -1, 0), Axis(across.size, columns.taps, 1, -1, 0)),
+        geometry=Window.transposed((rows.taps, columns.taps), (1, 1), (0, 0, 0, 0)),
         result=TensorType(problem.result.dtype, (*pixels, weight.shape[1])),
     )
     return build.reshape(build.solve(plain, input, weight, fill), shape)

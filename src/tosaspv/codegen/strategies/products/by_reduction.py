@@ -35,7 +35,7 @@ class ByReduction(Strategy[Product]):
         return [cls()] if layout == cls().weight_layout(problem) else []
 
     def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
-        if len(problem.axes) > 1:
+        if len(problem.geometry.kernel) > 1:
             yield "it is a convolution"
         if problem.result.dtype is DType.INT48:
             yield "REDUCE_SUM has no i48"

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -52,7 +53,7 @@ def fastest_terms(problem: Product, device: DeviceProfile) -> Terms:
 
 def is_best_in_place(problem: Product, terms: Terms) -> bool:
     """Packing would store the weights twice, or would cost a kernel and save a GPU no load."""
-    is_matrix = len(problem.axes) == 1 and terms is Terms.ELEMENTS
+    is_matrix = len(problem.geometry.kernel) == 1 and terms is Terms.ELEMENTS
     return problem.weights is Weights.TIED or (problem.weights is Weights.VARYING and is_matrix)
 
 
@@ -70,19 +71,20 @@ class Layout:
 
     def applied(self, problem: Product) -> Product:
         """The problem as the kernel finds it."""
-        batch, *_, channels = problem.input.shape
+        batch, *sizes, channels = problem.input.shape
         channels += -channels % (self.alignment * self.terms.elements)
-        axes = problem.axes
+        window = problem.geometry
         if self.is_bordered:
-            axes = tuple(
-                axis._replace(size=before + axis.size + after, start=axis.start + before)
-                for axis, (before, after) in zip(axes, problem.padding, strict=True)
+            sizes = [size + sum(pair) for size, pair in zip(sizes, problem.padding, strict=True)]
+            pairs = zip(window.pads, problem.padding, strict=True)
+            window = window._replace(
+                pads=tuple((b - more_b, a - more_a) for (b, a), (more_b, more_a) in pairs)
             )
         return replace(
             problem,
-            input=TensorType(problem.input.dtype, (batch, *(a.size for a in axes), channels)),
+            input=TensorType(problem.input.dtype, (batch, *sizes, channels)),
             filters=TensorType(problem.filters.dtype, (*problem.filters.shape[:3], channels)),
-            axes=axes,
+            geometry=window,
         )
 
     def depth(self, problem: Product) -> int:
@@ -100,9 +102,7 @@ class Layout:
         """The steps around an anchor whose result is [splits, N, ..., columns]."""
         input, filters, fill = operands
         pack, zero_point, applied = build.packing, number(fill), self.applied(problem)
-        before = [
-            after.start - axis.start for axis, after in zip(problem.axes, applied.axes, strict=True)
-        ]
+        before = map(operator.sub, problem.geometry.before, applied.geometry.before)
         # Packing makes this once for all the convolutions that pad the input alike.
         input = pack.pad_to(input, applied.input.shape, zero_point, before=(0, *before, 0))
         weights = packing.arranged(pack, filters, problem.weight_zp)
@@ -149,7 +149,7 @@ class Factors:
         image, *pixel = unravel(row, problem.result.shape[:-1])
         *tap, channel = unravel(place.confined(self.depth), self.window)
         fill = self.kernel.read_scalar(self._fill)
-        term = read_tap(self._input, problem.axes, image, pixel, tap, channel, fill)
+        term = read_tap(self._input, problem.geometry, image, pixel, tap, channel, fill)
         # The weights past the window's end are 0, but 0 times an infinity is not.
         return select(problem.input.dtype.is_integer or place.within(self.depth), term, 0)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tosaspv.codegen.problem import Problem
 from tosaspv.ir import Ints, TensorType, Value
-from tosaspv.ops.windows import Axis
+from tosaspv.ops.windows import Window
 
 
 class Weights(enum.Enum):
@@ -23,14 +23,14 @@ class Weights(enum.Enum):
 class Product(Problem):
     """Its operands are the input, the filters, and the input's zero point.
 
-    A *row* is a pixel of the result, whose window of `input` [N, ..., channels] is read along
-    `axes`. `filters` is [batches, columns, taps, channels], with one batch for all N or one for
+    A *row* is a pixel of the result, whose window of `input` [N, ..., channels] is placed by
+    `geometry`. `filters` is [batches, columns, taps, channels], with one batch for all N or one for
     each. Costs are counted in multiply-adds.
     """
 
     input: TensorType
     filters: TensorType
-    axes: tuple[Axis, ...]
+    geometry: Window
     result: TensorType
     weights: Weights
     weight_zp: int = 0
@@ -58,7 +58,7 @@ class Product(Problem):
     @property
     def window(self) -> Ints:
         """The taps along each axis, and the channels."""
-        return (*(axis.taps for axis in self.axes), self.filters.shape[3])
+        return (*self.geometry.kernel, self.filters.shape[3])
 
     @property
     def depth(self) -> int:
@@ -71,21 +71,22 @@ class Product(Problem):
     @property
     def is_pointwise(self) -> bool:
         """Each row's window is the pixel at its own place, as in a MATMUL."""
-        is_even = all(axis.taps == axis.stride == axis.gap == 1 for axis in self.axes)
+        is_even = {*self.geometry.kernel, *self.geometry.stride, *self.geometry.gaps} == {1}
         return is_even and self.input.shape[:-1] == self.result.shape[:-1]
 
     @property
     def has_gaps(self) -> bool:
         """As a transposed convolution with a stride has."""
-        return any(axis.gap > 1 for axis in self.axes)
+        return max(self.geometry.gaps) > 1
 
     @property
     def padding(self) -> list[tuple[int, int]]:
         """How far the windows reach before and after the input, along each axis without gaps."""
-        amounts = []
-        for axis, size in zip(self.axes, self.result.shape[1:-1], strict=True):
-            reach = (axis.taps - 1) * axis.step
-            first = axis.start + min(reach, 0)
-            last = axis.start + max(reach, 0) + (size - 1) * axis.stride
-            amounts.append((max(-first, 0), max(last + 1 - axis.size, 0)))
+        window, amounts = self.geometry, []
+        sizes = zip(self.input.shape[1:-1], self.result.shape[1:-1], strict=True)
+        for axis, (size, steps) in enumerate(sizes):
+            reach = (window.kernel[axis] - 1) * window.dilation[axis]
+            first = min(reach, 0) - window.before[axis]
+            last = max(reach, 0) - window.before[axis] + (steps - 1) * window.stride[axis]
+            amounts.append((max(-first, 0), max(last + 1 - size, 0)))
         return amounts

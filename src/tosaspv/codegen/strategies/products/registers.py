@@ -66,7 +66,8 @@ class Registers(Tiled):
 
 def _steps_together(problem: Product, step: int, is_tight: bool) -> int:
     """Steps along one line of the window share the arithmetic that finds it, or one load."""
-    line = problem.window[-1] * (problem.axes[-1].taps if problem.axes[-1].step == 1 else 1)
+    *_, taps, channels = problem.window
+    line = channels * (taps if problem.geometry.dilation[-1] == 1 else 1)
     in_a_vector = VECTOR_BYTES // (step * problem.input.dtype.numpy.itemsize)
     if in_a_vector > 1 and problem.window[-1] % (in_a_vector * step) == 0:
         return in_a_vector
@@ -88,6 +89,6 @@ def vector_layout(problem: Product, terms: Terms) -> tuple[Layout, int]:
     layout = Layout(terms, 4, is_bordered=not problem.has_gaps, is_packed=is_packed)
     if channels <= 2:
         # Padding so few would double the work. A step takes a line of the window instead.
-        line = channels * problem.axes[-1].taps
+        line = channels * problem.geometry.kernel[-1]
         return replace(layout, alignment=1), line if line <= _LONGEST_STEP else channels
     return layout, 4

@@ -50,7 +50,7 @@ def _step(problem: Product, longest: int) -> int:
     """About that many terms, which lie together: a part of a tap, or a line of short taps."""
     channels = problem.window[-1]
     if channels < longest / 2:
-        line = channels * problem.axes[-1].taps
+        line = channels * problem.geometry.kernel[-1]
         return line if line <= 1.5 * longest else channels
     word = math.gcd(channels, elements_per_word(problem.input.dtype))
     even = (depth for depth in range(longest, 0, -1) if channels % depth == depth % word == 0)

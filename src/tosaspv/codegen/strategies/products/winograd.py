@@ -25,7 +25,7 @@ from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import Array, DType, Ints, TensorType, Value
 from tosaspv.ops.declaration import operator
-from tosaspv.ops.windows import Axis
+from tosaspv.ops.windows import Window
 from tosaspv.program.device_profile import DeviceProfile
 
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}
@@ -95,7 +95,8 @@ class Winograd(Strategy[Product]):
             yield "local_bound is on"
         if problem.input.dtype is not DType.FP32 or problem.weights is not Weights.FIXED:
             yield "it needs f32, and weights that are transformed once"
-        is_dense = all(axis.stride == axis.step == axis.gap == 1 for axis in problem.axes)
+        window = problem.geometry
+        is_dense = {*window.stride, *window.dilation, *window.gaps} == {1}
         if problem.window[:-1] != (3, 3) or not is_dense:
             yield "the window must be 3 by 3, with no stride or dilation"
         if self.side not in _POINTS or problem.window[-1] < 4 * self.side:
@@ -124,8 +125,7 @@ class Winograd(Strategy[Product]):
         positions, columns, _, channels = filters.shape
         input = build.anchor(input, result=TensorType(DType.FP32, (positions, squares, channels)))
         sums = TensorType(DType.FP32, (positions, squares, columns))
-        axes = (Axis(squares, 1, 1, 1, 0),)
-        product = Product(input.type, filters.type, axes, sums, Weights.FIXED)
+        product = Product(input.type, filters.type, Window.of([1]), sums, Weights.FIXED)
         return build.anchor(build.solve(product, input, filters, zero), result=problem.result)
 
     def generate(self, group: Group, problem: Product, device: DeviceProfile) -> list[Stage]:
@@ -147,7 +147,8 @@ class Winograd(Strategy[Product]):
         shader, squares, size = kernel.shader, self._squares(problem), self.side + 2
         batch, *corner = unravel(square, squares)
         top, left = (
-            at * self.side + axis.start for at, axis in zip(corner, problem.axes, strict=True)
+            at * self.side - before
+            for at, before in zip(corner, problem.geometry.before, strict=True)
         )
         pixels = [(batch, top + y, left + x) for y, x in grid((size, size))]
         results = [

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 from tosaspv import ops
 from tosaspv.codegen.step_builder import Builder, filled, number
-from tosaspv.codegen.strategies.windows.problem import Join, Window
+from tosaspv.codegen.strategies.windows.problem import Join, WindowProblem
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, TensorType, Value
-from tosaspv.ops.windows import Axis
 from tosaspv.program.device_profile import DeviceProfile
 
 _COST_OF_STORING = 10
@@ -24,35 +23,34 @@ def _large_windows(draft: Draft) -> list[Value]:
 
 
 @dataclass(frozen=True)
-class AxisByAxis(Strategy[Window]):
+class AxisByAxis(Strategy[WindowProblem]):
     name = "axis by axis"
     reason = "the windows overlap, and share the work on their rows"
-    solves = Window
+    solves = WindowProblem
     examples = (_large_windows,)
 
-    def refusals(self, problem: Window, device: DeviceProfile) -> Iterator[str]:
+    def refusals(self, problem: WindowProblem, device: DeviceProfile) -> Iterator[str]:
         if problem.join is Join.WEIGHTED_SUM:
             yield "it has weights"
-        if any(axis.taps == 1 for axis in problem.axes):
+        if 1 in problem.geometry.kernel:
             yield "the window is a line"
 
-    def cost(self, problem: Window, device: DeviceProfile) -> float:
+    def cost(self, problem: WindowProblem, device: DeviceProfile) -> float:
         first, second = _passes(problem)
         return first.work + second.work + _COST_OF_STORING * first.result.size
 
-    def expand(self, build: Builder, problem: Window, operands: Sequence[Value]) -> Value:
+    def expand(self, build: Builder, problem: WindowProblem, operands: Sequence[Value]) -> Value:
         first, second = _passes(problem)
         lines = build.solve(first, *operands)
         if problem.join is Join.MAXIMUM:
             return build.solve(second, lines)
-        line_of_padding = filled(number(operands[1]) * problem.axes[1].taps, lines.dtype)
+        line_of_padding = filled(number(operands[1]) * problem.geometry.kernel[1], lines.dtype)
         return build.solve(second, lines, line_of_padding)
 
 
-def _passes(problem: Window) -> tuple[Window, Window]:
-    down, across = problem.axes
+def _passes(problem: WindowProblem) -> tuple[WindowProblem, WindowProblem]:
     lines = TensorType(problem.result.dtype, (*problem.image.shape[:2], *problem.result.shape[2:]))
     return (
-        replace(problem, axes=(Axis(down.size, 1, 1, 1, 0), across), result=lines),
-        replace(problem, image=lines, axes=(down, Axis(lines.shape[2], 1, 1, 1, 0))),
+        replace(problem, geometry=problem.geometry.along(1), result=lines),
+        replace(problem, image=lines, geometry=problem.geometry.along(0)),
     )

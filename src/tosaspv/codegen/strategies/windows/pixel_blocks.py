@@ -21,7 +21,7 @@ from tosaspv.codegen.shader.buffers import VECTOR_WORDS
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.pointwise import one_invocation_each, with_packing
 from tosaspv.codegen.strategies.taps import read_tap
-from tosaspv.codegen.strategies.windows.problem import Join, Window
+from tosaspv.codegen.strategies.windows.problem import Join, WindowProblem
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, Ints, Node, Value
 from tosaspv.program.device_profile import DeviceProfile
@@ -48,17 +48,17 @@ def _poolings(draft: Draft) -> list[Value]:
 
 
 @dataclass(frozen=True)
-class Blocks(Strategy[Window]):
+class Blocks(Strategy[WindowProblem]):
     name = "window"
     reason = "each channel has its own window"
-    solves = Window
+    solves = WindowProblem
     examples = (_depthwise, _poolings)
     fusing = Fusing(channel_views=(0,), has_elements=True)
 
-    def cost(self, problem: Window, device: DeviceProfile) -> float:
+    def cost(self, problem: WindowProblem, device: DeviceProfile) -> float:
         return problem.work
 
-    def expand(self, build: Builder, problem: Window, operands: Sequence[Value]) -> Value:
+    def expand(self, build: Builder, problem: WindowProblem, operands: Sequence[Value]) -> Value:
         return build.anchor(*operands, result=problem.result)
 
     def element(self, kernel: Kernel, anchor: Node, at: Position) -> Element:
@@ -70,7 +70,7 @@ class Blocks(Strategy[Window]):
         run = functools.partial(_reduce_windows, kernel, anchor, places)
         return kernel.shader.once((anchor, places[0]), run)[place]
 
-    def generate(self, group: Group, problem: Window, device: DeviceProfile) -> list[Stage]:
+    def generate(self, group: Group, problem: WindowProblem, device: DeviceProfile) -> list[Stage]:
         shape, block = problem.result.shape, _block(problem, group, device)
         kernel = Kernel(group, device, is_loose=block[3] < elements_per_word(group.root.dtype))
         corner = _corner(kernel.shader, shape, block)
@@ -89,7 +89,7 @@ class Blocks(Strategy[Window]):
         return with_packing(kernel, kernel.stage(f"window ({'x'.join(map(str, block[1:]))})"))
 
 
-def _block(problem: Window, group: Group, device: DeviceProfile) -> Ints:
+def _block(problem: WindowProblem, group: Group, device: DeviceProfile) -> Ints:
     """The sizes of an invocation's block, whose pixels may overhang the result."""
     _, height, width, channels = problem.result.shape
     words = max(elements_per_word(problem.image.dtype), elements_per_word(group.root.dtype))
@@ -97,7 +97,7 @@ def _block(problem: Window, group: Group, device: DeviceProfile) -> Ints:
     if device.architecture.gathers and problem.result.size < _WORTH_A_BLOCK:
         return 1, 1, 1, depth
     pixels = 4 if depth == 1 or device.architecture.gathers else 2
-    down, across = (axis.taps for axis in problem.axes)
+    down, across = problem.geometry.kernel
     columns = 1 if across == 1 else min(width, pixels if down == 1 else 2)
     return 1, min(height, pixels // columns), columns, depth
 
@@ -123,8 +123,8 @@ def _corner(shader: Shader, shape: Ints, block: Ints) -> Position:
 
 
 def _reduce_windows(kernel: Kernel, anchor: Node, places: list[Position]) -> list[Element]:
-    problem: Window = anchor.attributes["problem"]
-    shader, axes, (image, *others) = kernel.shader, problem.axes, anchor.inputs
+    problem: WindowProblem = anchor.attributes["problem"]
+    shader, window, (image, *others) = kernel.shader, problem.geometry, anchor.inputs
     if problem.join is Join.MAXIMUM:
         least = neutral_element(ops.reduce_max, image.dtype, problem.nan_mode)
         start = outside = kind_of(image.dtype).constant(shader, least)
@@ -133,7 +133,7 @@ def _reduce_windows(kernel: Kernel, anchor: Node, places: list[Position]) -> lis
         outside = kernel.read_scalar(others[0])
     totals: Variables[Element] = Variables([start] * len(places))
     copies = problem.result.shape[3] // image.shape[3]
-    height, width = axes[0].taps, axes[1].taps
+    height, width = window.kernel
     across = width if width <= _LONGEST_LINE_UNROLLED else 1
     most = _LONGEST_LINE_UNROLLED if width == 1 else _MOST_TAPS_UNROLLED
     if problem.join is Join.WEIGHTED_SUM and not shader.device.architecture.has_spare_registers:
@@ -145,7 +145,7 @@ def _reduce_windows(kernel: Kernel, anchor: Node, places: list[Position]) -> lis
             tap = (top + y, left + x)
             for number, (batch, *pixel, channel) in enumerate(places):
                 source = kernel.source(image)
-                element = read_tap(source, axes, batch, pixel, tap, channel // copies, outside)
+                element = read_tap(source, window, batch, pixel, tap, channel // copies, outside)
                 total = results[number]
                 if problem.join is Join.WEIGHTED_SUM:
                     total = total.plus_product(element, kernel.read(others[1], (*tap, channel)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tosaspv.codegen.problem import Problem
 from tosaspv.ir import NanMode, TensorType
-from tosaspv.ops.windows import Axis
+from tosaspv.ops.windows import Window
 
 
 class Join(enum.Enum):
@@ -21,15 +21,15 @@ class Join(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Window(Problem):
+class WindowProblem(Problem):
     """Its cost is counted in elements read."""
 
     join: Join
     image: TensorType
-    axes: tuple[Axis, ...]
+    geometry: Window
     result: TensorType
     nan_mode: NanMode = NanMode.PROPAGATE
 
     @property
     def work(self) -> int:
-        return self.result.size * math.prod(axis.taps for axis in self.axes)
+        return self.result.size * math.prod(self.geometry.kernel)

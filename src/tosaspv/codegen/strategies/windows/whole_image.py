@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tosaspv import ops
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.rows import reduce
-from tosaspv.codegen.strategies.windows.problem import Join, Window
+from tosaspv.codegen.strategies.windows.problem import Join, WindowProblem
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, Value
 from tosaspv.program.device_profile import DeviceProfile
@@ -18,23 +18,24 @@ def _global_poolings(draft: Draft) -> list[Value]:
 
 
 @dataclass(frozen=True)
-class WholeImage(Strategy[Window]):
+class WholeImage(Strategy[WindowProblem]):
     name = "whole image"
     reason = "the window is the image"
-    solves = Window
+    solves = WindowProblem
     examples = (_global_poolings,)
 
-    def refusals(self, problem: Window, device: DeviceProfile) -> Iterator[str]:
+    def refusals(self, problem: WindowProblem, device: DeviceProfile) -> Iterator[str]:
         if problem.join is Join.WEIGHTED_SUM:
             yield "it has weights"
-        is_whole = all(axis.taps == axis.size and axis.start == 0 for axis in problem.axes)
+        window = problem.geometry
+        is_whole = window.kernel == problem.image.shape[1:3] and not any(window.before)
         if not is_whole or problem.result.shape[1:3] != (1, 1):
             yield "the window is not the image"
 
-    def cost(self, problem: Window, device: DeviceProfile) -> float:
+    def cost(self, problem: WindowProblem, device: DeviceProfile) -> float:
         return 0
 
-    def expand(self, build: Builder, problem: Window, operands: Sequence[Value]) -> Value:
+    def expand(self, build: Builder, problem: WindowProblem, operands: Sequence[Value]) -> Value:
         batch, height, width, channels = problem.image.shape
         rows = build.reshape(operands[0], (batch, height * width, channels))
         if problem.join is Join.MAXIMUM:
