@@ -39,6 +39,7 @@ __all__ = [
     "quantize",
     "rule",
     "save",
+    "to_bytes",
     "validate",
 ]
 
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     from tosaspv.api.loading import load
     from tosaspv.api.pytorch import from_torch
     from tosaspv.api.quantizing import quantize
-    from tosaspv.api.saving import save
+    from tosaspv.api.saving import save, to_bytes
     from tosaspv.api.validator import validate
     from tosaspv.ir import (
         Constant,
@@ -79,7 +80,7 @@ else:
         "from_torch": "api.pytorch",
         "load": "api.loading",
         "quantize": "api.quantizing",
-        "save": "api.saving",
+        **dict.fromkeys(["save", "to_bytes"], "api.saving"),
         "validate": "api.validator",
         "Target": "ops.target",
         "Session": "runtime.session",

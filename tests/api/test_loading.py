@@ -56,8 +56,8 @@ def test_a_path_that_is_no_file_is_explained(tmp_path):
         load(tmp_path / "absent.tosa")
     with pytest.raises(FileError, match="this is a folder"):
         load(tmp_path)
-    with pytest.raises(InputError, match="from a path, not from a bytes"):
-        load(MIXED.read_bytes())
+    with pytest.raises(InputError, match="from a path or bytes, not a list"):
+        load([MIXED])
 
 
 def test_the_level_can_be_lifted(tmp_path):

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -17,6 +17,8 @@ from tosaspv.ir.input_shapes import InputShapes
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Target
 from tosaspv.support.mapped_files import contents_of
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _log = logging.getLogger("tosaspv")
 
@@ -36,7 +38,7 @@ MODULES = (Format.SPIRV, Format.SPIRV_TEXT)
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: Source,
     input_shapes: InputShapes | None = None,
     legalize: bool = False,
     inputs: Iterable[str] | None = None,
@@ -48,6 +50,7 @@ def load(
 ) -> Graph:
     """Read and check a model: a TOSA flatbuffer, MLIR, TFLite, ONNX, SPIR-V, a VGF or a `.pte`.
 
+    `path` may also be the file's bytes.
     `input_shapes` maps an input's name or position to its shape, and fixes unknown dimensions. It
     may also map the name of an ONNX dimension to its size. An unknown leading dimension is
     otherwise 1. Such choices are logged, and kept in `origin.notes`.
@@ -57,8 +60,21 @@ def load(
     `signature` picks one of a TFLite model's signatures by its key, or a `.pte`'s method.
     `constants` fixes tensors of an ONNX model, such as a flag or a shape that it takes as an input.
     """
-    graph = read(path, input_shapes, Cut(inputs, outputs, signature, constants))
-    return checked(graph, Path(path), level, legalize)
+    name, data = named_contents(path)
+    graph = read_contents(name, data, input_shapes, Cut(inputs, outputs, signature, constants))
+    return checked(graph, name, level, legalize)
+
+
+def named_contents(source: Source) -> tuple[Path, memoryview]:
+    """Bytes that could change are copied, since a graph's weights are views of them."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        from tosaspv.serializer.reading import IN_MEMORY
+
+        return IN_MEMORY, memoryview(source if isinstance(source, bytes) else bytes(source))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a model is loaded from a path or bytes, not a {type(source).__name__}")
+    format_at(Path(source))  # A large file of another kind is refused unread.
+    return Path(source), contents_of(Path(source))
 
 
 def checked(graph: Graph, path: Path, level: str, legalize: bool = False) -> Graph:
@@ -83,14 +99,9 @@ def checked(graph: Graph, path: Path, level: str, legalize: bool = False) -> Gra
     return with_source_checks(graph)
 
 
-def read(
-    path: str | os.PathLike[str], input_shapes: InputShapes | None = None, cut: Cut = WHOLE
-) -> Graph:
+def read(path: Source, input_shapes: InputShapes | None = None, cut: Cut = WHOLE) -> Graph:
     """As `load`, but unchecked. A module's constants may lack their data."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a model is loaded from a path, not from a {type(path).__name__}")
-    format_at(Path(path))  # A large file of another kind is refused unread.
-    return read_contents(Path(path), contents_of(Path(path)), input_shapes, cut)
+    return read_contents(*named_contents(path), input_shapes, cut)
 
 
 def read_contents(

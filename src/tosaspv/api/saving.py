@@ -1,6 +1,7 @@
 """A graph to `.spv`, `.vgf` or `.tosa` files."""
 
 import functools
+import io
 import logging
 import operator
 import os
@@ -19,6 +20,7 @@ from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
 from tosaspv.runtime.arguments import require_target
 from tosaspv.serializer.constants_file import constants_files
+from tosaspv.serializer.reading import IN_MEMORY, ModuleBytes
 from tosaspv.serializer.vgf.segments import Segments, segments_of
 from tosaspv.serializer.vgf.writing import vgf_writer
 from tosaspv.serializer.writing import Module, serialize
@@ -59,6 +61,53 @@ def save(
     `replicate=False` stores a large constant of one value in full.
     """
     path, format = _destination(graph, path, format, scenario)
+    options = _Options(fold, target, scenario, validate, bindings, debug_names, replicate)
+    saved, contents, _ = _encoded(graph, path, format, options)
+    return saved._replace(files=write_files(contents))
+
+
+def to_bytes(
+    graph: Graph,
+    format: str = "spv",
+    fold: bool = True,
+    *,
+    target: Target | None = None,
+    validate: bool | None = None,
+    bindings: Mapping[str, tuple[int, int]] | None = None,
+    debug_names: bool = False,
+    replicate: bool = True,
+) -> bytes:
+    """What `save` would write as a "spv", a "vgf" or a "tosa". `load` and `validate` take it.
+
+    A SPIR-V module does not hold its large constants. They are the result's `constants`, by
+    GraphConstantID.
+    """
+    path, format = _destination(graph, IN_MEMORY, format, scenario=False)
+    options = _Options(fold, target, False, validate, bindings, debug_names, replicate)
+    _, contents, modules = _encoded(graph, path, format, options)
+    if callable(write := contents[path]):
+        write(file := io.BytesIO())
+        return file.getvalue()
+    code = ModuleBytes(modules[0].code)
+    code.constants = modules[0].constants
+    return code
+
+
+class _Options(NamedTuple):
+    fold: bool
+    target: Target | None
+    scenario: bool
+    validate: bool | None
+    bindings: Mapping[str, tuple[int, int]] | None
+    debug_names: bool
+    replicate: bool
+
+
+def _encoded(
+    graph: Graph, path: Path, format: str, options: _Options
+) -> tuple[Saved, dict[Path, Content | None], Sequence[Module]]:
+    """All but the writing: the result with no files yet, their contents, and the modules."""
+    fold, target, scenario, validate, bindings, debug_names, replicate = options
     require_target(target)
     if format == "tosa" and (debug_names or bindings):
         raise InputError(f"{path}: a .tosa is written without bindings or debug names")
@@ -70,8 +119,8 @@ def save(
         from tosaspv.serializer.tosa_writing import tosa_flatbuffer
 
         data = tosa_flatbuffer(graph)
-        files = write_files({path: lambda file: file.write(data)})
-        return Saved(files, graph, requirements, run_spirv_val([]))
+        saved = Saved((), graph, requirements, run_spirv_val([]))
+        return saved, {path: lambda file: file.write(data)}, []
     write = functools.partial(serialize, debug_names=debug_names, replicate=replicate)
     if format == "spv":
         modules = [write(graph)]
@@ -82,9 +131,8 @@ def save(
         modules, contents = segments.modules, _vgf_files(segments, path, scenario)
         ids = [(given, index) for index, given in enumerate(segments.given_ids)]
     verdict = _verdict(modules, validate)
-    files = write_files(contents)
     _note_new_constants(graph, ids)
-    return Saved(files, graph, requirements, verdict)
+    return Saved((), graph, requirements, verdict), contents, modules
 
 
 def _folded(graph: Graph, fold: bool, target: Target | None) -> Graph:

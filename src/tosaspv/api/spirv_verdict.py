@@ -1,6 +1,6 @@
 """What `spirv-val` made of a module, in a form that cannot be mistaken for a pass."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from typing import Literal, NamedTuple
 
 from tosaspv.ir import ToolError
@@ -24,11 +24,12 @@ class SpirvVal(NamedTuple):
         return f"spirv-val {verdict}: {self.detail}"
 
 
-def run_spirv_val(modules: Collection[bytes]) -> SpirvVal:
+def run_spirv_val(modules: Collection[bytes], accepted: Container[bytes] = ()) -> SpirvVal:
+    """`accepted` are those that it has passed already."""
     if not modules:
         return SpirvVal("passed", "there is no SPIR-V for spirv-val to check")
     try:
-        complaints = [complaint for code in modules if (complaint := spirv_val(code))]
+        complaints = [*filter(None, (spirv_val(code) for code in modules if code not in accepted))]
     except ToolError as error:
         return SpirvVal("not run", str(error))
     return SpirvVal("failed", "\n".join(complaints)) if complaints else SpirvVal("passed")

@@ -25,7 +25,7 @@ class Validation:
     spirv_val: SpirvVal
     notes: tuple[str, ...] = ()
     unchecked: tuple[str, ...] = ()
-    """The parts of which tosaspv cannot say whether they are legal. They are no faults."""
+    """The parts of which tosaspv cannot say whether they are legal. Faults only if strict."""
 
     @property
     def ok(self) -> bool:
@@ -68,7 +68,8 @@ class Validation:
 
     def __str__(self) -> str:
         lines = [*map(str, self.faults), *(f"note: {note}" for note in self.notes)]
-        lines += [f"unchecked: {part}" for part in self.unchecked]
+        if not any(fault.rule == "unchecked" for fault in self.faults):
+            lines += [f"unchecked: {part}" for part in self.unchecked]
         for entry in self.entry_points:
             subject = f"{entry.name!r} " if len(self.entry_points) > 1 else ""
             # What an illegal graph needs is known only in part.

@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv.api.format_detection import Format, format_of
-from tosaspv.api.loading import WHOLE, Cut, as_module, read_contents
+from tosaspv.api.loading import WHOLE, Cut, Source, as_module, named_contents, read_contents
 from tosaspv.api.spirv_verdict import SpirvVal, run_spirv_val
 from tosaspv.api.validation_report import EntryPoint, Validation
 from tosaspv.ir import (
@@ -33,7 +33,7 @@ from tosaspv.runtime.arguments import require_target
 from tosaspv.serializer.bodies import Body
 from tosaspv.serializer.module_rules import Unchecked, findings_in, shader_faults
 from tosaspv.serializer.parsing import ParsedModule
-from tosaspv.serializer.reading import constants_beside, graph_of
+from tosaspv.serializer.reading import constants_of, graph_of
 from tosaspv.serializer.vgf.container import read_codes, read_container
 from tosaspv.serializer.vgf.reading import Model
 from tosaspv.serializer.vgf.segments import segments_of
@@ -46,7 +46,7 @@ from tosaspv.support.wording import counted
 
 
 def validate(
-    model: Graph | str | os.PathLike[str],
+    model: Graph | Source,
     target: Target | None = None,
     input_shapes: InputShapes | None = None,
     *,
@@ -55,15 +55,28 @@ def validate(
     outputs: Iterable[str] | None = None,
     signature: str | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    strict: bool = False,
 ) -> Validation:
-    """Check a graph, or a file in any format, and list every fault rather than raise the first.
+    """Check a graph, or a file or bytes in any format, and list every fault, and raise none.
 
     `spirv-val` judges the modules of a `.spv` or `.vgf` as they are, and for any other model the
     module that it gives without folding. The keywords are as for `load`, but a module is never
-    legalized.
+    legalized. With `strict`, each part that cannot be checked is a fault.
     """
+    cut = Cut(inputs, outputs, signature, constants)
+    return inquire(model, target, input_shapes, legalize, cut).report(strict)
+
+
+def inquire(
+    model: Graph | Source,
+    target: Target | None,
+    input_shapes: InputShapes | None,
+    legalize: bool,
+    cut: Cut,
+) -> "Inquiry":
+    """All of `validate` but `spirv-val`, which is quicker on many modules at once."""
     require_target(target)
-    inquiry, cut = _Inquiry(target, input_shapes), Cut(inputs, outputs, signature, constants)
+    inquiry = Inquiry(target, input_shapes)
     if isinstance(model, Graph):
         if cut != WHOLE:
             raise InputError(
@@ -71,13 +84,15 @@ def validate(
             )
         inquiry.source(model, legalize)
     elif isinstance(model, str | os.PathLike):
-        inquiry.file(Path(model), legalize, cut)
+        inquiry.file(Path(model), contents_of(Path(model)), legalize, cut)
+    elif isinstance(model, bytes | bytearray | memoryview):
+        inquiry.file(*named_contents(model), legalize, cut)
     else:
-        raise InputError(f"validate takes a Graph or a path, not a {type(model).__name__}")
-    return inquiry.report()
+        raise InputError(f"validate takes a Graph, a path or bytes, not a {type(model).__name__}")
+    return inquiry
 
 
-class _Inquiry:
+class Inquiry:
     """What has been found so far."""
 
     def __init__(self, target: Target | None, shapes: InputShapes | None) -> None:
@@ -89,21 +104,28 @@ class _Inquiry:
         self._codes: list[bytes] | None = None
         """For `spirv-val`. None until the modules have been found or made."""
 
-    def report(self) -> Validation:
+    @property
+    def codes(self) -> list[bytes]:
+        return self._codes or []
+
+    def report(self, is_strict: bool, accepted: Container[bytes] = ()) -> Validation:
+        """`accepted` are modules that `spirv-val` has passed already."""
         verdict = SpirvVal("not run", "no module can be made until the faults are mended")
         if self._codes is not None:
-            verdict = run_spirv_val(dict.fromkeys(self._codes))
+            verdict = run_spirv_val(dict.fromkeys(self._codes), accepted)
         faults = [Fault("spirv-val", verdict.summary)] if verdict.status == "failed" else []
+        faults += self._faults
+        if is_strict:
+            faults += [Fault("unchecked", f"not checked: {part}") for part in self._unchecked]
         return Validation(
-            tuple(dict.fromkeys(faults + self._faults)),
+            tuple(dict.fromkeys(faults)),
             tuple(self._entry_points),
             verdict,
             tuple(dict.fromkeys(self._notes)),
             tuple(dict.fromkeys(self._unchecked)),
         )
 
-    def file(self, path: Path, legalize: bool, cut: Cut) -> None:
-        data = contents_of(path)
+    def file(self, path: Path, data: memoryview, legalize: bool, cut: Cut) -> None:
         with self._collecting():
             match format_of(path, data):
                 case Format.SPIRV | Format.SPIRV_TEXT if cut == WHOLE:
@@ -158,7 +180,7 @@ class _Inquiry:
 
     def _module(self, path: Path, data: memoryview) -> None:
         self._codes = [little_endian(data)]
-        module = ParsedModule(data, constants_beside(path), str(path), Allowance(len(data)))
+        module = ParsedModule(data, constants_of(path, data), str(path), Allowance(len(data)))
         self._record(findings_in(module))
         for entry in module.entry_points:
             with self._collecting():

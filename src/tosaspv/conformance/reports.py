@@ -1,14 +1,12 @@
 """Outcomes as a table by operator, and as JUnit XML."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from xml.etree import ElementTree
 
 from tosaspv.conformance.case_runner import Outcome, Status
+from tosaspv.support.junit import JUnitCase, junit_document
 
 _CHECKER = "tosaspv's checker"
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def table_rows(outcomes: Sequence[Outcome]) -> list[tuple[str, ...]]:
@@ -43,44 +41,19 @@ def junit_xml(outcomes: Sequence[Outcome], title: str, repeat: Callable[[Outcome
 
     `repeat` gives the command that repeats a failure.
     """
-    root = _element(None, "testsuites", name=title, **_totals(outcomes))
     suites = _by_operator(outcome for outcome in outcomes if outcome.is_valid)
     if invalid := sorted(outcome for outcome in outcomes if not outcome.is_valid):
         suites[_CHECKER] = invalid
-    for label, group in suites.items():
-        suite = _element(root, "testsuite", name=label, **_totals(group))
-        for outcome in group:
-            name, time = outcome.folder.resolve().name, f"{outcome.seconds:.3f}"
-            case = _element(suite, "testcase", classname=outcome.operator, name=name, time=time)
-            if outcome.status is Status.SKIPPED:
-                _element(case, "skipped", message=outcome.reason)
-            elif outcome.status is Status.FAILED:
-                _element(case, "failure", message=outcome.reason).text = _legal(repeat(outcome))
-    ElementTree.indent(root)
-    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
+    def case_of(outcome: Outcome) -> JUnitCase:
+        case = JUnitCase(outcome.operator, outcome.folder.resolve().name, outcome.seconds, "passed")
+        if outcome.status is Status.FAILED:
+            return case._replace(verdict="failure", message=outcome.reason, details=repeat(outcome))
+        if outcome.status is Status.SKIPPED:
+            return case._replace(verdict="skipped", message=outcome.reason)
+        return case
 
-def _totals(outcomes: Sequence[Outcome]) -> dict[str, str]:
-    counts = Counter(outcome.status for outcome in outcomes)
-    return {
-        "tests": str(len(outcomes)),
-        "failures": str(counts[Status.FAILED]),
-        "errors": "0",
-        "skipped": str(counts[Status.SKIPPED]),
-        "time": f"{sum(outcome.seconds for outcome in outcomes):.3f}",
-    }
-
-
-def _element(parent: ElementTree.Element | None, tag: str, **texts: str) -> ElementTree.Element:
-    element = ElementTree.Element(tag, {key: _legal(text) for key, text in texts.items()})
-    if parent is not None:
-        parent.append(element)
-    return element
-
-
-def _legal(text: str) -> str:
-    """XML cannot hold control characters, even escaped."""
-    return _NOT_XML.sub("\ufffd", text)
+    return junit_document(title, {name: [*map(case_of, group)] for name, group in suites.items()})
 
 
 def _by_operator(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:

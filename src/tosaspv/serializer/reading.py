@@ -19,6 +19,15 @@ from tosaspv.spirv import little_endian
 from tosaspv.support.allowance import Allowance
 from tosaspv.support.mapped_files import contents_of
 
+IN_MEMORY = Path("<bytes>")
+"""What messages call a model that has no file."""
+
+
+class ModuleBytes(bytes):
+    """A SPIR-V module in memory. Its large `constants` are not in it, and go by GraphConstantID."""
+
+    constants: Mapping[int, Array]
+
 
 def deserialize(
     code: bytes | memoryview,
@@ -32,7 +41,7 @@ def deserialize(
 
 def open_spv(path: Path, code: bytes | memoryview) -> list[Unread]:
     """The module at `path`, with the data in the constants file if there is one."""
-    return _entry_points(code, constants_beside(path), str(path))
+    return _entry_points(code, constants_of(path, code), str(path))
 
 
 def read_module(path: Path) -> Module:
@@ -43,6 +52,12 @@ def read_module(path: Path) -> Module:
     return Module(
         code, {number: np.ascontiguousarray(constant_data(each)) for number, each in constants}
     )
+
+
+def constants_of(path: Path, code: bytes | memoryview) -> Mapping[int, Array] | None:
+    """Those that came with a module in memory, or else those beside its file."""
+    owner = memoryview(code).obj
+    return owner.constants if isinstance(owner, ModuleBytes) else constants_beside(path)
 
 
 def constants_beside(path: Path) -> dict[int, Array] | None:
@@ -71,10 +86,10 @@ def _entry_points(
 
 def require_data(graph: Graph, path: Path) -> None:
     if absent := sum(constant.data is None for constant in graph.constants):
-        raise FileError(
-            f"{path}: the data of {absent} of its constants is in {constants_path(path).name}, "
-            "which is not beside it"
-        )
+        place = f"is in {constants_path(path).name}, which is not beside it"
+        if path == IN_MEMORY:
+            place = "is not in a module; load its file, or a VGF"
+        raise FileError(f"{path}: the data of {absent} of its constants {place}")
 
 
 def graph_of(body: Body, shapes: InputShapes | None, reread: Reread | None = None) -> Graph:

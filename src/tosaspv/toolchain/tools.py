@@ -1,10 +1,14 @@
 """Finds and runs `spirv-val`, `spirv-dis` and `spirv-as`."""
 
 import codecs
+import contextlib
 import functools
 import re
 import shutil
 import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from tosaspv.ir import FormatError, ToolError
@@ -33,6 +37,26 @@ def spirv_val(code: bytes, environment: str = "vulkan1.3") -> str | None:
     """
     result = _run("spirv-val", ["--target-env", environment], code)
     return None if result.returncode == 0 else _complaint(result)
+
+
+def accepted_at_once(codes: Iterable[bytes], environment: str = "vulkan1.3") -> set[bytes]:
+    """Modules that `spirv-val` accepts, found in two runs at most. Ask of the others one by one.
+
+    Starting it takes twenty times as long as its work on a small module. Only a run that succeeds
+    vouches for anything, so a release that cannot read a folder merely saves no time.
+    """
+    with contextlib.suppress(ToolError, OSError), tempfile.TemporaryDirectory() as folder:
+        files = {Path(folder, f"{number}.spv"): code for number, code in enumerate(set(codes))}
+        for file, code in files.items():
+            file.write_bytes(code)
+        for _ in range(2):
+            result = _run("spirv-val", ["--target-env", environment], b"", folder)
+            if result.returncode == 0:
+                return set(files.values())
+            for name in set(re.findall(r"\b\d+\.spv\b", _complaint(result))):
+                if files.pop(Path(folder, name), None) is not None:
+                    Path(folder, name).unlink()
+    return set()
 
 
 def spirv_dis(code: bytes) -> str:
@@ -82,10 +106,12 @@ def identify(path: str) -> Tool:
     return Tool(path, tuple(int(number) for number in match.groups()) if match else ())
 
 
-def _run(name: str, options: list[str], code: bytes) -> subprocess.CompletedProcess[bytes]:
+def _run(
+    name: str, options: list[str], code: bytes, source: str = "-"
+) -> subprocess.CompletedProcess[bytes]:
     path = tool_path(name)
     try:
-        result = subprocess.run([path, *options, "-"], input=code, capture_output=True)
+        result = subprocess.run([path, *options, source], input=code, capture_output=True)
     except OSError as error:
         raise ToolError(f"cannot run {path}: {error.strerror}") from None
     if crash := crash_of(result.returncode):
