@@ -9,7 +9,7 @@ from support.commands import command, succeeding
 
 import tosaspv
 from tosaspv.inspect import timing
-from tosaspv.runtime.session import KernelTime
+from tosaspv.runtime.profiling import KernelTime
 from tosaspv.toolchain import cache
 
 pytestmark = pytest.mark.usefixtures("samples")
@@ -61,15 +61,18 @@ def test_bench_groups_like_kernels_and_puts_the_slowest_first(monkeypatch):
     head = KernelTime("window", ("CONV2D",), 10**7, 5e-3, ("head" * 30,))
     monkeypatch.setattr(timing, "kernel_times", lambda *_: [*various, head, *blocks])
 
-    def table(*options):
+    def table(*options, part=1):
         printed = succeeding("bench", "model.tosa", "--backend=compute", "--runs=1", *options).out
-        return [" ".join(line.split()) for line in printed.partition("\n\n")[2].splitlines()]
+        return [" ".join(line.split()) for line in printed.split("\n\n")[part].splitlines()]
 
     rows = table()
     assert rows[1] == "12 12 ms 55.4% rows EXP block0 and 11 more"
     assert rows[2] == f"1 5 ms 23.1% 2.00 window CONV2D {'head' * 7}he...ad{'head' * 7}"
     assert rows[20].startswith("13 910 us 4.2% 0.10 the others")
     assert rows[21].startswith("43 21.") and rows[21].endswith("in all")
+    rows = table(part=2)
+    assert rows[1].startswith("1 5 ms 23.1% 2.00 head") and len(rows) == 1 + 14
+    assert rows[2] == "30 4.65 ms 21.5% 0.10 (in no layer)"
     rows = table("--all-kernels")
     assert len(rows) == 1 + 43 + 1 and rows[31].endswith("head" * 30)
 

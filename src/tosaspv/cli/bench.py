@@ -1,18 +1,21 @@
-"""Measure a model's first-run and steady latency, its memory, and the time of each kernel."""
+"""Measure a model's first-run and steady latency, its memory, and the time of each layer."""
 
 import argparse
+import os
 import statistics
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tosaspv.cli import options, run_options, terminal
 from tosaspv.cli.terminal import duration
 from tosaspv.inspect import timing
-from tosaspv.ir import UnsupportedError
+from tosaspv.ir import Array, UnsupportedError
 from tosaspv.ir.printing import quote
-from tosaspv.runtime.session import KernelTime, Session
+from tosaspv.runtime.profiling import KernelTime
+from tosaspv.runtime.session import Session
+from tosaspv.runtime.variants import ARM_PROFILING
 from tosaspv.support.atomic import write_files
 
 _MOST_ROWS = 20
@@ -46,17 +49,18 @@ def execute(arguments: argparse.Namespace) -> int:
     source, inputs = run_options.model_and_inputs(arguments)
     graph = options.folded(source, arguments)
     loading = time.perf_counter() - start
+    if arguments.backend == "graph":
+        os.environ.setdefault(ARM_PROFILING, "1")
     with run_options.opened(graph, arguments, tune=arguments.tune) as session:
         preparing = time.perf_counter() - start - loading
-        if session.plan is None and (arguments.trace or arguments.tune):
-            raise UnsupportedError(
-                f"the {session.backend} backend has no kernels to trace or tune",
-                remedy="use --backend compute",
-            )
+        if session.plan is None and arguments.tune:
+            raise _without_kernels(session)
         with terminal.working("measuring"):
             first = timing.run_seconds(session, inputs)
+            kernels = _kernel_times(session, inputs)
+            if arguments.trace and not kernels:
+                raise _without_kernels(session)
             steady = timing.steady_runs(session, inputs, arguments.runs)
-            kernels = timing.kernel_times(session, inputs) if session.plan else []
         rows = [
             ("backend", run_options.describe(session)),
             ("load and fold", duration(loading)),
@@ -71,7 +75,23 @@ def execute(arguments: argparse.Namespace) -> int:
     print(terminal.table(rows))
     if kernels:
         print(f"\n{_kernel_table(kernels, arguments.all_kernels)}")
+    if any(kernel.layers for kernel in kernels):
+        print(f"\n{_layer_table(kernels, arguments.all_kernels)}")
     return 0
+
+
+def _without_kernels(session: Session) -> UnsupportedError:
+    problem = f"the {session.backend} backend has no kernels to trace or tune"
+    return UnsupportedError(problem, remedy="use --backend compute")
+
+
+def _kernel_times(session: Session, inputs: Mapping[str, Array]) -> list[KernelTime]:
+    try:
+        return timing.kernel_times(session, inputs)
+    except UnsupportedError as error:
+        if session.backend == "graph":
+            terminal.note(str(error))
+        return []
 
 
 def _spread(times: Sequence[float]) -> str:
@@ -87,6 +107,28 @@ def _memory(session: Session) -> str:
     return ", ".join(f"{terminal.size(size)} {where}" for where, size in amounts.items() if size)
 
 
+def _figures(kernels: Sequence[KernelTime], total: float) -> tuple[str, ...]:
+    """Their count, their time, its share of the `total`, and their GMAC/s."""
+    seconds = timing.total_seconds(kernels)
+    multiply_adds = sum(kernel.multiply_adds for kernel in kernels)
+    share = f"{seconds / total:.1%}" if total else ""
+    rate = f"{multiply_adds / seconds / 1e9:.2f}" if multiply_adds and seconds else ""
+    return str(len(kernels)), duration(seconds), share, rate
+
+
+def _layer_table(kernels: Sequence[KernelTime], lists_each: bool) -> str:
+    total = timing.total_seconds(kernels)
+    layers = [
+        (quote(name) if name else "(in no layer)", group)
+        for name, group in timing.by_layer(kernels).items()
+    ]
+    if not lists_each and len(layers) > _MOST_ROWS:
+        others = [kernel for _, group in layers[_MOST_ROWS - 1 :] for kernel in group]
+        layers[_MOST_ROWS - 1 :] = [("the others; --all-kernels lists each", others)]
+    rows = [(*_figures(it, total), name if lists_each else _abridged(name)) for name, it in layers]
+    return terminal.table([("kernels", "time", "share", "GMAC/s", "layer"), *rows], align=">>>>")
+
+
 def _kernel_table(kernels: Sequence[KernelTime], lists_each: bool) -> str:
     groups = [[kernel] for kernel in kernels] if lists_each else timing.grouped(kernels)
     shown = groups if lists_each or len(groups) <= _MOST_ROWS else groups[: _MOST_ROWS - 1]
@@ -95,11 +137,7 @@ def _kernel_table(kernels: Sequence[KernelTime], lists_each: bool) -> str:
     has_layers = any(kernel.layers for kernel in kernels)
 
     def row(group: Sequence[KernelTime], *words: str) -> tuple[str, ...]:
-        seconds = timing.total_seconds(group)
-        multiply_adds = sum(kernel.multiply_adds for kernel in group)
-        share = f"{seconds / total:.1%}" if total else ""
-        rate = f"{multiply_adds / seconds / 1e9:.2f}" if multiply_adds and seconds else ""
-        return str(len(group)), duration(seconds), share, rate, *words
+        return *_figures(group, total), *words
 
     def fitted(text: str) -> str:
         return text if lists_each else _abridged(text)

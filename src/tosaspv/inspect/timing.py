@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from tosaspv.ir import Array
-from tosaspv.runtime.session import KernelTime, Session
+from tosaspv.runtime.profiling import KernelTime
+from tosaspv.runtime.session import Session
 
 _STEADY_SECONDS = 2.0
 _FEWEST_RUNS, _MOST_RUNS = 5, 1000
@@ -47,6 +48,14 @@ def grouped(kernels: Sequence[KernelTime]) -> list[list[KernelTime]]:
     for kernel in kernels:
         groups.setdefault((kernel.name, kernel.operators, kernel.multiply_adds), []).append(kernel)
     return sorted(groups.values(), key=total_seconds, reverse=True)
+
+
+def by_layer(kernels: Sequence[KernelTime]) -> dict[str, list[KernelTime]]:
+    """The slowest first. A kernel that serves several layers counts for its main one."""
+    layers: dict[str, list[KernelTime]] = {}
+    for kernel in kernels:
+        layers.setdefault(next(iter(kernel.layers), ""), []).append(kernel)
+    return dict(sorted(layers.items(), key=lambda item: -total_seconds(item[1])))
 
 
 def total_seconds(kernels: Sequence[KernelTime]) -> float:

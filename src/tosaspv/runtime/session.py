@@ -3,12 +3,12 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.ir import Array, DeviceError, Graph, InputError, Ints, UnsupportedError
+from tosaspv.ir import Array, DeviceError, Graph, InputError, Ints
 from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import Target
 from tosaspv.runtime.arguments import (
@@ -22,6 +22,7 @@ from tosaspv.runtime.backends import backend_named, open_backend
 from tosaspv.runtime.conversion import Conversion
 from tosaspv.runtime.device_tensor import DeviceTensor
 from tosaspv.runtime.executor import Data, on_host
+from tosaspv.runtime.profiling import KernelTime, kernel_times, require_timed
 from tosaspv.runtime.run_checks import D
 from tosaspv.runtime.state import state_pairs
 from tosaspv.runtime.variants import Options, Variant, require_legal
@@ -32,16 +33,6 @@ if TYPE_CHECKING:
 
 _MOST_VARIANTS = 4
 """How many sets of input shapes a session with unknown dimensions keeps ready."""
-
-
-class KernelTime(NamedTuple):
-    name: str
-    operators: tuple[str, ...]
-    """The operators fused into the kernel."""
-    multiply_adds: int
-    seconds: float
-    layers: tuple[str, ...] = ()
-    """What the source calls the parts of the model that it computes."""
 
 
 class Session:
@@ -177,25 +168,19 @@ class Session:
             self._start(self._latest)
 
     def profile(self, inputs: Inputs = ()) -> list[KernelTime]:
-        """Run the kernels one after another, and time each with the device's timestamps."""
+        """Run the kernels one after another, and time each with the device's timestamps.
+
+        On Arm's emulation layer they are the operators, if VMEL_GRAPH_PROFILING is 1.
+        """
         with self._in_use():
             variant, data = self._ready_for(inputs)
-            if variant.plan is None:
-                raise UnsupportedError(f"the {variant.backend} backend has no kernels to time")
-            from tosaspv.runtime.vulkan.compute import ComputeExecutor
-
-            assert isinstance(variant.executor, ComputeExecutor)
-            if (
-                variant.checks.has_report
-            ):  # Timing reads no output, so a run first gives the report.
+            require_timed(variant)
+            if variant.checks.has_report or variant.plan is None:
+                # Timing kernels reads no output, so a run gives the report. Arm's layer times it.
                 before = dict(enumerate(variant.executor.copy_state()))
                 self._passed(variant, variant.executor.run_on_device(data))
                 variant.executor.set_state(before)
-            times = variant.executor.dispatch_seconds(data)
-        return [
-            KernelTime(each.name, each.operators, each.multiply_adds, seconds, each.layers)
-            for each, seconds in zip(variant.plan.dispatches, times, strict=True)
-        ]
+            return kernel_times(variant, data)
 
     def close(self) -> None:
         """Free all that the session holds on the device. Garbage collection does the same."""

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from tosaspv.program.plan import Plan
     from tosaspv.runtime.vulkan.devices import Device
 
+ARM_PROFILING = "VMEL_GRAPH_PROFILING"
+"""If this variable is 1 when a device is opened, Arm's emulation layer times each operator."""
+
 
 class Options(NamedTuple):
     backend: str

@@ -89,7 +89,9 @@ class Schedule:
     ) -> Iterator[tuple[Stage, Dispatch]]:
         sources = (self._origins.get(node, (node,)) for node in reversed(group.nodes))
         originals = dict.fromkeys(node for origin in sources for node in origin)
-        layers = dict.fromkeys(node.location.layer for node in originals if node.location.layer)
+        named = (node for node in originals if node.location.layer)
+        heaviest_first = sorted(named, key=multiply_adds, reverse=True)
+        layers = dict.fromkeys(node.location.layer for node in heaviest_first)
         pushed = [each.word for each in group.pushed.values()]
         products = self._multiply_adds.get(group.anchor, 0) if group.anchor else 0
         for stage in stages:

@@ -182,6 +182,18 @@ typedef struct {
     void* memory; uint64_t memoryOffset;
 } VkBindDataGraphPipelineSessionMemoryInfoARM;
 
+#define VK_STRUCTURE_TYPE_DATA_GRAPH_PIPELINE_INFO_ARM 1000507009
+typedef struct {
+    int32_t sType; void* pNext; void* dataGraphPipeline;
+} VkDataGraphPipelineInfoARM;
+
+#define VK_STRUCTURE_TYPE_DATA_GRAPH_PIPELINE_PROPERTY_QUERY_RESULT_ARM 1000507008
+typedef struct {
+    int32_t sType; void* pNext; int32_t property; uint32_t isText; size_t dataSize; void* pData;
+} VkDataGraphPipelinePropertyQueryResultARM;
+
+typedef int32_t (*PFN_vkGetDataGraphPipelinePropertiesARM)(
+    void*, VkDataGraphPipelineInfoARM*, uint32_t, VkDataGraphPipelinePropertyQueryResultARM*);
 typedef int32_t (*PFN_vkGetPhysicalDeviceQueueFamilyDataGraphPropertiesARM)(
     void*, uint32_t, uint32_t*, VkQueueFamilyDataGraphPropertiesARM*);
 typedef int32_t (*PFN_vkGetPhysicalDeviceQueueFamilyDataGraphEngineOperationPropertiesARM)(

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tosaspv.ir import DeviceError, DType, Graph, TensorType
+from tosaspv.ir import DeviceError, DType, Graph, Node, TensorType, UnsupportedError
 from tosaspv.ir.interface import Binding
-from tosaspv.runtime.vulkan import arm, arm_tensors
+from tosaspv.runtime.vulkan import arm, arm_tensors, graph_profile
 from tosaspv.runtime.vulkan.api import Handle, attempting, ffi, vk
 from tosaspv.runtime.vulkan.arm import Structure, constants
 from tosaspv.runtime.vulkan.arm_tensors import IN_COPIES, IN_GRAPHS, LINEAR, ArmTensor
@@ -60,6 +60,7 @@ class GraphExecutor(Executor):
         super().__init__(context)
         self._support, self._pairs, self._cache = support, state, cache
         self._variants: dict[Hashable, Recorded] = {}
+        self._pipelines: dict[Hashable, Handle] = {}
         self._states: dict[tuple[TensorType, ...], _State] = {}
         with self._preparing():
             self._graph_runner = self._add_runner(context.queues[support.family])
@@ -77,10 +78,18 @@ class GraphExecutor(Executor):
     def drop(self, key: Hashable) -> None:
         with self._idle():
             self._variants.pop(key).scope.close()
+            del self._pipelines[key]
             used = [each.turns[0].state for each in self._variants.values()]
             for types, state in [*self._states.items()]:
                 if state.sides[0] not in used:
                     self._states.pop(types).scope.close()
+
+    def operator_seconds(self, graph: Graph) -> list[tuple[str, Node | None, float]]:
+        """Of the latest run of that variant, on Arm's emulation layer."""
+        if not self._support.is_emulated:
+            raise UnsupportedError("a device's own VK_ARM_data_graph does not time operators")
+        with self._idle():
+            return graph_profile.operator_seconds(self._scope, self._pipelines[graph], graph.nodes)
 
     def _recorded(self, scope: Scope, graph: Graph, module: Module) -> Recorded:
         pairs, fed = self._pairs, {*self._pairs.values()}
@@ -106,6 +115,7 @@ class GraphExecutor(Executor):
         with pipeline_cache(scope, self._cache, [module.code]) as stored:
             source = _source(scope, module, graph.name, self._support.formats)
             pipeline = _create_pipeline(scope, source, layout, tensors, stored)
+        self._pipelines[graph] = pipeline
         compiled = _Compiled(layout, pipeline, _create_session(scope, pipeline))
         turns = [
             Turn(self._record(scope, compiled, bound(old, new)), old)
