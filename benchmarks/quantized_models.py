@@ -17,6 +17,7 @@ from huggingface_hub import hf_hub_download
 
 CALIBRATED = 32
 TOKENS = 32
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Model(NamedTuple):
@@ -25,6 +26,10 @@ class Model(NamedTuple):
     tests: list[dict]
     features: Callable = lambda output, sample: output
     """What is compared, from the first output."""
+    settings: tuple[tuple[str, dict], ...] = (("default", {}),)
+    """For `tosaspv.quantize`, each with its label."""
+    as_we_take: Callable = lambda sample: sample
+    has_logits: bool = False
 
 
 def resnet18(folder):
@@ -43,7 +48,21 @@ def resnet18(folder):
 
     file = _exported(folder / "resnet18.onnx", network, torch.zeros(1, 3, 224, 224))
     calibration = _crops(("astronaut", "coffee", "hubble_deep_field", "camera"), CALIBRATED)
-    return Model(file, calibration, _crops(("chelsea", "rocket", "immunohistochemistry"), 32))
+    tests = _crops(("chelsea", "rocket", "immunohistochemistry"), 128)
+    camera = {
+        "interface": {"x": ("uint8", 1 / 255, 0)},
+        "nhwc": True,
+        "normalize": {"x": (MEAN, DEVIATION)},
+    }
+    choices = {"budget 1": {"budget": 1}, "default": {}, "goal 30": {"goal": 30}}
+    settings = tuple((label, camera | options) for label, options in choices.items())
+
+    def from_0_to_1(sample):
+        return {"x": sample["x"].transpose(0, 2, 3, 1) * DEVIATION + MEAN}
+
+    return Model(
+        file, calibration, tests, settings=settings, as_we_take=from_0_to_1, has_logits=True
+    )
 
 
 def _as_in_transformers(name):
@@ -76,7 +95,7 @@ def _crops(names, count):
         side = random.uniform(0.5, 1) * min(picture.size)
         left, top = (random.uniform(0, size - side) for size in picture.size)
         pixels = np.asarray(picture.resize((224, 224), box=(left, top, left + side, top + side)))
-        normal = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        normal = (pixels / 255 - MEAN) / DEVIATION
         crops.append({"x": normal.transpose(2, 0, 1)[None].astype(np.float32)})
     return crops
 
@@ -92,8 +111,15 @@ def minilm(folder):
     def embedding(states, sample):
         return states[sample["attention_mask"] == 1].mean(0)
 
+    def on_real_tokens(floats, quantized, inputs):
+        is_real = inputs["attention_mask"] == 1
+        signal = floats["last_hidden_state"][is_real]
+        noise = quantized["last_hidden_state"][is_real] - signal
+        return 10 * np.log10(np.sum(signal**2) / np.sum(noise**2))
+
+    settings = ("default", {}), ("metric of real tokens", {"metric": on_real_tokens})
     file = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    return Model(file, samples[:CALIBRATED], samples[CALIBRATED:], embedding)
+    return Model(file, samples[:CALIBRATED], samples[CALIBRATED:], embedding, settings)
 
 
 def whisper(folder):

@@ -1,9 +1,9 @@
 """Calibrate tosaspv and ONNX Runtime's static quantizer on the same samples, and test on others.
 
-    python benchmarks/quantizing.py [--only NAME] [--goal DB] [--out DIR]
+    python benchmarks/quantizing.py [--only NAME] [--out DIR]
 
 It needs the `benchmark` extra and the program `espeak-ng`, and downloads 290 MB. The float model
-on ONNX Runtime is the truth for both. Run it with nothing else running.
+on ONNX Runtime is the truth for both.
 """
 
 import argparse
@@ -36,14 +36,16 @@ def on_onnx_runtime(file, samples):
     return [session.run(None, sample)[0] for sample in samples]
 
 
-def by_tosaspv(model, goal):
-    """Seconds from the file to the integer graph, its results on the tests, and the graph."""
-    start = time.perf_counter()
+def by_tosaspv(model, options):
+    """CPU seconds from the file to the integer graph, its results on the tests, and the graph."""
+    start = time.process_time()
     shapes = {name: array.shape for name, array in model.calibration[0].items()}
-    graph = tosaspv.quantize(tosaspv.load(model.file, shapes), model.calibration, PLAIN_INT, **goal)
-    seconds = time.perf_counter() - start
-    with tosaspv.Session(graph, "numpy", fold=False, real_values=True) as session:
-        return seconds, [next(iter(session.run(x).values())) for x in model.tests], graph
+    samples = map(model.as_we_take, model.calibration)
+    graph = tosaspv.quantize(tosaspv.load(model.file, shapes), samples, PLAIN_INT, **options)
+    seconds = time.process_time() - start
+    with tosaspv.Session(graph, "compute", real_values=True) as session:
+        runs = (session.run(model.as_we_take(sample)) for sample in model.tests)
+        return seconds, [next(iter(outputs.values())) for outputs in runs], graph
 
 
 def by_peer(model, settings, folder):
@@ -51,15 +53,15 @@ def by_peer(model, settings, folder):
     source = onnx.load(model.file)
     if source.opset_import[0].version < OPSET_WITH_CHANNELS:
         source = onnx.version_converter.convert_version(source, OPSET_WITH_CHANNELS)
-    start, samples = time.perf_counter(), iter(model.calibration)
+    start, samples = time.process_time(), iter(model.calibration)
     reader = SimpleNamespace(get_next=lambda: next(samples, None))
     file = folder / "peer.onnx"
     quantization.quantize_static(source, file, reader, per_channel=True, **settings)
-    return time.perf_counter() - start, on_onnx_runtime(file, model.tests)
+    return time.process_time() - start, on_onnx_runtime(file, model.tests)
 
 
 def scores(model, results, expected):
-    """The signal-to-noise ratio of all the tests together, and the mean and the least cosine."""
+    """The signal-to-noise ratio of all the tests together, the mean cosine, and top-1 agreement."""
     found, wanted = (
         np.array([model.features(*pair).ravel() for pair in zip(each, model.tests, strict=True)])
         for each in (results, expected)
@@ -68,7 +70,8 @@ def scores(model, results, expected):
     snr = 10 * np.log10(np.sum(wanted**2) / np.sum((found - wanted) ** 2))
     norms = np.linalg.norm(found, axis=1) * np.linalg.norm(wanted, axis=1)
     cosines = np.sum(found * wanted, axis=1) / norms
-    return f"{snr:.1f} dB", f"{cosines.mean():.4f}", f"{cosines.min():.4f}"
+    top1 = f"{np.sum(found.argmax(1) == wanted.argmax(1))} of {len(found)}"
+    return f"{snr:.1f} dB", f"{cosines.mean():.4f}", top1 if model.has_logits else ""
 
 
 def print_row(*cells):
@@ -78,24 +81,25 @@ def print_row(*cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", action="append", choices=MODELS)
-    parser.add_argument("--goal", type=float, help="as for `tosaspv quantize`")
     parser.add_argument("--out", type=Path, default=Path("build/quantizing"))
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    goal = {} if arguments.goal is None else {"goal": arguments.goal}
     logging.getLogger().setLevel(logging.ERROR)
 
-    print_row("Model", "Quantizer", "Signal to noise", "Mean cosine", "Least cosine", "Time")
-    print_row(*["---"] * 6)
+    measures = "Signal to noise", "Mean cosine", "Top-1 agreement", "Multiply-adds", "CPU time"
+    print_row("Model", "Quantizer", *measures)
+    print_row(*["---"] * 7)
     for name in arguments.only or MODELS:
         model = MODELS[name](arguments.out)
         expected = on_onnx_runtime(model.file, model.tests)
-        seconds, results, graph = by_tosaspv(model, goal)
-        (arguments.out / f"{name}.txt").write_text(f"{graph.report}\n", encoding="utf-8")
-        print_row(name, "tosaspv", *scores(model, results, expected), f"{seconds:.0f} s")
+        for label, options in model.settings:
+            seconds, results, graph = by_tosaspv(model, options)
+            (arguments.out / f"{name}, {label}.txt").write_text(f"{graph.report}\n", "utf-8")
+            price = f"{graph.report.cost:.2f}", f"{seconds:.0f} s"
+            print_row(name, f"tosaspv, {label}", *scores(model, results, expected), *price)
         for peer, settings in PEER_SETTINGS.items():
             seconds, results = by_peer(model, settings, arguments.out)
-            print_row(name, peer, *scores(model, results, expected), f"{seconds:.0f} s")
+            print_row(name, peer, *scores(model, results, expected), "1.00", f"{seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ from tosaspv.cli.frame import COMMANDS
 NAMES = """
     Constant Context DType DeviceError Fault FileError FoldLog FormatError Graph GraphError
     InputError NanMode Node ResizeMode RoundingMode Session Target TensorType ToolError TosaError
-    UnsupportedError Value __version__ fold from_torch load ops quantize rule save validate
+    UnsupportedError Value __version__ fold from_torch load ops quantize rule save to_bytes
+    validate
 """
 
 SIGNATURES = {
@@ -25,11 +26,14 @@ SIGNATURES = {
     "log=None, check=False",
     "save": "graph, path, fold=True, *, target=None, scenario=False, validate=None, "
     "bindings=None, debug_names=False, replicate=True, format=None",
-    "quantize": "graph, samples, target=None, *, to='int8', precise=(), goal=25.0, "
+    "quantize": "graph, samples, target=None, *, to='int8', precise=(), goal=None, "
+    "metric=None, budget=None, interface=None, nhwc=False, normalize=None, "
     "test_samples=(), state=None",
     "from_torch": "module, example_inputs, *, dynamic_shapes=None, level='8K'",
     "validate": "model, target=None, input_shapes=None, *, legalize=False, inputs=None, "
-    "outputs=None, signature=None, constants=None",
+    "outputs=None, signature=None, constants=None, strict=False",
+    "to_bytes": "graph, format='spv', fold=True, *, target=None, validate=None, bindings=None, "
+    "debug_names=False, replicate=True",
     "rule": "*operators, changes_rounding=False",
     "Session": "graph, backend='auto', fold=True, *, device=None, target=None, level='8K', "
     "tune=False, gpu=None, real_values=False, state=None",
@@ -41,16 +45,17 @@ TARGET = "--target --profiles --extensions --max-rank"
 RUNNING = f"{MODEL} {FOLDING} -i --input --seed --backend --device --gpu --real-values"
 OPTIONS = {
     "compile": f"{MODEL} {FOLDING} {TARGET} -o --output -v --verbose --scenario --device "
-    "--bind --debug-names --state --no-state",
+    "--bind --debug-names --no-debug-names --state --no-state",
     "quantize": f"{MODEL} {TARGET} --device --calibrate --test -o --output --to --precise --goal "
-    "--state --no-state -v --verbose",
+    "--metric --budget --interface --nhwc --nhwc-tensor --normalize --scenario --bind "
+    "--debug-names --no-debug-names --state --no-state -v --verbose",
     "export": f"{MODEL} {FOLDING} {TARGET} -o --output --name --gpu --state --no-state "
     "--nhwc --nhwc-tensor",
-    "validate": f"{MODEL} {TARGET} --json --device",
-    "run": f"{RUNNING} --random -o --output --check --tolerance",
+    "validate": f"{MODEL} {TARGET} --json --junit --strict --device",
+    "run": f"{RUNNING} --random -o --output --save-inputs --check --tolerance",
     "show": f"{MODEL} {FOLDING} {TARGET} --device --graph --decisions --kernels --spirv --dot "
     "--gpu --save",
-    "compare": f"{RUNNING} --against --tolerance --save",
+    "compare": f"{RUNNING} --against --normalize --tolerance --save",
     "bench": f"{RUNNING} --runs --tune --trace --all-kernels",
     "conformance": f"{TARGET} --backend --device -j --jobs --timeout --junit --modules "
     "--operators --op -k --match --only --generate --count --seed "

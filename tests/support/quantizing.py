@@ -9,6 +9,7 @@ import tosaspv
 from tosaspv import ops
 from tosaspv.ops.reference import steps
 from tosaspv.passes.quantize.integer.fixed import BOUND, Fixed
+from tosaspv.runtime.arguments import as_the_callers
 
 PLAIN = tosaspv.Target("PRO-INT", "none", max_rank=4)
 WITH_I16 = tosaspv.Target("PRO-INT", "INT16")
@@ -83,7 +84,11 @@ def tracked_bounds():
         claims.setdefault(fixed.value, []).append(fixed)
 
     def check(inputs):
-        (graph,) = graphs
+        for graph in graphs:
+            if [value.dtype.numpy for value in graph.inputs] == [x.dtype for x in inputs]:
+                check_one(graph, inputs)
+
+    def check_one(graph, inputs):
         live = dict(zip(graph.inputs, inputs, strict=True))
         for node in steps(graph, live):
             for fixed in claims.get(node.output, ()):
@@ -95,7 +100,7 @@ def tracked_bounds():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Fixed, "__init__", recorded)
         patch.setattr(
-            quantizer, "integer_graph", lambda *given: graphs.append(convert(*given)) or graphs[0]
+            quantizer, "integer_graph", lambda *given: graphs.append(convert(*given)) or graphs[-1]
         )
         yield check
 
@@ -108,5 +113,5 @@ def safely_quantized(graph, samples, target=PLAIN, **options):
     session = tosaspv.Session(quantized, "numpy", fold=False, target=target)
     for inputs in extremes(quantized, np.random.default_rng(0)):
         check(inputs)
-        session.run(inputs)
+        session.run(map(as_the_callers, inputs, quantized.interface.inputs))
     return quantized

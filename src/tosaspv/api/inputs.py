@@ -3,12 +3,12 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from tosaspv.api.arrays import StoredArray, arrays_in
-from tosaspv.ir import Array, Graph, InputError
+from tosaspv.ir import Array, Graph, InputError, InterfaceTensor
 from tosaspv.ir.input_shapes import NameOrPosition
 from tosaspv.runtime.arguments import position_finder
 
@@ -36,13 +36,13 @@ def find_inputs(specifications: Iterable[str]) -> dict[Key, StoredArray]:
 
 def read_inputs(graph: Graph, found: Mapping[Key, StoredArray]) -> dict[str, Array]:
     """The data of `found`, by input name."""
-    chosen = _by_position(graph, found).items()
+    chosen = stored_by_position(graph.interface.inputs, found).items()
     return {graph.inputs[n].name: stored.read(graph.inputs[n].dtype) for n, stored in chosen}
 
 
 def case_folder(specifications: Iterable[str], graph: Graph) -> Path | None:
     """The folder whose `input_N.npy` are all the graph's inputs, each at its own position."""
-    chosen = _by_position(graph, find_inputs(specifications))
+    chosen = stored_by_position(graph.interface.inputs, find_inputs(specifications))
     paths = {position: Path(stored.source) for position, stored in chosen.items()}
     folders = {path.parent for path in paths.values()}
     are_numbered = all(path.name == f"input_{position}.npy" for position, path in paths.items())
@@ -74,8 +74,9 @@ def read_expected(folder: Path, graph: Graph) -> dict[str, Array]:
     return expected
 
 
-def _by_position(graph: Graph, found: Mapping[Key, StoredArray]) -> dict[int, StoredArray]:
-    records = graph.interface.inputs
+def stored_by_position(
+    records: Sequence[InterfaceTensor], found: Mapping[Key, StoredArray]
+) -> dict[int, StoredArray]:
     position_of = position_finder(records)
     chosen: dict[int, StoredArray] = {}
     for key, stored in found.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tosaspv.api.case_folder import save_case
 from tosaspv.api.loading import Cut
-from tosaspv.cli import options, run_options, terminal
+from tosaspv.cli import compare_models, fitting, options, run_options, terminal
 from tosaspv.cli.frame import UsageError
 from tosaspv.inspect.divergence import Arrays, Comparison, Trial
 from tosaspv.inspect.sources.comparison import SourceComparison, giving_only
@@ -18,6 +18,7 @@ from tosaspv.runtime.backends import BACKENDS
 from tosaspv.runtime.executor import on_host
 
 _UNFOLDED, _SOURCE = "unfolded", "source"
+_SIDES = (*BACKENDS, _UNFOLDED, _SOURCE)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,12 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     run_options.add_gpu(parser)
     parser.add_argument(
         "--against",
-        type=options.keyword,
-        choices=[*BACKENDS, _UNFOLDED, _SOURCE],
+        type=_other_side,
+        metavar="|".join([*_SIDES, "MODEL"]),
         default="numpy",
-        help="another backend (default numpy), the unfolded graph on the same backend, or the "
-        "source: an ONNX model on ONNX Runtime, or a TFLite model on LiteRT",
+        help="another backend (default numpy), the unfolded graph on the same backend, the "
+        "source on ONNX Runtime or LiteRT, or another model, such as the float source",
     )
+    fitting.add_normalize(parser, "normalize an input of the other model, as quantize was told")
     run_options.add_tolerance(parser)
     parser.add_argument(
         "--save",
@@ -41,6 +43,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="write the diverging operator as model.spv, input_N.npy and expected_N.npy",
     )
     options.add_folding(parser)
+
+
+def _other_side(text: str) -> str | Path:
+    if (keyword := options.keyword(text)) in _SIDES:
+        return keyword
+    if not (Path(text).suffix or Path(text).exists()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file, or one of {', '.join(_SIDES)}")
+    return Path(text)
 
 
 class _Side:
@@ -63,6 +73,11 @@ class _Side:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    if isinstance(arguments.against, Path):
+        ours, theirs = _Side(arguments, arguments.backend), _Side(arguments, "numpy")
+        return compare_models.execute(arguments, ours, theirs)
+    if arguments.normalize:
+        raise UsageError("--normalize goes with --against MODEL")
     is_of_folding = arguments.against == _UNFOLDED
     if arguments.against == arguments.backend or (is_of_folding and arguments.no_fold):
         raise UsageError("both sides are the same; change --backend or --against")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tosaspv
 from tosaspv.api.exporting import export
-from tosaspv.cli import options, terminal
+from tosaspv.cli import fitting, options, terminal
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
-from tosaspv.native.channels_last import transposed_at_the_boundary, with_channels_last
+from tosaspv.native.channels_last import with_channels_last
 from tosaspv.native.library import name_after
 from tosaspv.program.device_profile import FAMILIES
 
@@ -27,18 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"the families to hold plans for, of {', '.join(FAMILIES)}; by default all",
     )
     options.add_state(parser, "feed an output back as an input, on the device")
-    parser.add_argument(
-        "--nhwc",
-        action="store_true",
-        help="make NHWC each input and output that the model transposes from or to NCHW",
-    )
-    parser.add_argument(
-        "--nhwc-tensor",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="make this NCHW input or output NHWC; once for each",
-    )
+    fitting.add_nhwc(parser)
     options.add_folding(parser)
     options.add_target(parser)
 
@@ -74,9 +63,5 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _laid_out(source: Graph, arguments: argparse.Namespace) -> Graph:
-    names = list(arguments.nhwc_tensor)
-    if arguments.nhwc:
-        names += transposed_at_the_boundary(tosaspv.fold(source))
-        if not names:
-            terminal.note("no input or output is transposed from or to NCHW, so none is changed")
+    names = fitting.images(source, arguments)
     return with_channels_last(source, names) if names else source

@@ -12,6 +12,8 @@ from tosaspv.inspect.difference import Difference, differences
 from tosaspv.inspect.summary import output_types
 from tosaspv.ir import Array, Graph
 from tosaspv.ir.printing import quote
+from tosaspv.runtime.arguments import parameters_of
+from tosaspv.runtime.executor import on_host
 from tosaspv.support.atomic import write_files
 
 _MOST_ELEMENTS_SHOWN = 12
@@ -24,6 +26,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--random", action="store_true", help="use random data for the inputs that -i does not give"
     )
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="the outputs' folder")
+    parser.add_argument(
+        "--save-inputs",
+        type=Path,
+        metavar="DIR",
+        help="write the inputs as the module takes them, as DIR/input_N.npy for a scenario",
+    )
     parser.add_argument(
         "--check",
         action="store_true",
@@ -75,6 +83,8 @@ def _run(graph: Graph, inputs: dict[str, Array], arguments: argparse.Namespace) 
     files = (
         numbered_files(arguments.output, "output", [*asked.values()]) if arguments.output else {}
     )
+    if arguments.save_inputs:
+        files |= numbered_files(arguments.save_inputs, "input", _as_bound(graph, inputs))
     write_files(files)
 
     print(f"ran with {run_options.describe(session)}")
@@ -85,6 +95,16 @@ def _run(graph: Graph, inputs: dict[str, Array], arguments: argparse.Namespace) 
     if files:
         print(f"wrote {', '.join(str(file) for file in files)}")
     return outputs
+
+
+def _as_bound(graph: Graph, inputs: dict[str, Array]) -> list[Array]:
+    """Every input, state too, in the module's shape and width. Only a sign is the caller's."""
+    arrays, first = [], graph.first_state()
+    for each in parameters_of(graph):
+        array = on_host(each.fitted(inputs[each.name])) if each.name in inputs else first[each.name]
+        is_unsigned = each.record.is_unsigned or each.record.has_unsigned_format
+        arrays.append(array.view(f"u{array.itemsize}") if is_unsigned else array)
+    return arrays
 
 
 def _is_a_reference(source: Graph, arguments: argparse.Namespace) -> bool:

@@ -8,10 +8,10 @@ from tosaspv.api.format_detection import Format, format_of
 from tosaspv.api.loading import checked, read
 from tosaspv.cli import options, show_kernels, terminal
 from tosaspv.cli.frame import UsageError
+from tosaspv.cli.interface_table import interface_table
 from tosaspv.inspect.dot import to_dot
-from tosaspv.inspect.summary import input_types, output_types, summarize
-from tosaspv.ir import Graph, InterfaceTensor
-from tosaspv.ir.printing import quote
+from tosaspv.inspect.summary import summarize
+from tosaspv.ir import Graph
 from tosaspv.ops.checker import require_valid
 from tosaspv.support.mapped_files import contents_of
 
@@ -36,12 +36,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _summary(arguments: argparse.Namespace) -> None:
     source, graph = _before_and_after(arguments)
-    inputs, outputs = input_types(graph), output_types(graph)
-    taken, given, state = *graph.interface, graph.interface.state
-    rows = [_interface_row("input", tensor, inputs) for tensor in taken if not tensor.state]
-    rows += [_interface_row("output", each, outputs) for each in given if each.name not in state]
-    rows += [_interface_row("state", tensor, inputs) for tensor in taken if tensor.state]
-    print(terminal.table(rows))
+    print(interface_table(graph))
     print(f"needs   {require_valid(graph, options.target(arguments))}\n")
 
     stages = {"as written": source} | ({} if graph is source else {"folded": graph})
@@ -55,18 +50,6 @@ def _summary(arguments: argparse.Namespace) -> None:
         *([f"  {name}", *(f"{each.operators[name]:,}" for each in summaries)] for name in names),
     ]
     print(terminal.table(figures, align="<" + ">" * len(stages)))
-
-
-def _interface_row(side: str, tensor: InterfaceTensor, types: dict[str, str]) -> tuple[str, ...]:
-    notes = []
-    if tensor.quantization:
-        scale, zero_point = tensor.quantization
-        notes.append(f"scale {scale:.9g}, zero point {zero_point}")
-    if tensor.binding:
-        notes.append(str(tensor.binding))
-    if tensor.state:
-        notes.append(f"fed by output {quote(tensor.state.output)}")
-    return side, quote(tensor.name), types[tensor.name], "; ".join(notes)
 
 
 def _graph(arguments: argparse.Namespace) -> None:

@@ -80,7 +80,7 @@ def difference(found: Array, expected: Array, tolerance: float) -> Difference:
         unequal = np.flatnonzero((found != expected) & ~(np.isnan(found) & np.isnan(expected)))
         gaps = found.flat[unequal].astype(np.float64) - expected.flat[unequal].astype(np.float64)
     distances = np.where(np.isnan(gaps), np.inf, np.abs(gaps))
-    allowed = tolerance and tolerance * _largest_finite_magnitude(expected)
+    allowed = tolerance and tolerance * largest_finite_magnitude(expected)
     worst = int(unequal[distances.argmax()]) if unequal.size else 0
     return Difference(
         wrong=int(np.count_nonzero(distances > allowed)),
@@ -93,6 +93,6 @@ def difference(found: Array, expected: Array, tolerance: float) -> Difference:
     )
 
 
-def _largest_finite_magnitude(array: Array) -> float:
+def largest_finite_magnitude(array: Array) -> float:
     magnitudes = np.abs(array, dtype=np.float32)
     return float(np.max(magnitudes, where=np.isfinite(magnitudes), initial=0))

@@ -1,12 +1,12 @@
 """Graphs. One never changes once made: a pass builds another."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from tosaspv.ir.interface import Interface, InterfaceTensor, State
+from tosaspv.ir.interface import Interface, InterfaceTensor, Quantization, State
 from tosaspv.ir.nodes import Constant, Input, Value, nodes_behind
 from tosaspv.ir.printing import format_graph
 from tosaspv.support.aliases import Array
@@ -21,6 +21,8 @@ class Origin:
     """Choices made while reading or rewriting it, which the user should hear of."""
     constant_ids: frozenset[int] = frozenset()
     """The GraphConstantIDs of the module that it was read from, which an application may know."""
+    scales: Mapping[str, Quantization] = field(default_factory=dict, hash=False)
+    """What the inner tensors of these names stand for, if it was quantized here."""
 
 
 class Graph:

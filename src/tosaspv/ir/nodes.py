@@ -181,7 +181,8 @@ class Node:
     def with_inputs(self, inputs: Sequence[Value], location: Location | None = None) -> "Node":
         """This node on other operands of the same types, and perhaps at another location."""
         location = location or self.location
-        return Node(self.op, inputs, self.attributes, self._types, location, self._names)
+        names = [output.name for output in self.outputs]  # A result may have been named since.
+        return Node(self.op, inputs, self.attributes, self._types, location, names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.op, self.inputs, self.attributes, self._types, self.location, self._names

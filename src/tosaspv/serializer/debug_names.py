@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tosaspv.ir import Graph, Node, Value
+from tosaspv.serializer.stamp import scale_strings
 from tosaspv.spirv import ModuleWriter, Op
 
 _INSTRUCTION_SET = "NonSemantic.Graph.DebugInfo.1"
@@ -56,3 +57,8 @@ def write_debug_names(
             describe(_OPERATION, debug_graph, name, *ids[start : start + _MOST_LISTED])
     for id, name in {id: value.name for value, id in tensors.items() if value.name}.items():
         describe(_TENSOR, id, name)
+    named = {value.name for value in tensors}
+    for text in scale_strings(
+        {name: it for name, it in graph.origin.scales.items() if name in named}
+    ):
+        module.string(text)

@@ -92,7 +92,7 @@ class ParsedModule:
             for number, default in self.specializations.items()
         ]
         notes += ["undefined values are taken as zero"] if self.undefined else []
-        return Origin(tuple(notes), frozenset(self.graph_constants))
+        return Origin(tuple(notes), frozenset(self.graph_constants), self.stamp.scales)
 
     def _parse(self, code: bytes | memoryview) -> None:
         body: list[Instruction] | None = None

@@ -8,7 +8,7 @@ import base64
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,15 @@ def requirement_strings(nodes: Iterable[Node]) -> Iterator[str]:
             yield _string(fields | {"place": place[:_LONGEST_NAME], "layer": layer[:_LONGEST_NAME]})
 
 
+def scale_strings(scales: Mapping[str, Quantization]) -> Iterator[str]:
+    """Of named inner tensors. One with too many channels for an instruction is left out."""
+    for name, (scale, zero_point) in scales.items():
+        data = np.asarray(scale, "<f4").tobytes()
+        if len(data) <= _PART_BYTES and len(name) <= _LONGEST_NAME:
+            encoded = base64.b64encode(data).decode()
+            yield _string({"tensor": storable(name), "scales": encoded, "zero_point": zero_point})
+
+
 def _parts(first: Array) -> Iterator[str]:
     """One element stands for a tensor that it fills."""
     data = first.tobytes()
@@ -106,6 +115,7 @@ class Stamp:
         self._records: dict[tuple[str, int], InterfaceTensor] = {}
         self._first_parts: dict[int, dict[int, bytes]] = defaultdict(dict)
         self._sources: dict[tuple[int, str], Location] = {}
+        self.scales: dict[str, Quantization] = {}
 
     def read(self, text: str, file: str) -> None:
         try:
@@ -115,6 +125,11 @@ class Stamp:
             if "first" in fields:
                 part = base64.b64decode(fields["bytes"], validate=True)
                 self._first_parts[int(fields["first"])][int(fields["part"])] = part
+            if "tensor" in fields:
+                scale = np.frombuffer(base64.b64decode(fields["scales"], validate=True), "<f4")
+                self.scales[fields["tensor"]] = Quantization(
+                    scale.tolist(), int(fields["zero_point"])
+                )
             if "instruction" in fields:
                 self._sources[int(fields["instruction"]), fields["operator"]] = Location(
                     file,

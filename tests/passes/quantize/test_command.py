@@ -108,3 +108,21 @@ def test_files_for_each_input_are_paired(x_names, y_names, data):
 def test_files_that_cannot_be_paired_are_refused(x_names, y_names, data, complaint):
     scatter(x_names, y_names)
     assert complaint in command(*QUANTIZE, "--calibrate", *data, "-o", "out.spv").error
+
+
+def test_only_a_goal_that_was_asked_for_fails_the_command():
+    Path("mine.py").write_text("def low(floats, quantized, inputs):\n    return 3\n")
+    words = *QUANTIZE, "--calibrate", "all.npz", "-o", "out.spv", "--metric", "mine.py:low"
+    assert "goal of 25 is missed, at 3" in succeeding(*words).err
+    assert "misses the goal 4" in command(*words, "--goal", "4").error
+    assert "goal of 3 is met" in succeeding(*words, "--goal", "3", "--budget", "1").out
+
+
+@pytest.mark.parametrize(
+    ("metric", "complaint"),
+    [("mine.py:bad", "KeyError: 'z'"), ("mine.py:none", "no function"), ("bad", "no file")],
+)
+def test_a_bad_metric_is_told_as_the_users(metric, complaint):
+    Path("mine.py").write_text("def bad(floats, quantized, inputs):\n    return inputs['z']\n")
+    words = "--calibrate", "all.npz", "-o", "out.spv", "--metric", metric
+    assert complaint in command(*QUANTIZE, *words).error

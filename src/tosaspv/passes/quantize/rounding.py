@@ -1,14 +1,16 @@
 """How each layer's activations and weights are rounded, at each precision."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.ir import DType, Graph, Node, Value
+from tosaspv.ir import DType, Graph, Input, Node, Value
+from tosaspv.ops.declaration import multiply_adds
 from tosaspv.passes.quantize import masks
 from tosaspv.passes.quantize.calibration import Calibration, Range
 from tosaspv.passes.quantize.codes import Code
@@ -19,6 +21,7 @@ from tosaspv.passes.quantize.least_noise import (
     least_noisy,
 )
 from tosaspv.passes.quantize.observing import Sample
+from tosaspv.passes.quantize.request import Chosen
 from tosaspv.passes.quantize.rounding_points import Layer, Precision, layers_of, picks_elements
 from tosaspv.passes.quantize.weight_rounding import Weights
 
@@ -27,17 +30,22 @@ Plan: TypeAlias = Mapping[Layer, Precision]
 _LIKELY_PROBABILITY = 0.1
 """An output from 0 to between this and 1 gets all of 0 to 1: a surer answer may yet come."""
 _GREATEST_WHOLE = 2**24
+_SLIGHT_EXCESS = 0.1
 
 
 class Rounding:
     """Of a prepared graph. `calibrate` comes before all else.
 
     `state` names the input that an output is fed back as. The two get one code.
+    `interface` fixes the types of inputs and outputs, whatever their layers' precision.
     """
 
-    def __init__(self, graph: Graph, state: Mapping[str, str]) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Graph, state: Mapping[str, str], interface: Mapping[str, Chosen]
+    ) -> None:
+        self.graph, self.interface = graph, interface
         self.layers = layers_of(graph)
+        self._multiply_adds = {it: multiply_adds(it.node) for it in self.layers if it.node}
         self.peaks: dict[Value, float] = {}
         self.infinite: set[Node] = set()
         self._ranges: dict[Value, Range] = {}
@@ -71,6 +79,17 @@ class Rounding:
             if any(value.producer and not ranges[value].peak for value in layer.activations)
         ]
 
+    def misfits(self) -> Iterator[str]:
+        """A sentence for each input whose samples reach well outside the range chosen for it."""
+        for value in self.graph.inputs:
+            if (choice := self.interface.get(value.name)) and (code := choice.code):
+                seen, (low, high) = self._ranges[value], np.multiply(code.steps, code.scale)
+                if max(low - seen.low, seen.high - high) > _SLIGHT_EXCESS * (high - low):
+                    yield (
+                        f"the samples of {value.name!r} are from {seen.low:.3g} to "
+                        f"{seen.high:.3g}, and its interface holds {low:.3g} to {high:.3g}"
+                    )
+
     def _source(self, value: Value, layer: Layer) -> Value:
         """The tensor whose code `value` has as an operand of `layer`."""
         if layer.kind == "output" and layer.name in self._state:
@@ -81,7 +100,28 @@ class Rounding:
 
     def is_rounded_before(self, value: Value, layer: Layer) -> bool:
         """Whether an input or a pooling has already rounded this activation of `layer`."""
-        return layer.kind != "input" and value in self._rounded_before
+        is_fixed_here = layer.kind == "input" or (not layer.node and layer.name in self.interface)
+        return not is_fixed_here and value in self._rounded_before
+
+    def _choice(self, value: Value, layer: Layer) -> Chosen | None:
+        """The part of the interface that fixes the type of this activation of `layer`."""
+        if not layer.node and layer.name in self.interface:
+            return self.interface[layer.name]
+        source = self._source(value, layer)
+        return self.interface.get(source.name) if isinstance(source, Input) else None
+
+    def widths(self, layer: Layer, precision: Precision) -> list[int]:
+        """The bytes of each activation's elements, and then of the weights' or the table's."""
+        usual = 2 if Precision.ACTIVATIONS in precision else 1
+        choices = [self._choice(value, layer) for value in layer.activations]
+        widths = [each.dtype.bits // 8 if each else usual for each in choices] or [usual]
+        return [*widths, 2 if Precision.WEIGHTS in precision else 1] if layer.filter else widths
+
+    def cost(self, plan: Plan) -> float:
+        """Its 8-bit multiply-adds, over the float graph's. Each pair of bytes is one."""
+        total = sum(self._multiply_adds.values())
+        parts = (n * math.prod(self.widths(it, plan[it])) for it, n in self._multiply_adds.items())
+        return sum(parts) / total if total else 1
 
     def raised(self, plan: Plan, layers: Iterable[Layer], precision: Precision) -> Plan:
         """`plan` with these layers at least so precise.
@@ -90,27 +130,33 @@ class Rounding:
         """
         result = dict(plan)
         for layer in layers:
-            result[layer] = max(result[layer], precision)
-            sources = {self._source(value, layer) for value in layer.activations}
+            result[layer] |= precision
+            if Precision.ACTIVATIONS not in precision:
+                continue
+            free = [value for value in layer.activations if not self._choice(value, layer)]
+            sources = {self._source(value, layer) for value in free}
             for source in sources & self._sources.keys():
                 for other in self._readers[source]:
-                    result[other] = max(result[other], Precision.ACTIVATIONS)
+                    result[other] |= Precision.ACTIVATIONS
         return result
 
     def codes(self, layer: Layer, precision: Precision) -> list[Code]:
-        is_precise = precision > Precision.BYTES
-        keys = [(self._source(value, layer), is_precise) for value in layer.activations]
-        self._codes.update({key: self._chosen(*key) for key in keys if key not in self._codes})
-        return [self._codes[key] for key in keys]
+        codes = []
+        for value, width in zip(layer.activations, self.widths(layer, precision), strict=False):
+            choice, key = self._choice(value, layer), (self._source(value, layer), width > 1)
+            code = (choice and choice.code) or self._codes.get(key)
+            codes.append(code or self._codes.setdefault(key, self._calibrated(*key)))
+        return codes
 
-    def _chosen(self, value: Value, is_precise: bool) -> Code:
+    def _calibrated(self, value: Value, is_precise: bool) -> Code:
         within, readers = self._ranges[value], self._readers[value]
         if value in self._calibration.whole_inputs:
             # A product or a pooling takes no more bits than its layer has.
             exact = exact_for_whole_numbers(within, is_precise)
             if exact.dtype is (DType.INT16 if is_precise else DType.INT8):
                 return exact
-            if within.peak <= _GREATEST_WHOLE and not any(layer.node for layer in readers):
+            is_free = not any(layer.node or layer.name in self.interface for layer in readers)
+            if within.peak <= _GREATEST_WHOLE and is_free:
                 return exact
         is_output = any(layer.kind == "output" for layer in readers)
         if is_output and within.low >= 0 and _LIKELY_PROBABILITY < within.high <= 1:
@@ -132,7 +178,7 @@ class Rounding:
             assert layer.filter is not None
             (code,), (value,) = self.codes(layer, precision), layer.activations
             scale = code.byte_scale
-            if precision is Precision.FULL:
+            if Precision.WEIGHTS in precision:
                 first = layer.filter.rounded(scale, np.zeros(1))
                 found = [first, layer.filter.remainder(first, scale)]
             else:

@@ -12,9 +12,10 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.ir import Graph, InputError, Node, Op, ResizeMode, Value
-from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.declaration import multiply_adds, operator_of
 from tosaspv.ops.reference import constant_data
 from tosaspv.ops.traits import Trait
+from tosaspv.passes.quantize.masks import exponents
 from tosaspv.passes.quantize.weight_rounding import Filter
 
 T = TypeVar("T")
@@ -23,12 +24,14 @@ _LARGE_TABLE = 2**14
 """An embedding table with more elements than this is rounded as weights are."""
 
 
-class Precision(enum.IntEnum):
-    BYTES = enum.auto()
+class Precision(enum.Flag):
+    """Which of a layer's operands have 16 bits."""
+
+    BYTES = 0
     ACTIVATIONS = enum.auto()
-    """16 bits for activations, and 8 for weights."""
-    FULL = enum.auto()
-    """16 bits for both."""
+    """An embedding table counts as these."""
+    WEIGHTS = enum.auto()
+    FULL = ACTIVATIONS | WEIGHTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,22 @@ def names_of(graph: Graph) -> dict[Node, str]:
         numbered = f"{node.op.name.lower()}_{counts[node.op]}"
         names[node] = node.location.layer or node.output.name or numbered
     return names
+
+
+def layer_results(graph: Graph) -> dict[str, Node]:
+    """The last node that computes in each layer, in order. Of unnamed nodes, products and poolings.
+
+    Scores with a mask added are left out, since the mask saturates by design.
+    """
+    masked = exponents(graph)
+    results: dict[str, Node] = {}
+    for node, name in names_of(graph).items():
+        is_layer = multiply_adds(node) or node.op in (ops.max_pool2d, ops.resize)
+        is_result = node.output not in masked and not operator_of(node).has(Trait.VIEW)
+        if is_layer or (node.location.layer and is_result):
+            results.pop(name, None)
+            results[name] = node
+    return results
 
 
 def _inner_layers(graph: Graph) -> Iterator[Layer]:

@@ -1,4 +1,4 @@
-"""What rounding each layer costs at the outputs, and which layers need more bits.
+"""What rounding each layer costs at the outputs.
 
 A trial runs the float graph with some layers' operands rounded, which is far quicker than running
 the integer one.
@@ -8,14 +8,16 @@ import functools
 import itertools
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tosaspv import ops
 from tosaspv.ir import Array, DType, GraphError, Node, Value
-from tosaspv.passes.quantize.measuring import without_means
+from tosaspv.passes.quantize.measuring import mean_score, score, without_means
 from tosaspv.passes.quantize.observing import Change, Runner, Sample, computed, runs_within
+from tosaspv.passes.quantize.request import Metric
 from tosaspv.passes.quantize.rounding import Plan, Rounding
 from tosaspv.passes.quantize.rounding_points import Layer, Precision
 from tosaspv.passes.quantize.weight_rounding import row_scales
@@ -26,6 +28,22 @@ _WORK_OF_A_TRIAL = 1e10
 _WORK_OF_ALL_TRIALS = 64 * _WORK_OF_A_TRIAL
 _FEWEST_TRIALS = 12
 """Where not every layer can have a trial, those with most noise in their own results do."""
+_TIE_BREAK = 1e-3
+"""The weight of plain noise beside a metric's, which may not move at all for one layer."""
+
+
+def noise_of(score: float) -> float:
+    """Of a score in dB, or of a metric. Near a metric's best value this too is linear."""
+    return float(10 ** (-np.clip(score, -1000, 1000) / 10))
+
+
+class _Outcome(NamedTuple):
+    """Of one trial on one sample."""
+
+    noises: list[float]
+    """At each output."""
+    score: float
+    """By the metric, if there is one."""
 
 
 def _output_noise(found: Array, expected: Array) -> float:
@@ -53,19 +71,34 @@ def _noise_of_rows(found: Array, expected: Array) -> float:
 
 
 class Trials:
-    def __init__(self, rounding: Rounding, samples: Sequence[Sample]) -> None:
-        self._rounding = rounding
+    def __init__(
+        self, rounding: Rounding, samples: Sequence[Sample], metric: Metric | None
+    ) -> None:
+        self._rounding, self._metric = rounding, metric
         self._runner = Runner(rounding.graph)
         self._samples = samples[: runs_within(_WORK_OF_A_TRIAL, rounding.graph)]
         self._expected = [
             self._runner.outputs(self._runner.started(sample), {}) for sample in self._samples
         ]
+        exact = [self._outcome(outputs, number) for number, outputs in enumerate(self._expected)]
+        self.floor = self._noise(exact)
+        """The noise of an exact result: 0, unless the metric's best is finite."""
 
     def noise(self, plan: Plan) -> float:
-        """At the noisiest output, with the layers of `plan` rounded and no others."""
-        runs = zip(self._samples, self._expected, strict=True)
-        noises = [self._run(plan, self._runner.started(x), 0, expected) for x, expected in runs]
-        return float(np.mean(noises, axis=0).max())
+        """By the metric or at the noisiest output, with the layers of `plan` rounded."""
+        started = map(self._runner.started, self._samples)
+        return self._noise([self._run(plan, live, 0, n) for n, live in enumerate(started)])
+
+    def _noise(self, outcomes: Sequence[_Outcome]) -> float:
+        if self._metric:
+            return noise_of(mean_score(each.score for each in outcomes))
+        return float(np.mean([each.noises for each in outcomes], axis=0).max())
+
+    def _cost(self, outcomes: Sequence[_Outcome]) -> float:
+        plain = float(np.mean([each.noises for each in outcomes]))
+        if self._metric:
+            return max(self._noise(outcomes) - self.floor, 0) + _TIE_BREAK * plain
+        return plain
 
     def costs(self, plan: Plan) -> dict[Layer, float]:
         """The noise at the outputs that each layer adds by itself, the greatest first."""
@@ -90,21 +123,21 @@ class Trials:
         for layer in plan:
             edge = 0 if layer.kind == "input" else len(nodes)
             starting.setdefault(positions[layer.node] if layer.node else edge, []).append(layer)
-        costs = dict.fromkeys(plan, 0.0)
+        outcomes: dict[Layer, list[_Outcome]] = {layer: [] for layer in plan}
 
-        def try_those_at(position: int, live: dict[Value, Array], expected: list[Array]) -> None:
+        def try_those_at(position: int, live: dict[Value, Array], number: int) -> None:
             for layer in starting.get(position, ()):
-                noises = self._run({layer: plan[layer]}, dict(live), position, expected)
-                costs[layer] += float(np.mean(noises)) / len(self._samples)
+                alone = {layer: plan[layer]}
+                outcomes[layer].append(self._run(alone, dict(live), position, number))
 
         last = max(starting, default=0)
-        for sample, expected in zip(self._samples, self._expected, strict=True):
+        for number, sample in enumerate(self._samples):
             live = self._runner.started(sample)
-            try_those_at(0, live, expected)
+            try_those_at(0, live, number)
             steps = itertools.islice(self._runner.steps(live, {}), last)
             for node in progress(steps, "weighing layers", last):
-                try_those_at(positions[node] + 1, live, expected)
-        return costs
+                try_those_at(positions[node] + 1, live, number)
+        return {layer: self._cost(each) for layer, each in outcomes.items()}
 
     def _own_noises(self, plan: Plan) -> dict[Layer, float]:
         """In the result of each layer that has a node, from one run."""
@@ -122,9 +155,8 @@ class Trials:
         self._runner.outputs(self._runner.started(self._samples[0]), changes)
         return own
 
-    def _run(
-        self, plan: Plan, live: dict[Value, Array], start: int, expected: Sequence[Array]
-    ) -> list[float]:
+    def _run(self, plan: Plan, live: dict[Value, Array], start: int, number: int) -> _Outcome:
+        """On the sample of that number, from the node at `start`."""
         changes: dict[Node, Change] = {}
         codes = {}
         for layer, precision in plan.items():
@@ -139,25 +171,30 @@ class Trials:
         try:
             outputs = self._runner.outputs(live, changes, start)
         except GraphError:  # Rounding moved an index out of range.
-            return [1.0] * len(expected)
-        return [
-            _output_noise(codes[name].rounded(found) if name in codes else found, wanted)
-            for name, found, wanted in zip(
-                self._runner.graph.outputs, outputs, expected, strict=True
-            )
-        ]
+            return _Outcome([1.0] * len(self._expected[number]), 0)
+        named = zip(self._runner.graph.outputs, outputs, strict=True)
+        return self._outcome([codes[n].rounded(x) if n in codes else x for n, x in named], number)
+
+    def _outcome(self, found: Sequence[Array], number: int) -> _Outcome:
+        expected, sample = self._expected[number], self._samples[number]
+        noises = list(map(_output_noise, found, expected))
+        if self._metric is None:
+            return _Outcome(noises, math.nan)
+        return _Outcome(noises, score(self._metric, self._runner.graph, expected, found, sample))
 
     def _rounded(self, layer: Layer, precision: Precision, node: Node, given: list[Array]) -> Array:
         if node.op is ops.gather:
             rows = computed(node, given)
-            scales = row_scales(rows, DType.INT8 if precision is Precision.BYTES else DType.INT16)
+            scales = row_scales(
+                rows, DType.INT16 if Precision.ACTIVATIONS in precision else DType.INT8
+            )
             return np.asarray(np.rint(rows / scales) * scales)
         codes = self._rounding.codes(layer, precision)
         operands = list(given)
         for position, value in enumerate(layer.activations):
             if not self._rounding.is_rounded_before(value, layer):
                 operands[position] = codes[position].rounded(given[position])
-        if layer.filter is None or precision is Precision.FULL:
+        if layer.filter is None or Precision.WEIGHTS in precision:
             return computed(node, operands)
         (weights,) = self._rounding.weights(layer, precision)
         steps = weights.elements * weights.scale.astype(np.float32)
@@ -165,30 +202,3 @@ class Trials:
         if node.op is not ops.matmul:
             operands[2] = np.zeros(1, np.float32)
         return computed(node, operands) + weights.bias.astype(np.float32)
-
-
-def widened(
-    rounding: Rounding, trials: Trials, plan: Plan, costs: Mapping[Layer, float], goal: float
-) -> Plan:
-    """`plan` with 16-bit activations in enough of the costliest layers to reach the goal in dB.
-
-    Where the weights' noise forbids that, it comes within 3 dB of what they allow.
-    """
-
-    def with_first(count: int) -> Plan:
-        return rounding.raised(plan, list(costs)[:count], Precision.ACTIVATIONS)
-
-    allowed, noise = 10 ** (-goal / 10), trials.noise(plan)
-    if noise <= allowed:
-        return plan
-    least = trials.noise(with_first(len(costs)))
-    if least > allowed:
-        allowed = 2 * least
-    # Noises roughly add, so the costs tell how many more layers it will take.
-    count = 0
-    while noise > allowed and count < len(costs):
-        gains = np.cumsum(list(costs.values())[count:])
-        needed = gains[-1] * (noise - allowed) / (noise - least)
-        count += max(int(np.searchsorted(gains, needed)) + 1, count // 2)
-        noise = trials.noise(with_first(count))
-    return with_first(count)

@@ -42,6 +42,9 @@ class Filter:
         # Each result of these takes only a part of its channel's weights.
         is_batched = node.op is ops.matmul and len(self.weight) > 1
         self._sums_all = not is_batched and node.op is not ops.transpose_conv2d
+        taps = (0, 1) if leads else range(1, self.weight.ndim - 1)
+        is_window = self._sums_all and node.op is not ops.matmul
+        self._tap_axes = [axis for axis in taps if is_window and self.weight.shape[axis] > 1]
 
     def along_channels(self, numbers: Array) -> Array:
         """A number, or one for each input channel, shaped to broadcast against the weight."""
@@ -69,11 +72,33 @@ class Filter:
         steps = self.weight * self.along_channels(operand_scale / unit)
         bias = np.clip(self.bias, -unit * 2.0**100, unit * 2.0**100)  # It may be a mask.
         scale = self._scale(steps, bias / unit)
-        elements = np.rint(steps / scale).astype(np.int8)
+        elements = self._nearest(steps / scale).astype(np.int8)
         error = (elements * scale - steps) * self.along_channels(mean / operand_scale)
         drift = error.sum(self.summed_axes).reshape(-1) * self._sums_all
         drift = np.clip(drift, -scale.reshape(-1) * 2**23, scale.reshape(-1) * 2**23)
         return Weights(elements, scale.astype(np.float64) * unit, bias - drift * unit)
+
+    def _nearest(self, steps: Array) -> Array:
+        """Whole numbers, whose errors cancel over the taps of each kernel.
+
+        Neighbouring pixels are alike, so the sum of a kernel's errors counts for far more than each
+        does. The taps that were nearest to a half are rounded the other way, until it is least.
+        """
+        nearest = np.asarray(np.rint(steps))
+        if not self._tap_axes:
+            return nearest
+        last = range(-len(self._tap_axes), 0)
+        by_kernel = np.moveaxis(nearest - steps, self._tap_axes, last)
+        errors = by_kernel.reshape(*by_kernel.shape[: last.start], -1)
+        excess = np.rint(errors.sum(-1, keepdims=True))
+        ranks = np.argsort(np.argsort(-errors * excess, kind="stable"))
+        flips = (np.sign(excess) * (ranks < np.abs(excess))).reshape(by_kernel.shape)
+        balanced = nearest - np.moveaxis(flips, last, self._tap_axes)
+        return (
+            balanced
+            if np.abs(balanced).sum(self.summed_axes).max() <= 2 * _MOST_SUMMED
+            else nearest
+        )
 
     def remainder(self, first: Weights, operand_scale: Array) -> Weights:
         """Second weights, for what `first` rounded away. The two need no correction of the bias."""

@@ -76,6 +76,7 @@ class Model:
         origin = Origin(
             tuple(dict.fromkeys(note for module in self.modules for note in module.origin.notes)),
             frozenset(number for module in self.modules for number in module.origin.constant_ids),
+            {name: it for module in self.modules for name, it in module.origin.scales.items()},
         )
         parts = Parts(
             names.pop() if len(names) == 1 else "main",

@@ -1,11 +1,13 @@
 """Builds the integer graph, node by node."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from tosaspv import ops
+from tosaspv.decompose.math.casts import flip_top_bit
 from tosaspv.ir import DType, Graph, Input, InterfaceTensor, Location, Node, TensorType, Value
 from tosaspv.ir.interface import Quantization
 from tosaspv.ops.declaration import located_at, operator_of
@@ -16,7 +18,7 @@ from tosaspv.passes.quantize.integer.fixed import Fixed, Real, encoded
 from tosaspv.passes.quantize.integer.operator_forms import FORMS, from_integers, masked_at_zero
 from tosaspv.passes.quantize.preparing import refusal
 from tosaspv.passes.quantize.rounding import Plan, Rounding
-from tosaspv.passes.quantize.rounding_points import Layer, Precision
+from tosaspv.passes.quantize.rounding_points import Layer, Precision, layer_results
 
 
 def integer_graph(rounding: Rounding, plan: Plan, has_i16: bool) -> Graph:
@@ -40,8 +42,9 @@ class _Converter:
         graph = self._graph
         inputs = [self._input(value) for value in graph.inputs]
         early = self._early_codes()
+        names = {node: name for name, node in layer_results(graph).items()}
         for node in graph.nodes:
-            with located_at(node.location):
+            with located_at(node.location._replace(layer=names.get(node, node.location.layer))):
                 result = self._result(node, early.get(node))
             if isinstance(result, Fixed):
                 self._fixed[node.output] = replace(result, peak=self._rounding.peaks[node.output])
@@ -52,28 +55,50 @@ class _Converter:
             inputs=tuple(self._record("input", record) for record in graph.interface.inputs),
             outputs=tuple(self._record("output", record) for record in graph.interface.outputs),
         )
-        return Graph(inputs, outputs, graph.name, graph.origin, interface)
+        origin = replace(graph.origin, scales=self._named_scales(names))
+        return Graph(inputs, outputs, graph.name, origin, interface)
+
+    def _named_scales(self, names: Mapping[Node, str]) -> dict[str, Quantization]:
+        """Name the result of each layer after it. Folding keeps a name with its tensor."""
+        scales = {}
+        for node, name in names.items():
+            if (x := self._fixed.get(node.output)) and x.value.producer and not x.value.name:
+                x.value.name = name
+                scales[name] = Quantization(x.scale.tolist(), x.zero_point)
+        return scales
 
     def _input(self, value: Value) -> Value:
         if (code := self._edges.get(("input", value.name))) is None:
             return value
         integers = Input(TensorType(code.dtype, value.shape), value.name)
-        self._fixed[value] = from_integers(integers, code, self._rounding.peaks[value])
+        signed = self._flipped(value.name, integers)
+        self._fixed[value] = from_integers(signed, code, self._rounding.peaks[value])
         return integers
 
     def _output(self, name: str, value: Value) -> Value:
         if (code := self._edges.get(("output", name))) is None:
             return self._integer(value)
         with located_at(value.producer.location if value.producer else Location()):
-            return encoded(self._real(value), code).value
+            return self._flipped(name, encoded(self._real(value), code).value)
+
+    def _offset(self, name: str) -> int:
+        choice = self._rounding.interface.get(name)
+        return choice.offset if choice else 0
+
+    def _flipped(self, name: str, value: Value) -> Value:
+        """Between an unsigned input or output and the signed tensor in the same order."""
+        with located_at(Location(layer=name)):
+            return flip_top_bit(value) if self._offset(name) else value
 
     def _record(self, kind: str, record: InterfaceTensor) -> InterfaceTensor:
         if (code := self._edges.get((kind, record.name))) is None:
             return record
-        quantization = Quantization(float(code.scale), code.zero_point)
+        offset = self._offset(record.name)
+        quantization = Quantization(float(code.scale), code.zero_point + offset)
+        unsigned = np.dtype(f"u{code.dtype.numpy.itemsize}") if offset else None
         if (state := record.state) and state.first is not None:
-            state = replace(state, first=code.encoded(state.first.astype(np.float32)))
-        return record._replace(caller_dtype=None, quantization=quantization, state=state)
+            state = replace(state, first=code.encoded(state.first.astype(np.float32)) ^ -offset)
+        return record._replace(caller_dtype=unsigned, quantization=quantization, state=state)
 
     def _early_codes(self) -> dict[Node, Code]:
         """The nodes that can work in the code that all their users want.
@@ -127,7 +152,7 @@ class _Converter:
         precision = self._plan[layer]
         if node.op is ops.gather:
             table, indices = node.inputs
-            dtype = DType.INT8 if precision is Precision.BYTES else DType.INT16
+            dtype = DType.INT16 if Precision.ACTIVATIONS in precision else DType.INT8
             indices = movement.within_rows(self._integer(indices), table)
             return integer_layers.embedded(np.asarray(constant_data(table)), indices, dtype, peak)
         x, *others = map(encoded, map(self._real, layer.activations), self._codes[layer])

@@ -1,7 +1,8 @@
 """The layers: operators that take only 8 bits, or 16 with EXT-INT16.
 
 They are linear. So where i16 is not allowed, its two bytes go through separately, and the results
-are added.
+are added. The product of two low bytes counts too: beside an outlier, an ordinary element has
+nothing in its high byte.
 """
 
 import functools
@@ -31,12 +32,6 @@ def _bytes_of(x: Fixed) -> list[Fixed]:
         return [x]
     high = encoded(x, Code(DType.INT8, np.asarray(x.scale * 256)))
     return [high, Fixed.coded(ops.cast(x.value, DType.INT8), Code(DType.INT8, x.scale), x.peak)]
-
-
-def _pairs(first: Sequence[object], second: Sequence[object]) -> list[tuple[int, int]]:
-    """Which parts to multiply. The product of the two low ones is too small to matter."""
-    pairs = itertools.product(range(len(first)), range(len(second)))
-    return [pair for pair in pairs if sum(pair) < 2]
 
 
 def _added(parts: Sequence[Fixed], peak: float) -> Fixed:
@@ -69,8 +64,7 @@ def filtered(
     """A convolution or MATMUL with constant weights."""
     parts = [x] if has_i16 and node.op is not ops.matmul else _bytes_of(x)
     terms = []
-    for i, j in _pairs(parts, weights):
-        part, (elements, scale, bias) = parts[i], weights[j]
+    for (i, part), (elements, scale, bias) in itertools.product(enumerate(parts), weights):
         is_high_byte = i == 0 and part.value.dtype is DType.INT8
         scale = scale.reshape(-1) / (1 if is_high_byte else 256)
         steps = np.rint(bias / scale).astype(np.int64) * (i == 0)
@@ -96,10 +90,10 @@ def multiplied(node: Node, a: Fixed, b: Fixed, has_i16: bool, peak: float) -> Fi
     """A convolution or MATMUL of two activations, which has at most `MOST_TERMS` terms."""
     is_matmul = node.op is ops.matmul
     count = a.value.shape[2] if is_matmul else b.value.type.size // node.output.shape[-1]
-    left, right = ([a], [b]) if has_i16 and is_matmul else (_bytes_of(a), _bytes_of(b))
+    is_whole = has_i16 and is_matmul and a.value.dtype is b.value.dtype
+    left, right = ([a], [b]) if is_whole else (_bytes_of(a), _bytes_of(b))
     terms = []
-    for i, j in _pairs(left, right):
-        x, y = left[i], right[j]
+    for x, y in itertools.product(left, right):
         sums = _product(node, x, y.value, y.zero_point, np.zeros(1))
         most = np.array(count * x.magnitude * y.magnitude)
         terms.append(_in_i32(sums, x.scale * y.scale, -most, most, peak))
