@@ -87,7 +87,10 @@ def test_a_stated_shape_stands_in_for_one_that_is_an_input(tmp_path):
     model.graph.tensors[model.apply("RESHAPE", operands, "float32")].shape = [3, 2]
     graph = tosaspv.load(model.saved(tmp_path))
     np.testing.assert_array_equal(*evaluate(graph, model.arrays), X.reshape(3, 2))
-    assert graph.origin.notes == ("tensor 'size' is not read, but taken to be [3, 2], as stated",)
+    session = tosaspv.Session(graph, "numpy")
+    session.run([X, np.int32([-1, 2])])
+    with pytest.raises(tosaspv.TosaError, match=r"'size' must hold the shape .* \[3, 2\]"):
+        session.run([X, np.int32([2, 3])])
 
 
 def test_an_input_of_no_stated_rank_is_a_scalar_unless_given_a_shape(tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.tflite_cases import Draw
-from support.tflite_models import Kind, Model, filled_in, ours
+from support.tflite_models import Kind, Model, filled_in, litert_results, ours
 
 import tosaspv
 from tosaspv import FormatError, GraphError, UnsupportedError
@@ -91,3 +91,25 @@ def test_a_truncated_file(tmp_path):
         path.write_bytes(data[:length])
         with pytest.raises(FormatError, match=r"model\.tflite: truncated or damaged"):
             tosaspv.load(path)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "compute"])
+@pytest.mark.parametrize(
+    ("name", "dtype", "wrong", "message"),
+    [
+        ("DIV", "int8", 0, "must not be 0"),
+        ("SQRT", "int8", -1, "must not be negative"),
+        ("RSQRT", "int16", -1, "must not be negative"),
+    ],
+)
+def test_data_at_which_litert_stops(tmp_path, backend, name, dtype, wrong, message):
+    model, kind, count = Model(), Kind(dtype, 0.1), 1 + (name == "DIV")
+    model.apply(name, [model.input(np.array([5, 9], dtype), kind) for _ in range(count)], kind)
+    session = tosaspv.Session(tosaspv.load(model.saved(tmp_path)), backend)
+    expected = litert_results(bytes(model), model.arrays)
+    np.testing.assert_array_equal([*session.run(model.arrays).values()], expected)
+    model.arrays[-1][1] = wrong
+    with pytest.raises(RuntimeError, match="failed to invoke"):
+        litert_results(bytes(model), model.arrays)
+    with pytest.raises(tosaspv.TosaError, match=message):
+        session.run(model.arrays)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tosaspv import ops
+from tosaspv.decompose.guards import required
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.litert import fixed_arrays, fixed_values
 from tosaspv.decompose.litert.unary_kernels import rescaled
+from tosaspv.decompose.math import logic
 from tosaspv.decompose.quantized import combining, lookups
 from tosaspv.decompose.quantized.combining import enlarged, magnitude
 from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element, round_away
@@ -53,8 +55,10 @@ def add_by_shifts(a: Quantized, b: Quantized, result: Encoding, subtracts: bool)
 
 
 def divide(a: Quantized, b: Quantized, result: Encoding) -> Value:
-    """A divisor of zero, which is an error in LiteRT, counts as the least positive one."""
     above, below = centred(a.value, a.zero_point), centred(b.value, b.zero_point)
+    below = required(
+        below, logic.not_equal(below, 0), "division-by-zero", "a divisor must not be 0"
+    )
     above = ops.select(ops.greater_equal(below, 0), above, ops.negate(above))
     divisor, zeros = fixed_values.normalized(ops.maximum(ops.abs(below), 1))
     room = ops.sub(ops.clz(ops.bitwise_xor(above, ops.arithmetic_right_shift(above, 31))), 1)

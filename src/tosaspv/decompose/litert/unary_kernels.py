@@ -63,7 +63,7 @@ def knots(function: Function, x: Encoding, result: Encoding, real: type[np.float
 
 
 def sqrt(x: Quantized, result: Encoding) -> Value:
-    """It truncates. What is negative, and an error in LiteRT, gives zero."""
+    """It truncates."""
     scale = np.float32(result.scale)
     return _at_every_element(x, lambda real: np.trunc(np.sqrt(real) / scale), result)
 

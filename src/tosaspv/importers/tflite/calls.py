@@ -8,7 +8,7 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.guards import required
 from tosaspv.decompose.layout import shapes
-from tosaspv.decompose.math import arithmetic, casts
+from tosaspv.decompose.math import arithmetic, casts, logic, reductions
 from tosaspv.decompose.quantized import real_values
 from tosaspv.decompose.quantized.encoding import Encoding, Quantized
 from tosaspv.importers.tflite import tensors
@@ -92,6 +92,8 @@ class Call:
         self.scope = scope
         self.positions = range(len(operator.operands))
         self._is_imaginary = is_imaginary
+        self._assumed: tuple[Value, str] | None = None
+        """Whether a shape that depends on data is the stated one, and the statement of that."""
 
     @property
     def result(self) -> Record:
@@ -209,8 +211,20 @@ class Call:
         if self.tensor(position).value.known is not None or min(stated, default=UNKNOWN) < 1:
             return self.integers(position, role)
         name = self.record(position).name
-        self.scope.note(f"tensor {name!r} is not read, but taken to be {list(stated)}, as stated")
+        statement = f"tensor {name!r} must hold the shape that the file states, {list(stated)}"
+        self.scope.note(statement)
+        given = shapes.reshape(self.value(position), (len(stated),))
+        agrees = logic.bitwise_or(logic.equal(given, ops.const(stated)), logic.equal(given, -1))
+        self._assumed = reductions.all_true(agrees), statement
         return stated
+
+    def translated_by(self, translate: Translate) -> Results:
+        results = translate(self)
+        if self._assumed is None:
+            return results
+        holds, statement = self._assumed
+        assert isinstance(results, Value)
+        return required(results, holds, "shape", statement)
 
     def pairs(self, position: int, role: str, count: int) -> list[tuple[int, int]]:
         numbers = self.integers(position, role, 2 * count)

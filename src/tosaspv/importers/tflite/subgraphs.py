@@ -167,8 +167,12 @@ class Frame:
         require_all_read(operator.options_kind, operator.options)
         translate, moves = TRANSLATIONS[operator.name]
         is_complex = moves and Call(operator, self).result.type.is_complex
-        parts = [translate(Call(operator, self, part)) for part in (False, True) if is_complex]
-        parts = parts or [translate(Call(operator, self))]
+        parts = [
+            Call(operator, self, part).translated_by(translate)
+            for part in (False, True)
+            if is_complex
+        ]
+        parts = parts or [Call(operator, self).translated_by(translate)]
         listed = [[part] if isinstance(part, Value) else part for part in parts]
         if len(listed[0]) != len(operator.results):
             raise Damage(f"it has {len(operator.results)} results, and must have {len(listed[0])}")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tosaspv import ops
+from tosaspv.decompose.guards import required
 from tosaspv.decompose.litert import binary_kernels as litert
 from tosaspv.decompose.litert import normalizing, unary_kernels
 from tosaspv.decompose.litert.unary_kernels import Function, correctly_rounded
@@ -137,23 +138,32 @@ def _logarithm(call: Call) -> Value:
     return _real_or_table(call, ops.log, tabulated)
 
 
+def _if_not_negative(call: Call, root: Value) -> Value:
+    """LiteRT stops at the root of a quantized number below zero, as it has no NaN to give."""
+    if not call.is_quantized():
+        return root
+    x = call.quantized()
+    holds = logic.greater_equal(x.value, x.zero_point)
+    return required(root, holds, "value", "a quantized operand must not be negative")
+
+
 @translates("SQRT")
 def _sqrt(call: Call) -> Value:
     if call.is_quantized():
-        return unary_kernels.sqrt(call.quantized(), call.encoding)
+        return _if_not_negative(call, unary_kernels.sqrt(call.quantized(), call.encoding))
     return arithmetic.sqrt(call.value())
 
 
 @translates("RSQRT")
 def _rsqrt(call: Call) -> Value:
     if call.dtype is DType.INT8:
-        return unary_kernels.rsqrt_of_i8(call.quantized(), call.encoding)
+        return _if_not_negative(call, unary_kernels.rsqrt_of_i8(call.quantized(), call.encoding))
 
     def tabulated(x: Array) -> Array:
         greatest = call.encoding.decoded(call.dtype.range[1])
         return np.where(x > 0, 1 / np.sqrt(x), greatest.astype(x.dtype))
 
-    return _real_or_table(call, arithmetic.rsqrt, tabulated)
+    return _if_not_negative(call, _real_or_table(call, arithmetic.rsqrt, tabulated))
 
 
 @translates("SOFTMAX")
