@@ -21,7 +21,7 @@ NAMES = """
 
 SIGNATURES = {
     "load": "path, input_shapes=None, legalize=False, inputs=None, outputs=None, *, level='8K', "
-    "signature=None, constants=None",
+    "signature=None, constants=None, specialize=None",
     "fold": "graph, *, target=None, exact=False, single_round=False, rules=(), "
     "log=None, check=False",
     "save": "graph, path, fold=True, *, target=None, scenario=False, validate=None, "
@@ -31,7 +31,7 @@ SIGNATURES = {
     "test_samples=(), state=None",
     "from_torch": "module, example_inputs, *, dynamic_shapes=None, level='8K'",
     "validate": "model, target=None, input_shapes=None, *, legalize=False, inputs=None, "
-    "outputs=None, signature=None, constants=None, strict=False",
+    "outputs=None, signature=None, constants=None, specialize=None, strict=False",
     "to_bytes": "graph, format='spv', fold=True, *, target=None, validate=None, bindings=None, "
     "debug_names=False, replicate=True",
     "rule": "*operators, changes_rounding=False",
@@ -39,7 +39,9 @@ SIGNATURES = {
     "tune=False, gpu=None, real_values=False, state=None",
 }
 
-MODEL = "--input-shape --level --legalize --cut-input --cut-output --signature --constant"
+MODEL = (
+    "--input-shape --level --legalize --cut-input --cut-output --signature --constant --specialize"
+)
 FOLDING = "--no-fold --exact --single-round"
 TARGET = "--target --profiles --extensions --max-rank"
 RUNNING = f"{MODEL} {FOLDING} -i --input --seed --backend --device --gpu --real-values"
@@ -54,7 +56,7 @@ OPTIONS = {
     "validate": f"{MODEL} {TARGET} --json --junit --strict --device",
     "run": f"{RUNNING} --random -o --output --save-inputs --check --tolerance",
     "show": f"{MODEL} {FOLDING} {TARGET} --device --graph --decisions --kernels --spirv --dot "
-    "--gpu --save",
+    "--spirv-dialect --gpu --save",
     "compare": f"{RUNNING} --against --normalize --tolerance --save",
     "bench": f"{RUNNING} --runs --tune --trace --all-kernels",
     "conformance": f"{TARGET} --backend --device -j --jobs --timeout --junit --modules "

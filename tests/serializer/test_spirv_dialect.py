@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import arm_sdk
 from support.cases import sample
+from support.commands import succeeding
 from support.interfaces import with_callers_types
 from support.model_files import MIXED, assert_gives_expected, content_of, load_text
 from support.mutations import fuzz
@@ -128,3 +129,10 @@ def test_damage_gives_a_graph_or_a_refusal(tmp_path):
 def test_the_shared_case(shared, name):
     case = shared / "faults" / "spirv_dialect"
     assert_gives_expected(tosaspv.load(case / name), case)
+
+
+def test_show_prints_it(tmp_path):
+    (tmp_path / "small.mlir").write_text(SMALL)
+    text = succeeding("show", tmp_path / "small.mlir", "--spirv-dialect").out
+    assert "= spirv.Tosa.Maximum nan_mode = <Ignore>, %arg0, %c0 : " in text
+    assert evaluate(load_text(tmp_path, text), [X])[0].tolist() == np.fmax(X, 1.5).T.tolist()

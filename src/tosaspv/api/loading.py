@@ -31,6 +31,16 @@ class Cut(NamedTuple):
     signature: str | None = None
     constants: Mapping[str, ArrayLike] | None = None
     """The values of the tensors that are fixed."""
+    specialize: Mapping[int, float] | None = None
+    """The values of a module's specialization constants, by SpecId."""
+
+    def is_whole_but(self, field: str) -> bool:
+        return all(value is None for name, value in self._asdict().items() if name != field)
+
+    def specialization(self) -> Mapping[int, float] | None:
+        if not isinstance(self.specialize, Mapping | None):
+            raise InputError("specialize must map each SpecId to a value, as in {0: 3}")
+        return self.specialize
 
 
 WHOLE = Cut()
@@ -47,6 +57,7 @@ def load(
     level: str = "8K",
     signature: str | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    specialize: Mapping[int, float] | None = None,
 ) -> Graph:
     """Read and check a model: a TOSA flatbuffer, MLIR, TFLite, ONNX, SPIR-V, a VGF or a `.pte`.
 
@@ -59,9 +70,11 @@ def load(
     `inputs` and `outputs` cut an ONNX or TFLite model at the tensors that they name.
     `signature` picks one of a TFLite model's signatures by its key, or a `.pte`'s method.
     `constants` fixes tensors of an ONNX model, such as a flag or a shape that it takes as an input.
+    `specialize` gives values to the specialization constants of a module or a VGF, by SpecId.
     """
     name, data = named_contents(path)
-    graph = read_contents(name, data, input_shapes, Cut(inputs, outputs, signature, constants))
+    cut = Cut(inputs, outputs, signature, constants, specialize)
+    graph = read_contents(name, data, input_shapes, cut)
     return checked(graph, name, level, legalize)
 
 
@@ -111,11 +124,13 @@ def read_contents(
     format = format_of(path, data)
     if cut.constants is not None and format is not Format.ONNX:
         raise InputError(f"{path}: only an ONNX model's tensors can be fixed as constants")
+    if cut.specialization() and format not in (*MODULES, Format.VGF):
+        raise InputError(f"{path}: only a SPIR-V module or a VGF has specialization constants")
     if format is Format.TFLITE:
         from tosaspv.importers.tflite import read_tflite
 
         return read_tflite(data, str(path), shapes, cut.inputs, cut.outputs, cut.signature)
-    if format is Format.EXECUTORCH and cut._replace(signature=None) == WHOLE:
+    if format is Format.EXECUTORCH and (cut.inputs, cut.outputs) == (None, None):
         from tosaspv.importers.executorch.delegate_calls import read_program
 
         return read_program(data, str(path), shapes, cut.signature)
@@ -123,14 +138,14 @@ def read_contents(
         raise InputError(f"{path}: only a TFLite model has signatures, and a .pte methods")
     if format is Format.ONNX:
         return _read_onnx(data, str(path), shapes, cut)
-    if cut != WHOLE:
+    if not cut.is_whole_but("specialize"):
         raise InputError(f"{path}: only an ONNX or TFLite model can be cut at named tensors")
     if format in MODULES:
-        return _main_of_module(path, as_module(path, data), shapes)
+        return _main_of_module(path, as_module(path, data), shapes, cut)
     if format is Format.VGF:
         from tosaspv.serializer.vgf.reading import read_vgf
 
-        return read_vgf(path, data, shapes)
+        return read_vgf(path, data, shapes, cut.specialize)
     return _import(format, data, str(path), shapes)
 
 
@@ -152,10 +167,10 @@ def as_module(path: Path, data: memoryview) -> memoryview:
     return memoryview(spirv_as(bytes(data), str(path)))
 
 
-def _main_of_module(path: Path, data: memoryview, shapes: InputShapes | None) -> Graph:
+def _main_of_module(path: Path, data: memoryview, shapes: InputShapes | None, cut: Cut) -> Graph:
     from tosaspv.serializer import open_spv
 
-    entries = open_spv(path, data)
+    entries = open_spv(path, data, cut.specialize)
     main = min(entries, key=lambda entry: entry.name != "main")
     if len(entries) > 1:
         _log.warning("%s: has %d entry points; taking %r", path, len(entries), main.name)

@@ -34,6 +34,7 @@ from tosaspv.serializer.bodies import Body
 from tosaspv.serializer.module_rules import Unchecked, findings_in, shader_faults
 from tosaspv.serializer.parsing import ParsedModule
 from tosaspv.serializer.reading import constants_of, graph_of
+from tosaspv.serializer.specialization import Specialization, require_declared
 from tosaspv.serializer.vgf.container import read_codes, read_container
 from tosaspv.serializer.vgf.reading import Model
 from tosaspv.serializer.vgf.segments import segments_of
@@ -55,6 +56,7 @@ def validate(
     outputs: Iterable[str] | None = None,
     signature: str | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    specialize: Mapping[int, float] | None = None,
     strict: bool = False,
 ) -> Validation:
     """Check a graph, or a file or bytes in any format, and list every fault, and raise none.
@@ -63,7 +65,7 @@ def validate(
     module that it gives without folding. The keywords are as for `load`, but a module is never
     legalized. With `strict`, each part that cannot be checked is a fault.
     """
-    cut = Cut(inputs, outputs, signature, constants)
+    cut = Cut(inputs, outputs, signature, constants, specialize or None)
     return inquire(model, target, input_shapes, legalize, cut).report(strict)
 
 
@@ -128,12 +130,12 @@ class Inquiry:
     def file(self, path: Path, data: memoryview, legalize: bool, cut: Cut) -> None:
         with self._collecting():
             match format_of(path, data):
-                case Format.SPIRV | Format.SPIRV_TEXT if cut == WHOLE:
-                    self._module(path, as_module(path, data))
-                case Format.EXECUTORCH if cut._replace(signature=None) == WHOLE:
+                case Format.SPIRV | Format.SPIRV_TEXT if cut.is_whole_but("specialize"):
+                    self._module(path, as_module(path, data), cut.specialization())
+                case Format.EXECUTORCH if cut.is_whole_but("signature"):
                     self._program(str(path), data, cut.signature)
-                case Format.VGF if cut == WHOLE:
-                    self._vgf(str(path), data)
+                case Format.VGF if cut.is_whole_but("specialize"):
+                    self._vgf(str(path), data, cut.specialization())
                 case Format.MLIR if cut == WHOLE:
                     self._mlir(data, str(path), legalize)
                 case Format.MLIR_BYTECODE if cut == WHOLE:
@@ -178,9 +180,12 @@ class Inquiry:
         if self._faults:
             self._codes = None
 
-    def _module(self, path: Path, data: memoryview) -> None:
+    def _module(self, path: Path, data: memoryview, specialize: Specialization | None) -> None:
         self._codes = [little_endian(data)]
-        module = ParsedModule(data, constants_of(path, data), str(path), Allowance(len(data)))
+        module = ParsedModule(
+            data, constants_of(path, data), str(path), Allowance(len(data)), specialize
+        )
+        require_declared(specialize, module.spec_ids, str(path))
         self._record(findings_in(module))
         for entry in module.entry_points:
             with self._collecting():
@@ -213,7 +218,7 @@ class Inquiry:
                         f"how {method.name!r} calls its delegates: {error.problem}"
                     )
 
-    def _vgf(self, file: str, data: memoryview) -> None:
+    def _vgf(self, file: str, data: memoryview, specialize: Specialization | None = None) -> None:
         codes = (bytes(code.data) for code in read_codes(data, file) if code.language == SPIRV)
         self._codes = [*(self._codes or ()), *codes]
         for segment in read_container(data, file).segments:
@@ -222,7 +227,7 @@ class Inquiry:
                 self._shader(
                     f"{file}: the shader of segment {segment.name!r}", code.language, code.data
                 )
-        model = Model(file, data, is_lenient=True)
+        model = Model(file, data, is_lenient=True, specialize=specialize)
         for module in model.modules:
             self._record(findings_in(module))
         self._graph("the operators", model.graph)

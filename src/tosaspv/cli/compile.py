@@ -1,4 +1,4 @@
-"""Fold a model, check it, write it as a SPIR-V graph module or a VGF, and run spirv-val on it."""
+"""Fold a model, check it, and write it as a SPIR-V graph module, a VGF or a TOSA flatbuffer."""
 
 import argparse
 

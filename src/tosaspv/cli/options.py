@@ -40,7 +40,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         "model",
         type=Path,
         metavar="MODEL",
-        help="a TOSA flatbuffer, MLIR, TFLite, ONNX, .spv or .vgf",
+        help="a TOSA flatbuffer, MLIR, TFLite, ONNX, .spv, .spvasm, .vgf or .pte",
     )
     parser.add_argument(
         "--input-shape",
@@ -58,7 +58,11 @@ def add_model(parser: argparse.ArgumentParser) -> None:
             metavar="TENSOR",
             help=f"take this tensor of an ONNX or TFLite model as an {side}; once for each",
         )
-    parser.add_argument("--signature", metavar="KEY", help="which of a TFLite model's signatures")
+    parser.add_argument(
+        "--signature",
+        metavar="KEY",
+        help="which of a TFLite model's signatures, or of a .pte's methods",
+    )
     parser.add_argument(
         "--constant",
         type=_named_numbers,
@@ -66,6 +70,14 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="TENSOR=VALUE",
         help="fix a tensor of an ONNX model, as in flag=true or size=4,4; once for each",
+    )
+    parser.add_argument(
+        "--specialize",
+        type=_numbered_value,
+        action="append",
+        default=[],
+        metavar="ID=VALUE",
+        help="give a value to a module's specialization constant, as in 0=3; once for each",
     )
     parser.add_argument(
         "--level",
@@ -104,6 +116,22 @@ def _named_numbers(text: str) -> tuple[str, Any]:
     raise argparse.ArgumentTypeError(f"{text!r} is not a value such as rate=16000 or size=4,4")
 
 
+def _numbered_value(text: str) -> tuple[int, float]:
+    with contextlib.suppress(argparse.ArgumentTypeError, ValueError):
+        number, value = _named_numbers(text)
+        if isinstance(value, int | float):
+            return int(number), value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a SpecId and a value, such as 0=3")
+
+
+def specialization(arguments: argparse.Namespace) -> dict[int, float] | None:
+    values: dict[int, float] = {}
+    for number, value in arguments.specialize:
+        if values.setdefault(number, value) is not value and values[number] != value:
+            raise UsageError(f"--specialize gives two values for {number}")
+    return values or None
+
+
 def input_shapes(arguments: argparse.Namespace) -> dict[str | int, Ints]:
     """A shape without a name is for the input at its own position among the shapes."""
     shapes: dict[str | int, Ints] = {}
@@ -130,6 +158,7 @@ def loaded(arguments: argparse.Namespace, shapes: dict[Any, Ints] | None = None)
             level=level,
             signature=arguments.signature,
             constants=dict(arguments.constant) or None,
+            specialize=specialization(arguments),
         )
 
 

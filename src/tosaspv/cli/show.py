@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable
 
 import tosaspv
-from tosaspv.api.format_detection import Format, format_of
-from tosaspv.api.loading import checked, read
+from tosaspv.api.format_detection import format_at
+from tosaspv.api.loading import MODULES, Cut, checked, read
 from tosaspv.cli import options, show_kernels, terminal
 from tosaspv.cli.frame import UsageError
 from tosaspv.cli.interface_table import interface_table
@@ -13,7 +13,6 @@ from tosaspv.inspect.dot import to_dot
 from tosaspv.inspect.summary import summarize
 from tosaspv.ir import Graph
 from tosaspv.ops.checker import require_valid
-from tosaspv.support.mapped_files import contents_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -79,10 +78,19 @@ def _spirv(arguments: argparse.Namespace) -> None:
         print(text, end="")
 
 
+def _spirv_dialect(arguments: argparse.Namespace) -> None:
+    from tosaspv.serializer.dialect_printing import spirv_dialect
+
+    graph = _before_and_after(arguments)[1]
+    require_valid(graph, options.target(arguments))
+    print(spirv_dialect(graph))
+
+
 def _before_and_after(arguments: argparse.Namespace) -> tuple[Graph, Graph]:
     path = arguments.model
-    if path.is_file() and format_of(path, contents_of(path)) is Format.SPIRV:
-        source = read(path, options.input_shapes(arguments))
+    if format_at(path) in MODULES:
+        cut = Cut(specialize=options.specialization(arguments))
+        source = read(path, options.input_shapes(arguments), cut)
         if any(constant.data is None for constant in source.constants):
             terminal.note("the module's constants are not beside it, so it is shown unfolded")
             return source, source
@@ -100,5 +108,6 @@ _VIEWS: dict[str, tuple[Callable[[argparse.Namespace], None], str]] = {
     ),
     "--kernels": (show_kernels.show, "each kernel of the compute backend, and why it was chosen"),
     "--spirv": (_spirv, "the disassembly of the module; a .spv or .vgf is shown as it is"),
+    "--spirv-dialect": (_spirv_dialect, "the graph as MLIR's spirv.ARM.Graph and spirv.Tosa.*"),
     "--dot": (_dot, "a picture in Graphviz's language, for `dot -Tsvg`"),
 }

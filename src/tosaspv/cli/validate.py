@@ -86,7 +86,8 @@ def _results(
     """Unless it `raises`, a file that cannot be read gets a report like any other."""
     target, shapes = options.target(arguments), options.input_shapes(arguments)
     constants = dict(arguments.constant) or None
-    cut = Cut(arguments.cut_input, arguments.cut_output, arguments.signature, constants)
+    fixed = constants, options.specialization(arguments)
+    cut = Cut(arguments.cut_input, arguments.cut_output, arguments.signature, *fixed)
 
     def timed(file: Path) -> tuple[Path, Inquiry | Fault, float]:
         start = time.perf_counter()

@@ -16,7 +16,7 @@ def add_file(parser: argparse.ArgumentParser, *, has_names: bool) -> None:
         type=Path,
         required=True,
         metavar="OUT",
-        help="OUT.vgf, or OUT.spv with its large constants in OUT.constants.npz",
+        help="OUT.vgf, OUT.tosa, or OUT.spv with its large constants in OUT.constants.npz",
     )
     parser.add_argument(
         "--scenario", action="store_true", help="also write the JSON for Arm's scenario_runner"
@@ -54,7 +54,7 @@ def write(graph: Graph, arguments: argparse.Namespace, remark: str = "") -> str:
             target=options.target(arguments),
             scenario=arguments.scenario,
             bindings=dict(arguments.bind),
-            debug_names=arguments.debug_names,
+            debug_names=arguments.debug_names and arguments.output.suffix.lower() != ".tosa",
         )
     rows = [("wrote", f"{file} ({terminal.size(file.stat().st_size)})") for file in saved.files]
     rows.append(("operators", f"{len(graph.nodes):,}{remark}"))

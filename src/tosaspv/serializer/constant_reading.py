@@ -1,17 +1,17 @@
-"""Evaluating a module's constants. A specialization constant takes its default."""
+"""Evaluating a module's constants, with the values given for specialization constants."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tosaspv.ir import UNKNOWN, Array, Constant, DType, TensorType, Value
+from tosaspv.ir import UNKNOWN, Array, Constant, DType, InputError, TensorType, Value
 from tosaspv.ir.input_shapes import Declared
 from tosaspv.ops.conditions import without_repeats
 from tosaspv.serializer.declarations import ArrayType, Item, Scalar, ScalarType, Type, describe
 from tosaspv.serializer.scope import Scope
-from tosaspv.serializer.specialization import evaluate
+from tosaspv.serializer.specialization import evaluate, pattern_of
 from tosaspv.serializer.spelling import encoded_type
-from tosaspv.spirv import Op
+from tosaspv.spirv import Decoration, Op
 from tosaspv.support.limits import MAX_TENSOR_BYTES
 
 _BYTES_IN_A_REFERENCE = 8
@@ -61,6 +61,24 @@ def _number(scope: Scope) -> Item:
 
 def _truth(value: bool) -> Callable[[Scope], Item]:
     return lambda scope: _scalar(scope, scope.operands(2)[0], value)
+
+
+def _specializable(default: Callable[[Scope], Item]) -> Callable[[Scope], Item]:
+    def read(scope: Scope) -> Item:
+        type_id, result, *_ = scope.operands(2)
+        number = scope.decorations.get((result, Decoration.SpecId))
+        if number is None or number not in scope.specialized:
+            return default(scope)
+        type = scope.type_as(type_id, ScalarType, "a scalar type")
+        pattern = pattern_of(scope.specialized[number], type)
+        if pattern is None:
+            problem = f"specialization constant {number} is {type}"
+            raise InputError(
+                f"{scope.file}: {problem}, and cannot be {scope.specialized[number]!r}"
+            )
+        return _scalar(scope, type_id, pattern)
+
+    return read
 
 
 def _null(scope: Scope) -> Item:
@@ -140,11 +158,11 @@ def _operation(scope: Scope) -> Item:
 
 CONSTANT_READERS: Mapping[int, Callable[[Scope], Item]] = {
     Op.Constant: _number,
-    Op.SpecConstant: _number,
+    Op.SpecConstant: _specializable(_number),
     Op.ConstantTrue: _truth(True),
-    Op.SpecConstantTrue: _truth(True),
+    Op.SpecConstantTrue: _specializable(_truth(True)),
     Op.ConstantFalse: _truth(False),
-    Op.SpecConstantFalse: _truth(False),
+    Op.SpecConstantFalse: _specializable(_truth(False)),
     Op.ConstantNull: _null,
     Op.Undef: _null,
     Op.ConstantComposite: _composite,

@@ -12,6 +12,7 @@ from tosaspv.serializer.constant_reading import CONSTANT_READERS, constant_type,
 from tosaspv.serializer.debug_names import DebugNames
 from tosaspv.serializer.declarations import GraphConstant, Item, Scalar
 from tosaspv.serializer.scope import Scope
+from tosaspv.serializer.specialization import Specialization
 from tosaspv.serializer.spelling import MARK, checksum_mark, encoded_type
 from tosaspv.serializer.stamp import Stamp
 from tosaspv.serializer.type_reading import TYPE_READERS
@@ -42,8 +43,10 @@ class ParsedModule:
         constants: Mapping[int, Array] | None,
         file: str,
         allowance: Allowance,
+        specialize: Specialization | None = None,
     ) -> None:
         self.scope = Scope(file, allowance)
+        self.scope.specialized = specialize or {}
         self.stamp = Stamp()
         self.instruction_sets: dict[int, str] = {}
         self.entry_points: list[EntryPoint] = []
@@ -75,12 +78,20 @@ class ParsedModule:
         return Location(self.scope.file, place=place, layer=self.debug_names.layers.get(result, ""))
 
     @property
+    def spec_ids(self) -> set[int]:
+        decorations = self.scope.decorations.items()
+        return {
+            number for (_, decoration), number in decorations if decoration == Decoration.SpecId
+        }
+
+    @property
     def specializations(self) -> dict[int, Scalar]:
-        """The default of each specialization constant, by its SpecId."""
+        """The default of each specialization constant that is given no value, by its SpecId."""
         return {
             number: default
             for (target, decoration), number in self.scope.decorations.items()
             if decoration == Decoration.SpecId
+            and number not in self.scope.specialized
             and isinstance(default := self.scope.constants.get(target), Scalar)
         }
 

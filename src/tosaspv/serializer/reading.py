@@ -14,6 +14,7 @@ from tosaspv.serializer.assembling import ModuleTensor, Parts, Reread, assemble,
 from tosaspv.serializer.bodies import Body, Port
 from tosaspv.serializer.constants_file import constants_path, read_constants
 from tosaspv.serializer.parsing import ParsedModule
+from tosaspv.serializer.specialization import Specialization, require_declared
 from tosaspv.serializer.writing import Module
 from tosaspv.spirv import little_endian
 from tosaspv.support.allowance import Allowance
@@ -39,9 +40,11 @@ def deserialize(
     return [entry.read(input_shapes) for entry in _entry_points(code, constants, file)]
 
 
-def open_spv(path: Path, code: bytes | memoryview) -> list[Unread]:
+def open_spv(
+    path: Path, code: bytes | memoryview, specialize: Specialization | None = None
+) -> list[Unread]:
     """The module at `path`, with the data in the constants file if there is one."""
-    return _entry_points(code, constants_of(path, code), str(path))
+    return _entry_points(code, constants_of(path, code), str(path), specialize)
 
 
 def read_module(path: Path) -> Module:
@@ -67,10 +70,13 @@ def constants_beside(path: Path) -> dict[int, Array] | None:
 
 
 def _entry_points(
-    code: bytes | memoryview, constants: Mapping[int, Array] | None, file: str
+    code: bytes | memoryview,
+    constants: Mapping[int, Array] | None,
+    file: str,
+    specialize: Specialization | None = None,
 ) -> list[Unread]:
     def parse() -> ParsedModule:
-        return ParsedModule(code, constants, file, Allowance(len(code)))
+        return ParsedModule(code, constants, file, Allowance(len(code)), specialize)
 
     def graph_at(module: ParsedModule, position: int, shapes: InputShapes | None) -> Graph:
         entry = module.entry_points[position]
@@ -78,6 +84,7 @@ def _entry_points(
         return graph_of(body, shapes, lambda others: graph_at(parse(), position, others))
 
     module = parse()
+    require_declared(specialize, module.spec_ids, file)
     return [
         Unread(entry.name, functools.partial(graph_at, module, position))
         for position, entry in enumerate(module.entry_points)

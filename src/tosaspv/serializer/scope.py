@@ -1,9 +1,9 @@
 """The ids that a module declares ahead of its graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from tosaspv.ir import Fault, GraphError, Location, TosaError
+from tosaspv.ir import Fault, GraphError, InputError, Location, TosaError
 from tosaspv.serializer.declarations import Item, Scalar, Type
 from tosaspv.spirv import Instruction, malformed
 from tosaspv.support.allowance import Allowance
@@ -24,6 +24,8 @@ class Scope:
         self.names: dict[int, str] = {}
         self.decorations: dict[tuple[int, int], int] = {}
         """Those of one number, by target and decoration."""
+        self.specialized: Mapping[int, object] = {}
+        """The values that the caller gives to specialization constants, by SpecId."""
         self.types: dict[int, Type] = {}
         self.constants: dict[int, Item] = {}
         self._unusable: dict[int, TosaError] = {}
@@ -33,6 +35,8 @@ class Scope:
         self.require_new(result)
         try:
             table[result] = read(self)
+        except InputError:
+            raise
         except TosaError as error:
             self._unusable[result] = error.with_traceback(None)
 

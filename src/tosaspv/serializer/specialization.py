@@ -1,12 +1,17 @@
-"""The integer and logical operations of `OpSpecConstantOp`."""
+"""The values of specialization constants, and the operations of `OpSpecConstantOp`."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeAlias
 
-from tosaspv.serializer.declarations import Scalar
+import numpy as np
+
+from tosaspv.ir import DType, InputError
+from tosaspv.serializer.declarations import Scalar, ScalarType
 from tosaspv.spirv import Op
 
+Specialization: TypeAlias = Mapping[int, float]
+"""Values by SpecId."""
 _Operations: TypeAlias = Mapping[tuple[int, int], Callable[..., int]]
 """By opcode and number of operands."""
 
@@ -53,6 +58,35 @@ _ON_SIGNED: _Operations = {
     (Op.SGreaterThan, 2): operator.gt,
     (Op.SGreaterThanEqual, 2): operator.ge,
 }
+
+
+def require_declared(given: Specialization | None, declared: Collection[int], file: str) -> None:
+    for number in given or ():
+        if number not in declared:
+            known = ", ".join(map(str, sorted(declared))) or "none"
+            problem = f"there is no specialization constant {number!r}; the model has {known}"
+            raise InputError(f"{file}: {problem}")
+
+
+def pattern_of(value: object, type: ScalarType) -> int | None:
+    """The bits of a caller's number, or None if it is not of this type. A float is rounded."""
+    if type.dtype is DType.BOOL:
+        return (
+            int(value)
+            if isinstance(value, int | np.integer | np.bool_) and value in (0, 1)
+            else None
+        )
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        return None
+    if type.is_integer:
+        fits = (
+            isinstance(value, int | np.integer) and -(2 ** (type.bits - 1)) <= value < 2**type.bits
+        )
+        return int(value) if fits else None
+    if type.dtype is None or (isinstance(value, int) and abs(value) > 2**128):
+        return None
+    with np.errstate(over="ignore"):
+        return int(np.array(float(value)).astype(type.dtype.numpy).view(f"u{type.bits // 8}"))
 
 
 def evaluate(opcode: int, operands: Sequence[Scalar]) -> int | None:

@@ -20,6 +20,7 @@ from tosaspv.ops.opaque import custom, is_opaque
 from tosaspv.serializer.assembling import ModuleTensor, Parts, assemble, inputs_for
 from tosaspv.serializer.bodies import Body, Port, reshaped
 from tosaspv.serializer.parsing import ParsedModule
+from tosaspv.serializer.specialization import Specialization, require_declared
 from tosaspv.serializer.spelling import encoded_type
 from tosaspv.serializer.vgf.container import (
     Container,
@@ -35,26 +36,39 @@ from tosaspv.serializer.vulkan_formats import DTYPES
 from tosaspv.support.allowance import Allowance
 
 
-def read_vgf(path: Path, data: memoryview, input_shapes: InputShapes | None = None) -> Graph:
+def read_vgf(
+    path: Path,
+    data: memoryview,
+    input_shapes: InputShapes | None = None,
+    specialize: Specialization | None = None,
+) -> Graph:
     """The one graph that a VGF holds, unchecked."""
-    return Model(str(path), data).graph(input_shapes)
+    return Model(str(path), data, specialize=specialize).graph(input_shapes)
 
 
 class Model:
     """A VGF whose modules have been parsed. `is_lenient` is as for a `Body`."""
 
-    def __init__(self, file: str, data: memoryview, is_lenient: bool = False) -> None:
-        self._file, self._data = file, data
+    def __init__(
+        self,
+        file: str,
+        data: memoryview,
+        is_lenient: bool = False,
+        specialize: Specialization | None = None,
+    ) -> None:
+        self._file = file
+        self._reread = functools.partial(read_vgf, Path(file), data, specialize=specialize)
         self._container = _with_segments_bindings(read_container(data, file))
         allowance = Allowance(len(data))
         self._steps = [
-            _GraphStep(segment, file, allowance, is_lenient)
+            _GraphStep(segment, file, allowance, is_lenient, specialize)
             if segment.is_graph
             else _ShaderStep(segment, file)
             for segment in self._container.segments
         ]
         self._graphs = [step for step in self._steps if isinstance(step, _GraphStep)]
         self.modules = [step.module for step in self._graphs]
+        require_declared(specialize, {id for each in self.modules for id in each.spec_ids}, file)
 
     def graph(self, shapes: InputShapes | None) -> Graph:
         """Its steps keep their values, so this is called once."""
@@ -85,7 +99,7 @@ class Model:
             nodes,
             origin,
         )
-        return assemble(parts, fixed, functools.partial(read_vgf, Path(self._file), self._data))
+        return assemble(parts, fixed, self._reread)
 
     def _types(self) -> dict[Storage, Declared]:
         """The type in which graphs see each memory. Only a module can mark rank 0 and int4."""
@@ -170,11 +184,20 @@ class _Memory:
 class _GraphStep:
     """A segment, with the resource that is bound to each of its graph's ports."""
 
-    def __init__(self, segment: Segment, file: str, allowance: Allowance, is_lenient: bool) -> None:
+    def __init__(
+        self,
+        segment: Segment,
+        file: str,
+        allowance: Allowance,
+        is_lenient: bool,
+        specialize: Specialization | None,
+    ) -> None:
         self._file = file
         self._name = f"segment {segment.name!r}"
         place, entry_point = f"{file}: {self._name}", segment.code.entry_point
-        self.module = ParsedModule(segment.code.data, segment.constants, place, allowance)
+        self.module = ParsedModule(
+            segment.code.data, segment.constants, place, allowance, specialize
+        )
         entries = {entry.name: entry for entry in self.module.entry_points}
         if entry_point not in entries:
             raise damaged(file, f"{self._name} has no entry point {entry_point!r}")
