@@ -105,13 +105,25 @@ def tracked_bounds():
         yield check
 
 
+def _legal_indices(graph):
+    """By position, elements for the inputs that are indices, and so must be in range."""
+    used = {node.inputs[1] for node in graph.nodes if node.op.name in ("GATHER", "SCATTER")}
+    return {
+        position: np.arange(value.type.size, dtype=np.int32).reshape(value.shape) % value.shape[1]
+        for position, value in enumerate(graph.inputs)
+        if value in used
+    }
+
+
 def safely_quantized(graph, samples, target=PLAIN, **options):
     """Quantized, and seen to have no float, and to take the most extreme inputs."""
     with tracked_bounds() as check:
         quantized = tosaspv.quantize(graph, samples, target, **options)
     assert not any(dtype.is_float for dtype in types_in(quantized))
     session = tosaspv.Session(quantized, "numpy", fold=False, target=target)
-    for inputs in extremes(quantized, np.random.default_rng(0)):
+    indices = _legal_indices(quantized)
+    for extreme in extremes(quantized, np.random.default_rng(0)):
+        inputs = [indices.get(position, array) for position, array in enumerate(extreme)]
         check(inputs)
         session.run(map(as_the_callers, inputs, quantized.interface.inputs))
     return quantized

@@ -107,14 +107,22 @@ def test_a_long_convolution_of_two_activations_is_refused():
         tosaspv.quantize(graph, drawn(graph, 2))
 
 
-def test_indices_saturate():
+def test_an_index_that_is_given_out_of_range_is_still_an_error():
     table = weights(1, 300, 64)
     ids = ops.input("ids", (1, 2), "i32")
     graph = tosaspv.Graph([ids], ops.gather(table, ids))
-    quantized = safely_quantized(graph, [[np.array([[n, 299 - n]], np.int32)] for n in range(64)])
+    quantized = tosaspv.quantize(graph, [[np.array([[n, 299 - n]], np.int32)] for n in range(64)])
     session = tosaspv.Session(quantized, "numpy", real_values=True)
-    (rows,) = session.run([np.array([[-5, 2**31 - 1]], np.int32)]).values()
+    (rows,) = session.run(np.int32([[0, 299]])).values()
     np.testing.assert_allclose(rows, table[:, [0, 299]], atol=0.05)
+    with pytest.raises(tosaspv.GraphError, match="from 0 to 299; found value = 300"):
+        session.run(np.int32([[0, 300]]))
+
+
+def test_indices_that_come_from_floats_saturate():
+    x = ops.input("x", (1, 2), "f32")
+    graph = tosaspv.Graph([x], ops.gather(weights(1, 10, 64), ops.cast(ops.mul(x, 9.4), "i32")))
+    safely_quantized(graph, [[np.float32([[n / 63, 1 - n / 63]])] for n in range(64)])
 
 
 @pytest.mark.parametrize("build", [lambda x, y: ops.add(x, y), lambda x, y: ops.mul(x, ops.exp(y))])

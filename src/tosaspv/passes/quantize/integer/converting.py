@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.math.casts import flip_top_bit
+from tosaspv.decompose.quantized.scaling import limited
 from tosaspv.ir import DType, Graph, Input, InterfaceTensor, Location, Node, TensorType, Value
 from tosaspv.ir.interface import Quantization
 from tosaspv.ops.declaration import located_at, operator_of
@@ -37,6 +39,7 @@ class _Converter:
         }
         self._fixed: dict[Value, Fixed] = {}
         self._integers: dict[Value, Value] = {}
+        self._from_floats: set[Value] = set()
 
     def converted(self) -> Graph:
         graph = self._graph
@@ -50,6 +53,8 @@ class _Converter:
                 self._fixed[node.output] = replace(result, peak=self._rounding.peaks[node.output])
             else:
                 self._integers[node.output] = result
+                if any(each.dtype.is_float or each in self._from_floats for each in node.inputs):
+                    self._from_floats.add(node.output)
         outputs = {name: self._output(name, value) for name, value in graph.outputs.items()}
         interface = graph.interface._replace(
             inputs=tuple(self._record("input", record) for record in graph.interface.inputs),
@@ -126,16 +131,24 @@ class _Converter:
     def _integer(self, value: Value) -> Value:
         return self._integers.get(value, value)
 
+    def _indices(self, node: Node) -> Value:
+        """Those that come from floats saturate, since rounding may have moved them out of range."""
+        rows, indices = node.inputs[0].shape[1], self._integer(node.inputs[1])
+        return limited(indices, 0, rows - 1) if node.inputs[1] in self._from_floats else indices
+
+    def _operands(self, node: Node) -> list[Any]:
+        given = [(self._real if v.dtype.is_float else self._integer)(v) for v in node.inputs]
+        if node.op in (ops.gather, ops.scatter):
+            given[1] = self._indices(node)
+        return given
+
     def _result(self, node: Node, code: Code | None) -> Fixed | Value:
         if not any(value.dtype.is_float for value in (*node.inputs, node.output)):
-            operands = [self._integer(value) for value in node.inputs]
-            if node.op in (ops.gather, ops.scatter):
-                operands[1] = movement.within_rows(operands[1], operands[0])
-            return node.with_inputs(operands).output
+            return node.with_inputs(self._operands(node)).output
         peak = self._rounding.peaks.get(node.output, 0)
         if node in self._layers:
             return self._layer(self._layers[node], node, peak)
-        given = [(self._real if v.dtype.is_float else self._integer)(v) for v in node.inputs]
+        given = self._operands(node)
         if code:
             return movement.in_code(node, given, code, peak)
         if movement.is_view(node):
@@ -151,9 +164,8 @@ class _Converter:
     def _layer(self, layer: Layer, node: Node, peak: float) -> Fixed:
         precision = self._plan[layer]
         if node.op is ops.gather:
-            table, indices = node.inputs
+            table, indices = node.inputs[0], self._indices(node)
             dtype = DType.INT16 if Precision.ACTIVATIONS in precision else DType.INT8
-            indices = movement.within_rows(self._integer(indices), table)
             return integer_layers.embedded(np.asarray(constant_data(table)), indices, dtype, peak)
         x, *others = map(encoded, map(self._real, layer.activations), self._codes[layer])
         if layer.filter:

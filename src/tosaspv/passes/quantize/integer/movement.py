@@ -63,7 +63,7 @@ def in_code(node: Node, operands: Sequence[Any], code: Code, peak: float) -> Fix
         parts = [x, *(encoded(other, code) for other in operands[1:])]
         return among(ops.concat([each.value for each in parts], **node.attributes), parts, peak)
     if node.op is ops.scatter:
-        rows, updates = within_rows(operands[1], x.value), encoded(operands[2], code)
+        rows, updates = operands[1], encoded(operands[2], code)
         return among(ops.scatter(x.value, rows, updates.value), [x, updates], peak)
     if node.op is not ops.clamp:
         return viewed(node, x)
@@ -114,18 +114,11 @@ def pad(x: Real, padding: Value, fill: Real, peak: float) -> Fixed:
     return among(ops.pad(parts[0].value, padding, parts[1].value), parts, peak)
 
 
-def within_rows(indices: Value, values: Value) -> Value:
-    """Indices that saturate, as everything else does."""
-    return (
-        indices if indices.known is not None else scaling.limited(indices, 0, values.shape[1] - 1)
-    )
-
-
 def gather(values: Real, indices: Value) -> Fixed:
     x = uniform(values)
-    return x.holding(ops.gather(x.value, within_rows(indices, x.value)))
+    return x.holding(ops.gather(x.value, indices))
 
 
 def scatter(values: Real, indices: Value, updates: Real, peak: float) -> Fixed:
     old, new = parts = aligned([values, updates], peak)
-    return among(ops.scatter(old.value, within_rows(indices, old.value), new.value), parts, peak)
+    return among(ops.scatter(old.value, indices, new.value), parts, peak)
