@@ -49,16 +49,18 @@ class StoredArray(NamedTuple):
         return array.reshape(self.shape, order="F" if self.is_fortran else "C")
 
 
-def arrays_in(path: Path) -> dict[str, StoredArray]:
+def arrays_in(path: Path, least_size: int = 1) -> dict[str, StoredArray]:
     """The arrays of an `.npz` by name, or the one of an `.npy` under the empty name."""
     with opened(path) as file:
         data = file.read()
     if not data.startswith(b"PK"):
-        return {"": _stored(str(path), functools.partial(io.BytesIO, data))}
+        return {"": _stored(str(path), functools.partial(io.BytesIO, data), least_size)}
     with _decoding(str(path)):
         archive = zipfile.ZipFile(io.BytesIO(data))
     return {
-        name.removesuffix(".npy"): _stored(f"{path}: {name}", functools.partial(archive.open, name))
+        name.removesuffix(".npy"): _stored(
+            f"{path}: {name}", functools.partial(archive.open, name), least_size
+        )
         for name in archive.namelist()
     }
 
@@ -84,7 +86,7 @@ def _write(array: Array, file: IO[bytes]) -> None:
     file.write(stored.reshape(-1).view(np.uint8).data)
 
 
-def _stored(source: str, reopen: Callable[[], IO[bytes]]) -> StoredArray:
+def _stored(source: str, reopen: Callable[[], IO[bytes]], least_size: int) -> StoredArray:
     with _decoding(source), reopen() as stream:
         head = stream.read(MOST_HEADER_BYTES)
         if not head.startswith(npy.MAGIC_PREFIX):
@@ -94,7 +96,7 @@ def _stored(source: str, reopen: Callable[[], IO[bytes]]) -> StoredArray:
         what = "pickled objects, which are never loaded" if dtype.hasobject else f"{dtype}"
         raise FormatError(f"{source}: holds {what}; an input must be an array of real numbers")
     stored = StoredArray(source, dtype, shape, is_fortran, offset, reopen)
-    if len(shape) > MAX_RANK or min(shape, default=1) < 1 or not dtype.itemsize:
+    if len(shape) > MAX_RANK or min(shape, default=1) < least_size or not dtype.itemsize:
         raise FormatError(f"{source}: no TOSA tensor is {dtype} of shape {list(shape)}")
     if stored.nbytes > MAX_TENSOR_BYTES:
         raise FormatError(

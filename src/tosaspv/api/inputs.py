@@ -42,10 +42,12 @@ def read_inputs(graph: Graph, found: Mapping[Key, StoredArray]) -> dict[str, Arr
 
 def case_folder(specifications: Iterable[str], graph: Graph) -> Path | None:
     """The folder whose `input_N.npy` are all the graph's inputs, each at its own position."""
-    chosen = stored_by_position(graph.interface.inputs, find_inputs(specifications))
+    found = find_inputs(specifications)
+    chosen, empty = stored_by_position(graph.interface.inputs, found), _empty_positions(found)
+    numbers = [n for n in range(len(graph.inputs) + len(empty)) if n not in empty]
     paths = {position: Path(stored.source) for position, stored in chosen.items()}
     folders = {path.parent for path in paths.values()}
-    are_numbered = all(path.name == f"input_{position}.npy" for position, path in paths.items())
+    are_numbered = all(path.name == f"input_{numbers[at]}.npy" for at, path in paths.items())
     needed = {
         position for position, record in enumerate(graph.interface.inputs) if not record.state
     }
@@ -77,10 +79,17 @@ def read_expected(folder: Path, graph: Graph) -> dict[str, Array]:
 def stored_by_position(
     records: Sequence[InterfaceTensor], found: Mapping[Key, StoredArray]
 ) -> dict[int, StoredArray]:
+    """A graph leaves out its source's empty inputs, so the positions after them move up."""
     position_of = position_finder(records)
     chosen: dict[int, StoredArray] = {}
+    empty = _empty_positions(found)
     for key, stored in found.items():
-        positions = (position_of(meaning) for meaning in _meanings_of(key))
+        if not stored.nbytes:
+            continue
+        positions = (
+            position_of(each - sum(n < each for n in empty) if isinstance(each, int) else each)
+            for each in _meanings_of(key)
+        )
         position = next((position for position in positions if position is not None), None)
         if position is None:
             known = ", ".join(repr(record.name) for record in records) or "none"
@@ -90,6 +99,11 @@ def stored_by_position(
             raise _given_twice(records[position].name, chosen[position], stored)
         chosen[position] = stored
     return chosen
+
+
+def _empty_positions(found: Mapping[Key, StoredArray]) -> set[int]:
+    meanings = (_meanings_of(key)[-1] for key, stored in found.items() if not stored.nbytes)
+    return {each for each in meanings if isinstance(each, int)}
 
 
 def _meanings_of(key: Key) -> tuple[str | int, ...]:
@@ -106,9 +120,9 @@ def _arrays_at(path: Path, name: str) -> Iterator[tuple[str, StoredArray]]:
         present = list(itertools.takewhile(Path.exists, files))
         if not present:
             raise InputError(f"{path}: this folder has no input_0.npy")
-        yield from (("", stored) for file in present for stored in arrays_in(file).values())
+        yield from (("", stored) for file in present for stored in arrays_in(file, 0).values())
         return
-    arrays = arrays_in(path)
+    arrays = arrays_in(path, least_size=0)
     if not arrays:
         raise InputError(f"{path}: holds no array")
     if name and len(arrays) > 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tosaspv.ir import UNKNOWN, DType, Graph, InputError, InterfaceTensor, Ints
 from tosaspv.ir.dimension_formulas import computed_sizes
-from tosaspv.ir.resizable import ResizableGraph
+from tosaspv.ir.resizable import EmptyInput, ResizableGraph
 from tosaspv.support.limits import MAX_RANK
 
 InputShapes: TypeAlias = Mapping[Any, Sequence[int] | int]
@@ -119,23 +119,39 @@ class FixedInputs:
             if name not in given and not type.is_static
         )
 
-    def resizable(self, graph: Graph, reread: Callable[[InputShapes], Graph]) -> Graph:
+    def resizable(
+        self,
+        graph: Graph,
+        reread: Callable[[InputShapes], Graph],
+        describe: Callable[[str], tuple[InterfaceTensor, DType]] | None = None,
+    ) -> Graph:
         """The graph that was read for these shapes. `reread` reads its file for others.
 
         Inputs that the reader added after the file's own, as state, get their shapes from it.
+        A reader that allows empty inputs gives `describe`, for the record and the type of one.
         """
-        empty = {name: shape for name, shape in self.shapes.items() if 0 in shape}
-        kept = {name: type for name, type in self.declared.items() if name not in empty}
-        if all(type.is_static for type in kept.values()):
+        if all(type.is_static for type in self.declared.values()):
             return graph
-        patterns = tuple(
-            (UNKNOWN,) * len(self.shapes[name]) if type.shape is None else type.shape
-            for name, type in kept.items()
-        )
-        patterns += tuple(value.shape for value in graph.inputs[len(kept) :])
-        return ResizableGraph(
-            graph, patterns, lambda shapes: reread(dict(zip(kept, shapes, strict=False)) | empty)
-        )
+        patterns = {
+            name: (UNKNOWN,) * len(self.shapes[name]) if type.shape is None else type.shape
+            for name, type in self.declared.items()
+        }
+        empty = {
+            name: EmptyInput(position, *describe(name), shape, patterns.pop(name))
+            for position, (name, shape) in enumerate(self.shapes.items())
+            if describe and 0 in shape
+        }
+        added = [value.shape for value in graph.inputs[len(patterns) :]]
+        count = len(graph.inputs)
+
+        def resized(shapes: Sequence[Ints]) -> Graph:
+            given = {name: each.shape for name, each in empty.items()}
+            given.update(zip(patterns, shapes, strict=False))
+            given.update(zip(empty, shapes[count:], strict=False))
+            return reread(given)
+
+        left_out = [*empty.values()] if describe else None
+        return ResizableGraph(graph, [*patterns.values(), *added], resized, left_out)
 
 
 def unique(names: Iterable[str]) -> list[str]:

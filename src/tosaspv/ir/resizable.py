@@ -1,22 +1,41 @@
 """Graphs whose source has unknown input dimensions, and so can be made again for other sizes."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from tosaspv.ir import Graph, Ints
+from tosaspv.ir import DType, Graph, InterfaceTensor, Ints
+
+
+class EmptyInput(NamedTuple):
+    """An input of the source that a graph leaves out, and that has elements at other sizes."""
+
+    position: int
+    record: InterfaceTensor
+    dtype: DType
+    shape: Ints
+    pattern: Ints
 
 
 class ResizableGraph(Graph):
     """`graph`, with `resized`, which makes it for other input shapes that fit `patterns`.
 
     What is derived from it is a plain graph, since the source would not give that again.
+
+    `empty` is None unless the source allows a size of 0. The shapes of those inputs may follow the
+    others in a call of `resized`.
     """
 
     def __init__(
-        self, graph: Graph, patterns: Sequence[Ints], resized: Callable[[Sequence[Ints]], Graph]
+        self,
+        graph: Graph,
+        patterns: Sequence[Ints],
+        resized: Callable[[Sequence[Ints]], Graph],
+        empty: Sequence[EmptyInput] | None = None,
     ) -> None:
         super().__init__(graph.inputs, graph.outputs, graph.name, graph.origin, graph.interface)
         self.patterns = tuple(patterns)
         self.resized = resized
+        self.empty = empty
 
 
 def input_patterns(graph: Graph) -> tuple[Ints, ...]:
@@ -31,4 +50,6 @@ def resizable_like(source: Graph, result: Graph, again: Callable[[Graph], Graph]
     if not isinstance(source, ResizableGraph):
         return result
     resized = source.resized  # The result must not keep the source's constants alive.
-    return ResizableGraph(result, source.patterns, lambda shapes: again(resized(shapes)))
+    return ResizableGraph(
+        result, source.patterns, lambda shapes: again(resized(shapes)), source.empty
+    )

@@ -19,7 +19,7 @@ from tosaspv.ir import (
     Ints,
     TensorType,
 )
-from tosaspv.ir.resizable import input_patterns
+from tosaspv.ir.resizable import ResizableGraph, input_patterns
 from tosaspv.ops.target import Target
 from tosaspv.runtime.conversion import Conversion
 from tosaspv.runtime.device_tensor import DeviceTensor
@@ -37,6 +37,10 @@ class Parameter(NamedTuple):
     record: InterfaceTensor
     conversion: Conversion
     pattern: Ints
+    least_size: int = 1
+    """Of an unknown dimension."""
+    default: Array | None = None
+    """For an input that was empty when the model was loaded, which a caller may leave out."""
 
     @property
     def name(self) -> str:
@@ -45,10 +49,10 @@ class Parameter(NamedTuple):
     def fitted(self, given: ArrayLike) -> Data:
         """`given` in the graph's element type. It stays on its device if it needs no change."""
         data = given.unconverted(self.conversion) if isinstance(given, DeviceTensor) else None
-        if data is not None and _allows(self.pattern, data.shape):
+        if data is not None and _allows(self.pattern, data.shape, self.least_size):
             return data
         array, pattern = self._as_array(given), self.conversion.shape_to_caller(self.pattern)
-        fits = array.shape == self.pattern or _allows(pattern, array.shape)
+        fits = array.shape == self.pattern or _allows(pattern, array.shape, self.least_size)
         if array.dtype not in self.conversion.accepted or not fits:
             needed = f"{self.conversion.accepted[0].name} {_format(pattern)}"
             found = f"{array.dtype.name} {_format(array.shape)}"
@@ -107,6 +111,20 @@ def parameters_of(graph: Graph, *, real_values: bool = False) -> list[Parameter]
     ]
 
 
+def with_empty_inputs(
+    parameters: Sequence[Parameter], graph: Graph, *, real_values: bool
+) -> list[Parameter]:
+    """All the inputs of the graph's source, if it allows a size of 0, as of a first cache."""
+    if not isinstance(graph, ResizableGraph) or graph.empty is None:
+        return list(parameters)
+    every = [parameter._replace(least_size=0) for parameter in parameters]
+    for position, record, dtype, shape, pattern in graph.empty:
+        conversion = Conversion.of(dtype, record, real_values)
+        default = np.empty(shape, conversion.accepted[0])
+        every.insert(position, Parameter(record, conversion, pattern, 0, default))
+    return every
+
+
 def arrays_for(graph: Graph, inputs: Inputs) -> list[Array]:
     """An array for each input, in order, of its element type and of a shape that it allows."""
     return [on_host(data) for data in data_for(parameters_of(graph), inputs)]
@@ -118,6 +136,9 @@ def data_for(parameters: Sequence[Parameter], inputs: Inputs) -> list[Data]:
     if len(given) > len(parameters):
         filled = [each for each in given if not _is_empty(each)]
         given = filled if len(filled) == len(parameters) else given
+    elif len(given) < len(parameters) and len(given) == sum(p.default is None for p in parameters):
+        rest = iter(given)
+        given = [next(rest) if each.default is None else each.default for each in parameters]
     if len(given) != len(parameters):
         counts = f"{len(parameters)} input(s), and got {len(given)}"
         raise InputError(f"the graph takes {counts}{_listing(parameters)}")
@@ -170,7 +191,9 @@ def _by_name(parameters: Sequence[Parameter], inputs: Mapping[Any, ArrayLike]) -
         inputs = {key: each for key, each in inputs.items() if key not in unknown}
     found = by_position(parameters, inputs, "the graph")
     for position, parameter in enumerate(parameters):
-        if position not in found:
+        if position not in found and parameter.default is not None:
+            found[position] = parameter.default
+        elif position not in found:
             raise InputError(f"input {parameter.name!r} is not given{_listing(parameters)}")
     return [found[position] for position in range(len(parameters))]
 
@@ -183,9 +206,9 @@ def _listing(parameters: Sequence[Parameter]) -> str:
     return f"; its inputs are {', '.join(map(str, parameters))}" if parameters else ""
 
 
-def _allows(pattern: Ints, shape: Ints) -> bool:
+def _allows(pattern: Ints, shape: Ints, least: int) -> bool:
     return len(pattern) == len(shape) and all(
-        size == wanted or (wanted == UNKNOWN and size > 0)
+        size == wanted or (wanted == UNKNOWN and size >= least)
         for wanted, size in zip(pattern, shape, strict=True)
     )
 

@@ -60,7 +60,6 @@ class NumpyExecutor:
         self._graph = graph
         self._pairs = state
         self._state: dict[str, Array] = {}
-        self._names = [value.name for value in graph.inputs if value.name not in state.values()]
 
     def switch_to(self, key: Hashable) -> None:
         assert isinstance(key, Graph)
@@ -70,7 +69,8 @@ class NumpyExecutor:
         """It holds nothing for a variant."""
 
     def run(self, inputs: Sequence[Data]) -> list[Array]:
-        given = dict(zip(self._names, map(on_host, inputs), strict=True)) | self._state
+        names = [value.name for value in self._graph.inputs if value.name not in self._state]
+        given = dict(zip(names, map(on_host, inputs), strict=True)) | self._state
         results = reference.evaluate(self._graph, [given[x.name] for x in self._graph.inputs])
         # A result may be a view of an input, of a constant or of another result.
         outputs = {

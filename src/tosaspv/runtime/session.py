@@ -17,6 +17,7 @@ from tosaspv.runtime.arguments import (
     data_for,
     parameters_of,
     require_target,
+    with_empty_inputs,
 )
 from tosaspv.runtime.backends import backend_named, open_backend
 from tosaspv.runtime.conversion import Conversion
@@ -81,20 +82,20 @@ class Session:
             self._backend = open_backend(self._options)
             self._latest = self._backend.prepare(graph)
         self._shapes = {value.name: value.shape for value in graph.inputs}
+        if isinstance(graph, ResizableGraph):
+            self._shapes |= {each.record.name: each.shape for each in graph.empty or ()}
         self._variants = {tuple(self._shapes.values()): self._latest}
         self._executors = {self._latest.executor}
 
-        runnable = self._latest.graph
-        inputs = {each.name: each for each in parameters_of(runnable, real_values=real_values)}
+        self._real_values = real_values
+        parameters = parameters_of(self._latest.graph, real_values=real_values)
+        parameters = with_empty_inputs(parameters, graph, real_values=real_values)
+        inputs = {each.name: each for each in parameters}
         self._state = [
             inputs.pop(name)._replace(pattern=self._shapes[name]) for name in pairs.values()
         ]
         self._inputs = [*inputs.values()]
-        self._outputs = {
-            record.name: Conversion.of(runnable.outputs[record.name].dtype, record, real_values)
-            for record in runnable.interface.outputs
-            if record.name not in pairs
-        }
+        self._outputs = self._outputs_of(self._latest.graph)
         self.reset_state()
 
     @property
@@ -218,7 +219,15 @@ class Session:
             self._turn_to(tuple(shapes.values()), self._resized)
         self._latest.checks.require_valid(named)
         self._is_at_start = False
-        return self._latest, data
+        return self._latest, [each for each in data if 0 not in each.shape]
+
+    def _outputs_of(self, graph: Graph) -> dict[str, Conversion]:
+        """Other shapes may leave out other outputs, as empty."""
+        return {
+            record.name: Conversion.of(graph.outputs[record.name].dtype, record, self._real_values)
+            for record in graph.interface.outputs
+            if record.name not in self._options.state
+        }
 
     def _passed(self, variant: Variant, outputs: Sequence[D]) -> Sequence[D]:
         """The caller's outputs, unless the device has reported a fault."""
@@ -265,6 +274,7 @@ class Session:
             variant.executor.set_state(dict(enumerate(latest.executor.copy_state())))
         self._variants.pop(shapes, None)
         self._latest = self._variants[shapes] = variant  # Now the newest.
+        self._outputs = self._outputs_of(variant.graph)
         if len(self._variants) > _MOST_VARIANTS:
             oldest = self._variants.pop(next(iter(self._variants)))
             oldest.executor.drop(oldest.key)

@@ -22,7 +22,7 @@ from tosaspv.importers.onnx.node_records import (
     steps_of,
     tensors_in,
 )
-from tosaspv.importers.onnx.onnx_types import DOUBLE, INT64, Element, is_packed
+from tosaspv.importers.onnx.onnx_types import DOUBLE, INT64, Element, is_packed, storage_of
 from tosaspv.importers.onnx.protobuf_parsing import parse_model
 from tosaspv.importers.onnx.refusals import refusal_of
 from tosaspv.importers.onnx.schemas import NEWEST_OPSET
@@ -32,10 +32,12 @@ from tosaspv.importers.onnx.walk import Scope, Walk, initializers_of
 from tosaspv.importers.onnx.weights import Weights
 from tosaspv.ir import (
     Array,
+    DType,
     FormatError,
     Graph,
     InputError,
     Interface,
+    InterfaceTensor,
     Ints,
     Location,
     Origin,
@@ -178,7 +180,11 @@ class _Part:
         graph = self._assembled(inputs, tensors, results, notes)
         if any(len(shape) > boundary.HIGHEST_RANK for shape in fixed.shapes.values()):
             return graph
-        return fixed.resizable(graph, self.graph)
+
+        def describe(name: str) -> tuple[InterfaceTensor, DType]:
+            return boundary.record_of(name, tensors[name]), storage_of(tensors[name].element).dtype
+
+        return fixed.resizable(graph, self.graph, describe)
 
     def inner_tensors(self, input_shapes: InputShapes | None) -> tuple[Graph, dict[str, Array]]:
         shapes = self._fixed(input_shapes).shapes
