@@ -70,7 +70,7 @@ def open_files_in(folder):
     ("write", "batch"),
     [
         *((write, 2) for write in (write_onnx, write_external, write_tflite, write_mlir)),
-        *map(writer_of, (".spv", ".vgf")),
+        *map(writer_of, (".spv", ".vgf", ".tosa")),
     ],
 )
 def test_a_model_outlives_its_files(tmp_path, write, batch):

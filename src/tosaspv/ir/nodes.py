@@ -84,7 +84,7 @@ class Input(Value):
 class Constant(Value):
     """A tensor fixed when compiling.
 
-    `data` is a read-only view, often of a mapped file, and has zero strides when one element fills
+    `data` is a read-only view, often of a file's bytes, and has zero strides when one element fills
     the tensor. It is None when a module is read without its constants.
     """
 
