@@ -68,13 +68,12 @@ def fitting_shape(declared: Declared, shape: Ints) -> Ints:
     return tuple(in_layout_of(declared, np.broadcast_to(0, shape)).shape)
 
 
-class _AnyWidth(Conversion):
+def _in_any_width(parameter: Parameter) -> Parameter:
     """Samples only teach ranges, so numpy's default types will do. A value must still fit."""
-
-    @property
-    def accepted(self) -> list[np.dtype[Any]]:
-        others = "efd" if self.dtype.is_float else "bhiq" if self.caller_dtype.kind == "i" else ""
-        return [*super().accepted, *map(np.dtype, others)]
+    own = parameter.conversion
+    others = "efd" if own.dtype.is_float else "bhiq" if own.caller_dtype.kind == "i" else ""
+    accepted = [*own.accepted, *map(np.dtype, others)]
+    return parameter._replace(conversion=own._replace(accepted=accepted))
 
 
 class SampleReader:
@@ -87,9 +86,7 @@ class SampleReader:
         self, graph: Graph, images: Collection[str], interface: Mapping[str, Chosen]
     ) -> None:
         self._graph, self._images, self._interface = graph, images, interface
-        self._parameters = [
-            each._replace(conversion=_AnyWidth(*each.conversion)) for each in parameters_of(graph)
-        ]
+        self._parameters = list(map(_in_any_width, parameters_of(graph)))
         self.shapes: list[Ints] = []
         """Those of the first sample, and so of all."""
 
@@ -146,6 +143,11 @@ class SampleReader:
         choice = self._interface.get(parameter.name)
         if choice and choice.quantization and np.asarray(given).dtype == choice.caller_dtype:
             return dequantized(np.asarray(given), choice.quantization)
+        is_double = isinstance(given, np.ndarray) and given.dtype == np.float64
+        if is_double and parameter.conversion.dtype.is_float:
+            # A session refuses to lose a double's low digits, which are nothing to a range.
+            with contextlib.suppress(FloatingPointError), np.errstate(over="raise", under="ignore"):
+                return given.astype(np.float32)
         return given
 
 

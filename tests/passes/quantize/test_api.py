@@ -123,3 +123,7 @@ def test_a_cache_is_written_and_read_in_its_own_code():
     scatter = quantized.outputs["next"].producer
     assert scatter.op is ops.scatter and scatter.inputs[0] is quantized.inputs[2]
     assert scatter.output.dtype is DType.INT8
+
+
+def test_large_doubles_are_rounded():
+    assert tosaspv.quantize(GRAPH, WIDE * 1e9 + 0.5).report.meets_goal
