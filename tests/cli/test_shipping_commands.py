@@ -26,7 +26,7 @@ def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = onnx.parser.parse_model(
         """<ir_version: 10, opset_import: ["": 18]>
-        g (float[n,3,12,10] image) => (float[n,4,12,10] y) {
+        g (float[n,3,height,width] image) => (float[n,4,height,width] y) {
             first = Conv<pads=[1,1,1,1]>(image, k) relu = Relu(first)
             coarse = Conv<pads=[2,2,2,2]>(relu, l) y = Conv(coarse, m) }"""
     )
@@ -67,9 +67,7 @@ def test_the_least_accurate_layer_is_named(module):
 
 
 def test_a_model_agrees_with_its_compiled_module_in_every_layer():
-    succeeding(
-        "compile", "model.onnx", "--input-shape", "2x3x12x10", "--debug-names", "-o", "f.spv"
-    )
+    succeeding("compile", "model.onnx", "--input-shape", "2x3x4x5", "--debug-names", "-o", "f.spv")
     words = "compare", "f.spv", "--against", "model.onnx", "--tolerance", "1e-5"
     assert succeeding(*words, "--backend", "compute").out.count("1.000000") == 5
 
@@ -94,3 +92,16 @@ def test_bench_totals_by_layer(backend):
     heading, *rows = (line.split() for line in printed.split("\n\n")[-1].splitlines())
     assert heading[-1] == "layer" and {"first", "coarse", "y"} <= {row[-1] for row in rows}
     assert sum(float(row[3].rstrip("%")) for row in rows) == pytest.approx(100, abs=1)
+
+
+def test_samples_fill_in_the_dimensions_of_mlir():
+    type = "tensor<?x?x3xf32>"
+    Path("abs.mlir").write_text(
+        f"func.func @main(%x: {type}) -> {type} {{\n"
+        f"  %y = tosa.abs %x : ({type}) -> {type}\n  return %y : {type}\n}}"
+    )
+    np.save("rows.npy", weights(8, 2, 5, 3))
+    assert (
+        "[2, 5, 3]"
+        in succeeding("quantize", "abs.mlir", "--calibrate", "rows.npy", "-o", "q.spv").out
+    )

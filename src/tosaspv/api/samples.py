@@ -23,7 +23,7 @@ from tosaspv.runtime.arguments import (
     listed,
     parameters_of,
 )
-from tosaspv.runtime.conversion import Conversion, dequantized
+from tosaspv.runtime.conversion import dequantized
 from tosaspv.runtime.executor import on_host
 
 

@@ -7,11 +7,7 @@ from collections.abc import Callable, Mapping
 from tosaspv.api.adapting import images_of
 from tosaspv.cli import options
 from tosaspv.ir import Graph, Ints
-from tosaspv.ir.input_shapes import Declared
-
-
-class MissingShape(Exception):
-    inputs: Mapping[str, Declared]
+from tosaspv.ir.input_shapes import Declared, MissingShape
 
 
 def loaded(

@@ -16,7 +16,6 @@ from tosaspv.cli import fitting, options, terminal, writing
 from tosaspv.cli.interface_table import interface_table
 from tosaspv.ir import InputError
 from tosaspv.passes.quantize.request import DEFAULT_GOAL, Metric
-from tosaspv.support.atomic import require_unread
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -120,7 +119,6 @@ def execute(arguments: argparse.Namespace) -> int:
     samples = SampleFiles(arguments.calibrate)
     metric = _metric(arguments.metric) if arguments.metric else None
     source = fitting.loaded(arguments, samples.shapes)
-    require_unread(arguments.output)
     graph = tosaspv.quantize(
         source,
         samples,

@@ -80,6 +80,13 @@ class Declared(NamedTuple):
         return f"{self.dtype}[{', '.join(self.spelled('?'))}]"
 
 
+class MissingShape(InputError):
+    """A caller that has data for the model may take the shapes from that, and try again."""
+
+    inputs: Mapping[str, Declared]
+    """Each input of the model, with the sizes that are known so far."""
+
+
 class FixedInputs:
     """A shape for each input: the one given, or else the declared one with a batch of 1.
 
@@ -109,10 +116,16 @@ class FixedInputs:
         symbols = {symbol for type in types.values() for symbol in type.symbols}
         sizes = computed_sizes(symbols, sizes) | sizes
         types = {name: types[name].with_sizes(sizes).when_not_given() for name in names}
-        self.shapes = {
-            name: given[name] if name in given else _default_shape(name, type)
-            for name, type in types.items()
-        }
+        try:
+            self.shapes = {
+                name: given[name] if name in given else _default_shape(name, type)
+                for name, type in types.items()
+            }
+        except MissingShape as missing:
+            missing.inputs = {
+                n: it._replace(shape=given.get(n, it.shape)) for n, it in types.items()
+            }
+            raise
         self.notes = tuple(
             f"input {name!r} is {type}; its unknown leading dimension is taken as 1"
             for name, type in types.items()
@@ -197,7 +210,7 @@ def _default_shape(name: str, declared: Declared) -> Ints:
         (symbol for symbol in reversed(declared.spelled("")) if not symbol.isdigit()), ""
     ):
         remedy += f", or the size of each named dimension, as in --input-shape {symbol}=N"
-    raise InputError(f"input {name!r} is {declared}: {remedy}")
+    raise MissingShape(f"input {name!r} is {declared}: {remedy}")
 
 
 def _input_named(key: object, names: Sequence[str], symbols: Sequence[str]) -> str:
