@@ -9,7 +9,8 @@ demo: .venv/core.stamp
 	$(BIN)/tosaspv setup
 	$(BIN)/python examples/demo.py
 
-test: .venv/dev.stamp
+# PyTorch is a large download, so its tests skip unless TORCH=yes installs it.
+test: .venv/dev.stamp $(if $(filter yes,$(TORCH)),.venv/torch.stamp)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/tosaspv setup --dev
 	$(BIN)/ruff check
@@ -28,6 +29,10 @@ benchmark: | $(BIN)/pip
 
 .venv/dev.stamp: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable '.[dev]'
+	touch $@
+
+.venv/torch.stamp: .venv/dev.stamp
+	$(BIN)/pip install --editable '.[dev,torch-tests]'
 	touch $@
 
 $(BIN)/pip:

@@ -1,14 +1,15 @@
 """Reads pretrained models in one call each, and checks them against their own frameworks.
 
-    pip install -e '.[examples,torch]' onnxruntime transformers
+    pip install -e '.[examples,torch]' onnxruntime transformers timm
     python benchmarks/real_models.py [NAME ...] [--backend compute]
 
-It downloads 1.4 GB from Hugging Face, prints a table, and fails if a model disagrees. Each model
+It downloads 2.7 GB from Hugging Face, prints a table, and fails if a model disagrees. Each model
 has a process of its own, so that their memory does not add up.
 """
 
 import argparse
 import functools
+import gc
 import subprocess
 import sys
 import time
@@ -38,6 +39,8 @@ class Case(NamedTuple):
     expected: list
     own_snr: float | None = None
     """Of the framework against itself, in dB, where it does not keep within `TOLERANCE`."""
+    export: Callable[[], object] | None = None
+    """PyTorch's own export and decompositions, which reading is timed against."""
 
 
 def minilm(file, length):
@@ -85,13 +88,22 @@ def piper_vocoder():
     )
 
 
-def image_classifier(name):
+def image_model(name, task="AutoModelForImageClassification"):
+    import transformers
     from skimage import data, transform
-    from transformers import AutoModelForImageClassification
 
     pixels = transform.resize(data.astronaut(), (224, 224)).transpose(2, 0, 1) * 2 - 1
-    model = AutoModelForImageClassification.from_pretrained(name)
+    model = getattr(transformers, task).from_pretrained(name)
     return _torch_case(model, pixel_values=np.float32([pixels]))
+
+
+def language_model(name, task="AutoModelForCausalLM"):
+    import transformers
+
+    ids = np.int64(transformers.AutoTokenizer.from_pretrained(name)([TEXT])["input_ids"])
+    model = getattr(transformers, task).from_pretrained(name, dtype="float32")
+    decoded = {"decoder_input_ids": ids[:, :4]} if model.config.is_encoder_decoder else {}
+    return _torch_case(model, input_ids=ids, **decoded, use_cache=False)
 
 
 def distilbert():
@@ -136,12 +148,19 @@ CASES = {
     "minilm-quantized-16": functools.partial(quantized_minilm, 16),
     "minilm-quantized-128": functools.partial(quantized_minilm, 128),
     "piper-vocoder": piper_vocoder,
-    "resnet-50": functools.partial(image_classifier, "microsoft/resnet-50"),
-    "vit": functools.partial(image_classifier, "google/vit-base-patch16-224"),
+    "resnet-50": functools.partial(image_model, "microsoft/resnet-50"),
+    "vit": functools.partial(image_model, "google/vit-base-patch16-224"),
     "distilbert": distilbert,
     "whisper-encoder": whisper_encoder,
     "whisper-decoder": whisper_decoder,
     "wav2vec2": wav2vec2,
+    "gpt-2": functools.partial(language_model, "openai-community/gpt2"),
+    "t5": functools.partial(language_model, "google-t5/t5-small", "AutoModelForSeq2SeqLM"),
+    "smollm2": functools.partial(language_model, "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "dinov2": functools.partial(image_model, "facebook/dinov2-small", "AutoModel"),
+    "detr": functools.partial(
+        image_model, "facebook/detr-resnet-50", "AutoModelForObjectDetection"
+    ),
 }
 
 
@@ -170,18 +189,31 @@ def _torch_case(module, **arguments):
     examples = arguments | {name: torch.from_numpy(array) for name, array in inputs.items()}
     with torch.no_grad():
         expected = [tensor.numpy() for tensor in module.eval()(**examples).values()]
-    return Case(lambda: tosaspv.from_torch(module, examples), inputs, expected)
+    # The first export of a process also imports much of PyTorch.
+    tosaspv.from_torch(torch.nn.ReLU(), torch.ones(1))
+    return Case(
+        lambda: tosaspv.from_torch(module, examples),
+        inputs,
+        expected,
+        export=lambda: torch.export.export(module, (), examples).run_decompositions(),
+    )
+
+
+def _timed(work):
+    gc.collect()
+    start = time.process_time()
+    return work(), time.process_time() - start
 
 
 def check(name, backend):
-    """Prints the model's row, and says whether it agrees."""
+    """Prints the model's row, for its worst output, and says whether it agrees."""
     case = CASES[name]()
-    start = time.process_time()
-    graph = case.read()
-    seconds = time.process_time() - start
+    graph, seconds = _timed(case.read)
+    ratio = f"{seconds / _timed(case.export)[1]:.2f}" if case.export else ""
     with tosaspv.Session(graph, backend) as session:
-        (found,), (expected,) = session.run(case.inputs).values(), case.expected
-    assert found.shape == expected.shape
+        pairs = [*zip(session.run(case.inputs).values(), case.expected, strict=True)]
+    assert all(found.shape == expected.shape for found, expected in pairs)
+    found, expected = max(pairs, key=lambda pair: likeness(*pair)[2] / np.abs(pair[1]).max())
     snr, cosine, largest_error = likeness(found, expected)
     share = largest_error / np.abs(expected).max()
     agrees, verdict = share <= TOLERANCE, ""
@@ -189,7 +221,8 @@ def check(name, backend):
         agrees = snr >= case.own_snr - TWICE_THE_NOISE
         verdict = f": against itself it has {case.own_snr:.0f} dB"
     verdict = ("yes" if agrees else "NO") + verdict
-    cells = [name, f"{seconds:.1f} s", f"{share:.1e}", f"{cosine:.6f}", f"{snr:.0f} dB", verdict]
+    errors = f"{share:.1e}", f"{cosine:.6f}", f"{snr:.0f} dB"
+    cells = [name, f"{seconds:.1f} s", ratio, *errors, verdict]
     print(f"| {' | '.join(cells)} |", flush=True)
     return agrees
 
@@ -204,8 +237,9 @@ def main():
         parser.error(f"there is no model {min(unknown)!r}")
     if len(names) == 1:
         return check(names[0], arguments.backend)
-    print("| Model | CPU time to read | Largest error | Cosine | Signal to noise | Agrees |")
-    print("|---|--:|--:|--:|--:|---|", flush=True)
+    times, errors = "CPU time to read | Against torch.export", "Largest error | Cosine"
+    print(f"| Model | {times} | {errors} | Signal to noise | Agrees |")
+    print("|---|--:|--:|--:|--:|--:|---|", flush=True)
     command = [sys.executable, __file__, "--backend", arguments.backend]
     failed = [name for name in names if subprocess.run([*command, name]).returncode]
     return not failed

@@ -4,8 +4,8 @@
     python examples/generate_text.py "What is a tensor?" --check
 
 The model is HuggingFaceTB/SmolLM2-135M-Instruct (Apache-2.0), which is downloaded on the first run.
-PyTorch's exporter takes about a minute. The cache and the position are the session's state, so a
-step takes a token and gives its logits.
+Exporting it takes most of a minute. Its cache becomes the graph's state, so a step takes a token
+and gives its logits.
 """
 
 import argparse
@@ -13,51 +13,17 @@ import time
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, TextStreamer
+from transformers import AutoModelForCausalLM, AutoTokenizer, StaticCache, TextStreamer
 
 import tosaspv
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-class FixedCache:
-    """Each layer's keys and values for every position, of which a step replaces one."""
-
-    def __init__(self, tensors, position):
-        self.tensors = list(tensors)
-        self.position = position
-
-    def update(self, keys, values, layer, *_, **__):
-        for index, row in enumerate((keys, values), start=2 * layer):
-            self.tensors[index] = self.tensors[index].index_copy(2, self.position, row)
-        return self.tensors[2 * layer], self.tensors[2 * layer + 1]
-
-
-class Step(torch.nn.Module):
-    """From a token and the state to the next token's logits and the next state."""
-
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
-
-    def forward(self, token, position, tensors):
-        cache = FixedCache(tensors, position)
-        is_seen = torch.arange(tensors[0].shape[2]) <= position
-        mask = torch.where(is_seen, 0.0, -torch.inf).reshape(1, 1, 1, -1)
-        result = self.model(
-            token, attention_mask=mask, position_ids=position[None], past_key_values=cache
-        )
-        return result.logits[0, 0], position + 1, *cache.tensors
-
-
 def open_session(model, context, backend="auto"):
-    config = model.config
-    shape = (1, config.num_key_value_heads, context, config.head_dim)
-    tensors = [torch.zeros(shape) for _ in range(2 * config.num_hidden_layers)]
-    token, position = torch.zeros(1, 1, dtype=torch.int64), torch.zeros(1, dtype=torch.int64)
-    graph = tosaspv.from_torch(Step(model).eval(), (token, position, tensors))
-    # After the token and the logits, each output becomes the input at the same position.
-    return tosaspv.Session(graph, backend, state={n: n for n in range(1, len(graph.inputs))})
+    token, cache = torch.zeros(1, 1, dtype=torch.int64), StaticCache(model.config, context)
+    graph = tosaspv.from_torch(model, {"input_ids": token, "past_key_values": cache})
+    return tosaspv.Session(graph, backend)
 
 
 def generate(session, prompt, count, last=None):

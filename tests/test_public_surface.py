@@ -29,7 +29,7 @@ SIGNATURES = {
     "quantize": "graph, samples, target=None, *, to='int8', precise=(), goal=None, "
     "metric=None, budget=None, interface=None, nhwc=False, normalize=None, "
     "test_samples=(), state=None",
-    "from_torch": "module, example_inputs, *, dynamic_shapes=None, level='8K'",
+    "from_torch": "module, example_inputs=None, *, dynamic_shapes=None, level='8K'",
     "validate": "model, target=None, input_shapes=None, *, legalize=False, inputs=None, "
     "outputs=None, signature=None, constants=None, specialize=None, strict=False",
     "to_bytes": "graph, format='spv', fold=True, *, target=None, validate=None, bindings=None, "

@@ -2,12 +2,10 @@
 
 import runpy
 
-import pytest
 from support.commands import ROOT
+from support.torch_modules import needed, torch
 
-pytest.importorskip("onnxscript")
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
+transformers = needed("transformers")
 
 
 def test_it_gives_pytorchs_tokens_and_moves_only_the_token_and_the_logits():
@@ -24,5 +22,6 @@ def test_it_gives_pytorchs_tokens_and_moves_only_the_token_and_the_logits():
         for _ in range(2):
             assert [*example["generate"](session, prompt, 9)] == theirs.tolist()
         plan = session.plan
-    assert [port.type.size for port in plan.inputs + plan.outputs] == [1, 96]
+    assert [port.type.size for port in plan.inputs + plan.outputs][:2] == [1, 96]
+    assert sum(port.type.size for port in plan.outputs) <= 96 + 2  # Two words report a fault.
     assert sum("in place" in dispatch.name for dispatch in plan.dispatches) == 4

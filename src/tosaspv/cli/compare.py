@@ -4,11 +4,13 @@ import argparse
 from pathlib import Path
 
 from tosaspv.api.case_folder import save_case
+from tosaspv.api.inputs import find_inputs, read_inputs
 from tosaspv.api.loading import Cut
 from tosaspv.cli import compare_models, fitting, options, run_options, terminal
 from tosaspv.cli.frame import UsageError
 from tosaspv.inspect.divergence import Arrays, Comparison, Trial
-from tosaspv.inspect.sources.comparison import SourceComparison, giving_only
+from tosaspv.inspect.sources.comparison import Source, SourceComparison, giving_only
+from tosaspv.inspect.sources.eager_torch import PyTorch, is_script
 from tosaspv.inspect.sources.opening import open_source
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
@@ -32,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="|".join([*_SIDES, "MODEL"]),
         default="numpy",
         help="another backend (default numpy), the unfolded graph on the same backend, the "
-        "source on ONNX Runtime or LiteRT, or another model, such as the float source",
+        "source on ONNX Runtime, LiteRT or PyTorch, or another model, such as the float source",
     )
     fitting.add_normalize(parser, "normalize an input of the other model, as quantize was told")
     run_options.add_tolerance(parser)
@@ -81,6 +83,8 @@ def execute(arguments: argparse.Namespace) -> int:
     is_of_folding = arguments.against == _UNFOLDED
     if arguments.against == arguments.backend or (is_of_folding and arguments.no_fold):
         raise UsageError("both sides are the same; change --backend or --against")
+    if is_script(arguments.model):
+        return _against_pytorch(arguments)
     graph, inputs = run_options.model_and_inputs(arguments)
     if arguments.against == _SOURCE:
         return _against_source(graph, inputs, arguments)
@@ -135,18 +139,35 @@ def _explain(comparison: Comparison, whole: Trial, folder: Path | None) -> None:
         print(f"saved {names} in {folder}; on its own it {verdict}")
 
 
-def _against_source(graph: Graph, given: Arrays, arguments: argparse.Namespace) -> int:
+def _callers_inputs(graph: Graph, given: Arrays) -> Arrays:
     parameters = [each for each in parameters_of(graph) if not each.record.state]
-    inputs = {
+    return {
         each.name: each.conversion.to_caller(on_host(data))
         for each, data in zip(parameters, data_for(parameters, given), strict=True)
     }
+
+
+def _against_pytorch(arguments: argparse.Namespace) -> int:
+    if arguments.against != _SOURCE:
+        raise UsageError("a script's module is compared with PyTorch; give --against source")
+    with terminal.working(f"reading {arguments.model.name}"):
+        source = PyTorch.built_by(arguments.model, arguments.level)
+    given = source.examples | read_inputs(source.graph, find_inputs(arguments.input))
+    return _against(source, source.graph, _callers_inputs(source.graph, given), arguments)
+
+
+def _against_source(graph: Graph, given: Arrays, arguments: argparse.Namespace) -> int:
+    inputs = _callers_inputs(graph, given)
     shapes = options.input_shapes(arguments) | {name: x.shape for name, x in inputs.items()}
     cut = Cut(
         arguments.cut_input, arguments.cut_output, arguments.signature, dict(arguments.constant)
     )
     with terminal.working("reading the layers"):
         source = open_source(arguments.model, shapes, cut)
+    return _against(source, graph, inputs, arguments)
+
+
+def _against(source: Source, graph: Graph, inputs: Arrays, arguments: argparse.Namespace) -> int:
     subject = _Side(arguments, arguments.backend, fold=True)
     comparison = SourceComparison(subject, source, inputs, arguments.tolerance)
     verdicts = comparison.of_outputs(graph)

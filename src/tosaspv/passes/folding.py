@@ -52,7 +52,8 @@ def fold(
     """A smaller graph, all of it TOSA, with the same interface and results.
 
     What `target` lacks is replaced by an equivalent where there is one, and `origin.notes` says
-    what that cost. With no target, no rewrite needs a new extension, level or rank.
+    what that cost. With no target, no rewrite needs a new extension, level or rank. For a target
+    without floats, the float inputs and outputs of a quantized model become its integers.
     `exact` switches off the rules that change rounding. `single_round` converts every DOUBLE_ROUND,
     which may change results. `rules` are your own, and are tried first. `log` is told what fired.
     `check` tries each rewrite on random data, and raises at the first that changes a result.
@@ -65,7 +66,13 @@ def fold(
     if not all(isinstance(each, Rule) for each in rules):
         raise InputError("each of the rules must be a function under @rule(...)")
     chosen = [*rules, *RULES, *([cheaper_forms.force_single_round] if single_round else [])]
-    driver = Driver(with_views_shared(graph), target, exact, log, _check(graph) if check else None)
+    driver = Driver(
+        with_views_shared(_with_ends_for(graph, target)),
+        target,
+        exact,
+        log,
+        _check(graph) if check else None,
+    )
     if not all(map(is_tosa, graph.nodes)):
         from tosaspv.passes import linalg
 
@@ -84,6 +91,14 @@ def fold(
             _log.warning("rule %s never fired, as its replacement is illegal: %s", name, fault)
     again = partial(fold, target=target, exact=exact, single_round=single_round, rules=rules)
     return resizable_like(graph, folded, again)
+
+
+def _with_ends_for(graph: Graph, target: Target | None) -> Graph:
+    if target is None or "PRO-FP" in target.profiles:
+        return graph
+    from tosaspv.passes.legalize.integer_ends import with_integer_ends
+
+    return with_integer_ends(graph)
 
 
 def _check(graph: Graph) -> Callable[[Rule, Node, Sequence[Value]], None]:

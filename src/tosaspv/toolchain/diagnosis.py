@@ -13,7 +13,7 @@ from tosaspv.toolchain.tools import identify, tool_path
 
 _EXTRAS = (
     ("onnx", "onnx", "onnx", "reading .onnx files"),
-    ("torch", "onnxscript", "torch onnx onnxscript", "from_torch"),
+    ("torch", "torch", "torch", "from_torch"),
     ("bytecode", "tosa_tools", "tosa-tools", "reading MLIR bytecode"),
     ("conformance", "tosa_tools", "tosa-tools", "generating conformance cases"),
 )

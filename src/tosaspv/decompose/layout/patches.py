@@ -35,3 +35,15 @@ def summed_patches(patches: Value, window: Window, sizes: Sequence[int]) -> Valu
             placed.append(pad_axis(apart, 2, before, size - before - apart.shape[2], 0))
         x = functools.reduce(ops.add, placed)
     return shapes.reshape(x, (patches.shape[0], *sizes))
+
+
+def summed_frames(frames: Value, step: int) -> Value:
+    """[..., count, length] to [..., time]: each frame is added in, `step` after the one before."""
+    *batch, count, length = frames.shape
+    hops = (length + step - 1) // step
+    filled_out = pad_axis(frames, frames.rank - 1, 0, hops * step - length, 0)
+    pieces = shapes.unstack(shapes.reshape(filled_out, (-1, count, hops, step)), 2)
+    demand(hops <= _MOST_TAPS, "limit", f"at most {_MOST_TAPS} frames may overlap", frames=hops)
+    placed = (pad_axis(piece, 1, hop, hops - 1 - hop, 0) for hop, piece in enumerate(pieces))
+    signal = shapes.reshape(functools.reduce(ops.add, placed), (*batch, -1))
+    return shapes.slice_axis(signal, -1, 0, (count - 1) * step + length)

@@ -31,22 +31,30 @@ class _Entries(NamedTuple):
 
 
 def top_k(x: Value, k: int, axis: int = -1, largest: bool = True) -> tuple[Value, Value]:
-    """The elements, and their places as i32. Equal ones keep their order. NaN is as infinity."""
+    """The elements, and their places as i32. Equal ones keep their order. NaN is the greatest."""
     axis = axis_within(axis, x.rank)
     size = x.shape[axis]
     demand(1 <= k <= size, "value", "k must be from 1 to the axis's size", k=k, size=size)
     last = shapes.move_axis(x, axis, -1)
     keys = shapes.reshape(widened(last), (-1, size))
-    if x.dtype.is_float:
-        keys = logic.where(logic.is_nan(keys), math.inf, keys)
+    is_nan = logic.is_nan(keys) if x.dtype.is_float else None
+    if is_nan:
+        keys = logic.where(is_nan, math.inf, keys)
     if not largest:
         keys = reductions.in_reverse_order(keys)
+    # NaN ties with infinity, so its place is moved to where it wins or loses that tie.
+    width = 1 << (size - 1).bit_length()
+    ties = positions(size, 1, 2)
+    if is_nan:
+        ties = logic.where(is_nan, ops.add(ties, -width if largest else width), ties)
     if k == 1:
-        order = reductions.argmax(keys, 1, keep=True)
+        is_best = ops.equal(keys, ops.reduce_max(keys, 1))
+        order = ops.reduce_min(logic.where(is_best, ties, 2 * width), 1)
     elif keys.type.size * size <= _MOST_PAIRS:
-        order = _by_counting(keys)
+        order = _by_counting(_Entries(keys, ties))
     else:
-        order = _by_merging(keys, k)
+        order = _by_merging(_Entries(keys, ties), k)
+    order = ops.bitwise_and(order, width - 1)
     places = shapes.reshape(_below(shapes.slice_axis(order, 1, 0, k), size), (*last.shape[:-1], k))
     elements = take_along_axis(last, places, -1, from_end=False)
     return shapes.move_axis(elements, -1, axis), shapes.move_axis(places, -1, axis)
@@ -57,22 +65,24 @@ def _below(places: Value, size: int) -> Value:
     return places if Ranges().of(places).high < size else ops.minimum(places, size - 1)
 
 
-def _by_counting(keys: Value) -> Value:
+def _by_counting(entries: _Entries) -> Value:
     """An element belongs after as many others as precede it."""
-    rows, size = keys.shape
-    these = _Entries(shapes.unsqueeze(keys, 2), positions(size, 1, 3))
-    others = _Entries(shapes.unsqueeze(keys, 1), positions(size, 2, 3))
+    rows, size = entries.keys.shape
+    these, others = (_Entries(*(shapes.unsqueeze(x, axis) for x in entries)) for axis in (2, 1))
     ranks = _below(reductions.total(cast(others.precede(these), DType.INT32), 2), size)
     places = shapes.broadcast_to(these.places, (rows, size, 1))
     return shapes.squeeze(ops.scatter(filled(0, DType.INT32, places.shape), ranks, places), 2)
 
 
-def _by_merging(keys: Value, k: int) -> Value:
+def _by_merging(given: _Entries, k: int) -> Value:
     """A bitonic sorting network. Once its runs hold `k`, each merge drops its worse half."""
-    rows, size = keys.shape
+    rows, size = given.keys.shape
     width = 1 << (size - 1).bit_length()
-    places = shapes.broadcast_to(positions(width, 1, 2), (rows, width))
-    entries, run = _Entries(pad_axis(keys, 1, 0, width - size, lowest(keys.dtype)), places), 1
+    keys = pad_axis(given.keys, 1, 0, width - size, lowest(given.keys.dtype))
+    places = pad_axis(
+        shapes.broadcast_to(given.places, (rows, size)), 1, 0, width - size, 2 * width
+    )
+    entries, run = _Entries(keys, places), 1
     for _ in doublings(width):
         entries, worse = _exchanged(entries, run, mirrored=True)
         distances = reversed([*doublings(run)])

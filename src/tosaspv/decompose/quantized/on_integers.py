@@ -73,6 +73,48 @@ def convolve(
     return Scaled.of(shapes.channels_first(sums), scale.reshape(channels), excess.reshape(channels))
 
 
+def linear(x: Scaled, weight: Scaled, bias: Array | None) -> Scaled | None:
+    """`x @ weight.T + bias`, as the convolution of a pixel for each row."""
+    if not (x.is_uniform and x.integers.rank and weight.integers.rank == 2):
+        return None
+    *rows, depth = x.integers.shape
+    pixels = x.with_integers(shapes.reshape(x.integers, (-1, depth, 1, 1)))
+    filters = weight._replace(
+        integers=shapes.unsqueeze(weight.integers, (2, 3)),
+        scale=weight.scale[..., None, None],
+        zero_point=weight.zero_point[..., None, None],
+    )
+    sums = convolve(pixels, filters, bias, Window.of((1, 1)), 1, transposed=False)
+    if sums is None:
+        return None
+    integers = shapes.reshape(sums.integers, (*rows, -1))
+    return Scaled.of(integers, sums.scale.reshape(-1), sums.zero_point.reshape(-1))
+
+
+def linear_in_groups(x: Scaled, weight: Scaled, bias: Array) -> Scaled | None:
+    """As `linear`, with a constant `weight` [O, groups, depth / groups] that has a scale a group.
+
+    Each group has a product of its own, and these are added on one fine scale for each output.
+    """
+    known = weight.integers.known
+    if known is None or not (x.is_plain() and x.integers.rank):
+        return None
+    outputs, groups, size = known.shape
+    rows = shapes.move_axis(shapes.reshape(x.integers, (-1, groups, size)), 1, 0)
+    sums = matmul(x.with_integers(rows), transpose(weight, (1, 2, 0)))
+    if sums is None:
+        return None
+    distances = np.abs(known - weight.zero_point.astype(np.int16)).sum(axis=2).T
+    bounds = distances * 2**DType.INT8.bits
+    scales = np.where(bounds, sums.scale[:, 0], 0)
+    reach = (scales * bounds).sum(axis=0) + np.abs(bias)
+    fine = np.where(reach, reach, 1) / (_ROOM // 2)
+    side_by_side = shapes.reshape(shapes.move_axis(sums.integers, 0, 1), (-1, groups * outputs))
+    terms = rescale(side_by_side, (scales / fine).reshape(-1), DType.INT32, bound=int(bounds.max()))
+    total = reductions.total(shapes.reshape(terms, (-1, groups, outputs)), 1)
+    return add_bias(Scaled.of(shapes.reshape(total, (*x.integers.shape[:-1], -1)), fine), bias)
+
+
 def _in_steps(bias: Array, scale: Array) -> tuple[Value, Array] | None:
     """A constant as whole steps of `scale`, and the zero point that makes up for their rounding."""
     steps = np.where(bias == 0, 0, bias.astype(np.float64) / scale)

@@ -41,14 +41,16 @@ def quantized(
     reals: Value, form: Scaled | Tabulated | None, element: DTypeLike, grid: Grid
 ) -> Value:
     """`reals`, whose source holds them as `element`, on the grid. A form spares the floats."""
-    is_uniform = grid.scale.size == grid.zero_point.size == 1
-    if form and is_uniform and (integers := _from_form(form, element, grid)):
+    if form and (integers := from_form(form, element, grid)):
         return integers
     integers = real_values.quantize(reals, grid.scale, grid.zero_point, grid.dtype)
     return limited(integers, grid.low, grid.high)
 
 
-def _from_form(form: Scaled | Tabulated, element: DTypeLike, grid: Grid) -> Value | None:
+def from_form(form: Scaled | Tabulated, element: DTypeLike, grid: Grid) -> Value | None:
+    """None if it takes floats."""
+    if grid.scale.size > 1 or grid.zero_point.size > 1:
+        return None
     if table := table_of(form, element):
         entries = grid.nearest(table.reals).reshape(-1)
         low, high = entries[0], entries[-1]

@@ -1,1 +1,1 @@
-"""PyTorch modules, through PyTorch's own ONNX exporter and without any file."""
+"""PyTorch modules, from the programs that `torch.export` makes of them, and without any file."""

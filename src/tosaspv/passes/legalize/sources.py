@@ -20,6 +20,14 @@ def legalized_source(graph: Graph, level: str) -> Graph:
     return resizable_like(graph, result, lambda resized: legalized_source(resized, level))
 
 
+def within_rank(graph: Graph) -> Graph:
+    """A framework's graph, with its axes merged wherever it has more than level 8K allows."""
+    target = Target()
+    if all(value.rank <= target.max_rank for node in graph.nodes for value in node.inputs):
+        return graph
+    return Legalizer(target, exact=True).run(graph)
+
+
 def refusal(graph: Graph, error: GraphError, level: str) -> TosaError:
     """The checker's `error` on a source, with the option as its remedy where that would help."""
     target = Target(level=level)
