@@ -1,6 +1,6 @@
 """ONNX models. This needs the `onnx` package, so nothing imports it before it has one to read."""
 
 from tosaspv.importers.onnx import contributed, operators
-from tosaspv.importers.onnx.reader import inner_tensors, read_model, read_onnx
+from tosaspv.importers.onnx.reader import inner_tensors, read_onnx
 
-__all__ = ["contributed", "inner_tensors", "operators", "read_model", "read_onnx"]
+__all__ = ["contributed", "inner_tensors", "operators", "read_onnx"]

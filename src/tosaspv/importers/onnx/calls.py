@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tosaspv.decompose.math import int64
+from tosaspv.decompose.quantized.forms import Scaled, Tabulated
 from tosaspv.decompose.source_checks import computing_in
 from tosaspv.importers.onnx.integer_forms import (
     dequantized,
@@ -20,8 +21,6 @@ from tosaspv.importers.onnx.tensors import (
     MOST_EVALUATED_ELEMENTS,
     DependsOnDataError,
     OnnxTensor,
-    Scaled,
-    Tabulated,
     Tensors,
     are_evaluated,
 )

@@ -47,7 +47,7 @@ from tosaspv.ir import (
 from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes
 from tosaspv.ops.conditions import Violation
 from tosaspv.ops.declaration import located_at
-from tosaspv.ops.target import Target
+from tosaspv.passes.legalize.sources import within_rank
 
 Names: TypeAlias = Iterable[str] | None
 Constants: TypeAlias = Mapping[str, ArrayLike] | None
@@ -87,17 +87,6 @@ def inner_tensors(
     weights = Weights(Path(file).absolute(), data)
     part = _Part(parse_model(data, file), file, weights, inputs, outputs, constants)
     return part.inner_tensors(input_shapes)
-
-
-def read_model(
-    model: ModelProto,
-    file: str,
-    input_shapes: InputShapes | None = None,
-    *,
-    weights: Mapping[str, Array] | None = None,
-) -> Graph:
-    """A model in memory, which messages call `file`. `weights` stand in for its initializers."""
-    return _Part(model, file, Weights(given=weights)).graph(input_shapes)
 
 
 class _Part:
@@ -224,7 +213,7 @@ class _Part:
                 tuple(map(boundary.record_of, results, results.values())),
             )
             graph = Graph(inputs, outputs, origin=Origin(tuple(notes)), interface=records)
-        return _within_rank(with_source_checks(with_exact_arithmetic(graph)))
+        return within_rank(with_source_checks(with_exact_arithmetic(graph)))
 
     def _given(self, shapes: Mapping[str, Ints]) -> tuple[list[Value], dict[str, Any]]:
         """The graph's inputs, and each tensor that no node computes."""
@@ -253,14 +242,6 @@ def _empty_noted(side: str, tensors: Mapping[str, object]) -> list[str]:
         return []
     others = f" and {len(names) - 1} more" if len(names) > 1 else ""
     return [f"TOSA has no empty tensors, so the graph leaves out {side} {names[0]!r}{others}"]
-
-
-def _within_rank(graph: Graph) -> Graph:
-    if all(value.rank <= boundary.HIGHEST_RANK for node in graph.nodes for value in node.inputs):
-        return graph
-    from tosaspv.passes.legalize.legalizer import Legalizer
-
-    return Legalizer(Target(), exact=True).run(graph)
 
 
 def _require_readable(model: ModelProto) -> None:

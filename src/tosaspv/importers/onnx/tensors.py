@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, casts, float64, int64
-from tosaspv.decompose.quantized.forms import Scaled as Scaled
-from tosaspv.decompose.quantized.forms import Tabulated as Tabulated
+from tosaspv.decompose.quantized.forms import Scaled, Tabulated
 from tosaspv.importers.onnx.onnx_types import Element, is_packed, name_of, storage_of
 from tosaspv.ir import Array, Constant, DType, Ints, TensorType, UnsupportedError, Value
 from tosaspv.ir.interface import Quantization

@@ -63,7 +63,7 @@ class Walk:
             raise FormatError(f"{location}: tensor {name!r} is not defined")
         if isinstance(holder[name], TensorProto | SparseTensorProto):
             with _placed(Location(self._file, place=f"initializer {name!r}")):
-                holder[name] = self._weights.initializer(holder[name])
+                holder[name] = self._weights.tensor(holder[name])
             holder[name].name = name
         return holder[name]
 

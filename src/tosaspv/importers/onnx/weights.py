@@ -1,9 +1,9 @@
-"""The elements of a model's tensors: in its own file, in files beside it, or given by a caller."""
+"""The elements of a model's tensors: in its own file, or in files beside it."""
 
 import contextlib
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import copy
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +19,6 @@ from tosaspv.support.allowance import Allowance
 from tosaspv.support.limits import MAX_RANK, MAX_TENSOR_BYTES
 from tosaspv.support.mapped_files import discard, opened, span_of
 
-_NO_FILE = memoryview(b"")
-
 
 class _Span(NamedTuple):
     """Where a tensor's elements are."""
@@ -32,20 +30,14 @@ class _Span(NamedTuple):
 
 
 class Weights:
-    """`own` is the content of the file `model`. A model in memory has neither."""
+    """`own` is the content of the file `model`."""
 
-    def __init__(
-        self,
-        model: Path | None = None,
-        own: memoryview = _NO_FILE,
-        given: Mapping[str, Array] | None = None,
-    ) -> None:
+    def __init__(self, model: Path, own: memoryview) -> None:
         self._model = model
         self._own = own
-        self._given = given or {}
         self._external: dict[_Span, memoryview | TosaError] = {}
         self._flipped: dict[_Span, Array] = {}
-        self._size = len(own) + sum(each.nbytes for each in self._given.values())
+        self._size = len(own)
         self._allowance = Allowance(self._size)
 
     def read_external(self, tensors: Iterable[TensorProto]) -> None:
@@ -80,11 +72,6 @@ class Weights:
     def spend(self, nbytes: int) -> None:
         """Count memory that the file makes the reader take."""
         self._allowance.spend(nbytes, FormatError)
-
-    def initializer(self, tensor: TensorProto | SparseTensorProto) -> OnnxTensor:
-        if isinstance(tensor, TensorProto) and tensor.name in self._given:
-            return OnnxTensor.of(self._given[tensor.name])
-        return self.tensor(tensor)
 
     def tensor(self, tensor: TensorProto | SparseTensorProto) -> OnnxTensor:
         try:
@@ -145,8 +132,6 @@ class Weights:
         return found
 
     def _confined(self, location: str) -> Path:
-        if self._model is None:
-            raise FormatError(f"its data is in {location!r}, but a model in memory has no folder")
         if "\0" in location:
             raise FormatError(f"its data is in {location!r}, which is not the name of a file")
         folder, relative = _real(self._model.parent), Path(os.path.normpath(location))

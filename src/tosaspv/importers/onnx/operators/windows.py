@@ -78,17 +78,6 @@ def image_of(x: Value) -> Value:
     return shapes.channels_last(x)
 
 
-def transposed_filters(weight: Value, groups: int) -> Value:
-    """From ConvTranspose's [C, O / groups, *kernel] to [O, *kernel, C / groups]."""
-    fits = weight.rank >= 3 and groups > 0 and weight.shape[0] % groups == 0
-    require(
-        fits, "channels", "the groups must share out the weight", weight=weight.type, group=groups
-    )
-    channels, outputs, *kernel = weight.shape
-    grouped = shapes.reshape(weight, (groups, channels // groups, outputs, *kernel))
-    return shapes.reshape(shapes.move_axis(grouped, 1, -1), (groups * outputs, *kernel, -1))
-
-
 @translates("Conv", passes=WINDOW)
 def _conv(
     x: Value, weight: Value, bias: Value | None = None, *, group: int, **window: Any
@@ -102,7 +91,7 @@ def _conv(
 def _conv_transpose(
     x: Value, weight: Value, bias: Value | None = None, *, group: int, **window: Any
 ) -> Value:
-    image, filters = image_of(x), transposed_filters(weight, group)
+    image, filters = image_of(x), convolution.transposed_filters(weight, group)
     placed = transposed_window_over(x.shape[2:], weight.shape[2:], **window)
     spread = convolution.convolve_transposed(image, filters, bias, placed, group)
     return shapes.channels_first(spread)
