@@ -179,10 +179,6 @@ def _dividing_pad(pad: Ints, travels: Sequence[int], stride: Ints) -> list[int]:
     return result
 
 
-def sliding_axes(sizes: Ints, kernel: Ints, pad: Ints, stride: Ints, dilation: Ints) -> Window:
-    return Window.stated(kernel, stride, pad, dilation)
-
-
 def windows(image: Array, window: Window, shape: Ints) -> Iterator[Array]:
     """The windows of the output pixels of `shape`, in blocks of [pixels, taps, channels]."""
     channels = image.shape[-1]

@@ -14,7 +14,7 @@ from tosaspv.ir import Array, Graph, Node, Op, Value
 from tosaspv.ops.declaration import multiply_adds, operator_of
 from tosaspv.ops.reference import data_of
 from tosaspv.ops.traits import Trait
-from tosaspv.ops.windows import sliding_axes, windows
+from tosaspv.ops.windows import Window, windows
 
 Sample: TypeAlias = Sequence[Array]
 """An array for each input, in order, of that input's type."""
@@ -33,16 +33,18 @@ def _erf(x: Array) -> Array:
 
 
 def _convolved(node: Node, image: Array, weight: Array, bias: Array, *zeros: Array) -> Array:
-    geometry = [node.attributes[name] for name in ("pad", "stride", "dilation")]
     is_depthwise = node.op is ops.depthwise_conv2d
     kernel = weight.shape[:2] if is_depthwise else weight.shape[1:-1]
-    blocks = windows(image, sliding_axes(image.shape[1:-1], kernel, *geometry), node.output.shape)
+    window = Window.stated(
+        kernel, *(node.attributes[name] for name in ("stride", "pad", "dilation"))
+    )
+    blocks = windows(image, window, node.output.shape)
     if is_depthwise:
         filters = weight.reshape(-1, *weight.shape[2:])
         sums = [np.einsum("ptc,tcm->pcm", block, filters) for block in blocks]
     else:
         columns = weight.reshape(len(weight), -1).T
-        is_pointwise = max(*kernel, *geometry[1]) == 1 and not any(geometry[0])
+        is_pointwise = max(*kernel, *window.stride) == 1 and not any(window.flat_pads)
         parts = [image] if is_pointwise else blocks
         sums = [part.reshape(-1, len(columns)) @ columns for part in parts]
     return np.asarray(np.concatenate(sums).reshape(node.output.shape) + bias)
