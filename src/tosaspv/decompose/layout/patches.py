@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.layout.padding import pad_axis, spread
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import demand
 from tosaspv.ir import Value
+from tosaspv.ops.windows import Window
 
 _MOST_TAPS = 4096
 

@@ -9,9 +9,9 @@ from tosaspv.decompose.layout import indexing, shapes
 from tosaspv.decompose.math import arithmetic, logic, reductions
 from tosaspv.decompose.math.casts import cast, widened
 from tosaspv.decompose.nn import pooling
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import demand_table
 from tosaspv.ir import Array, DType, Ints, Value
+from tosaspv.ops.windows import Window
 
 
 def even_window(sizes: Ints, counts: Ints) -> Window | None:

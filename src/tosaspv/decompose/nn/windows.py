@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.layout.padding import pad, pad_axis
 from tosaspv.ir import Value
-from tosaspv.ops.windows import Window as Window
+from tosaspv.ops.windows import Window
 
 _MOST_SLICES = 8
 """With more taps than this, neighbours are first combined in pairs, which windows share."""

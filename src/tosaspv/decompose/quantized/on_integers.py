@@ -13,12 +13,12 @@ from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, reductions
 from tosaspv.decompose.nn import convolution, pooling
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import along, filled
 from tosaspv.decompose.quantized import zero_points
 from tosaspv.decompose.quantized.forms import Scaled
 from tosaspv.decompose.quantized.scaling import centred, rescale
 from tosaspv.ir import Array, DType, Value
+from tosaspv.ops.windows import Window
 
 _ROOM = 2**30
 """What one term may reach, so that a sum of two fits i32."""

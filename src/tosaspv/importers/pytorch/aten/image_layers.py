@@ -12,11 +12,11 @@ from tosaspv.decompose.layout import patches, shapes
 from tosaspv.decompose.math import arithmetic
 from tosaspv.decompose.math.casts import widened
 from tosaspv.decompose.nn import adaptive_pooling, convolution, pooling, resizing, sampling
-from tosaspv.decompose.nn.windows import Window
 from tosaspv.decompose.operands import along
 from tosaspv.importers.pytorch.aten_table import Nature, translates
 from tosaspv.importers.pytorch.torch_tensors import Wanted
 from tosaspv.ir import Ints, UnsupportedError, Value
+from tosaspv.ops.windows import Window
 
 _Lazy = Callable[[], Value]
 _Factors = Sequence[float | None]
