@@ -22,7 +22,7 @@ static VkDescriptorSet *set_of(const compute_work *work, uint32_t frame, uint32_
     return &work->sets[((size_t)frame * work->tables->dispatch_count) + dispatch];
 }
 
-static tosaspv_status create_sets(const context *on, compute_work *work, uint32_t frames) {
+tosaspv_status tosaspv_create_sets(const context *on, compute_work *work, uint32_t frames) {
     const tosaspv_compute *compute = work->tables;
     uint32_t bindings = 0;
     for (uint32_t i = 0; i < compute->dispatch_count; i++) {
@@ -51,7 +51,7 @@ tosaspv_status tosaspv_create_compute(const context *on, memory *held, compute_w
     for (uint32_t i = 0; i < compute->kernel_count; i++) {
         TRY(create_kernel(on, &compute->kernels[i], &work->pipelines[i]));
     }
-    TRY(create_sets(on, work, held->frame_count));
+    TRY(tosaspv_create_sets(on, work, held->frame_count));
     const dispatch_range preparations = {0, 0, compute->preparation_count};
     tosaspv_write_sets(on, held, work, preparations);
     return success();

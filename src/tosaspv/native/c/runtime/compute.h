@@ -19,6 +19,7 @@ typedef struct dispatch_range {
 } dispatch_range;
 
 tosaspv_status tosaspv_create_compute(const context *on, memory *held, compute_work *work);
+tosaspv_status tosaspv_create_sets(const context *on, compute_work *work, uint32_t frames);
 void tosaspv_release_compute(const context *on, compute_work *work);
 void tosaspv_write_sets(const context *on, const memory *held, const compute_work *work,
                         dispatch_range range);

@@ -7,17 +7,6 @@ enum { MOST_UPDATE_BYTES = 65536 }; /* Of one vkCmdUpdateBuffer. */
 
 static tosaspv_status misuse(const char *message) { return failure(TOSASPV_MISUSE, message, ""); }
 
-/* The library cannot know what the application does before and after, the host included. */
-static void full_barrier(const tosaspv_session *session, VkCommandBuffer commands) {
-    const VkPipelineStageFlags all = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-    STRUCTURE(VkMemoryBarrier, barrier, MEMORY_BARRIER);
-    barrier.srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT;
-    barrier.dstAccessMask =
-        VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT | VK_ACCESS_HOST_READ_BIT;
-    session->on.vk.CmdPipelineBarrier(commands, all, all | VK_PIPELINE_STAGE_HOST_BIT, 0, 1,
-                                      &barrier, 0, NULL, 0, NULL);
-}
-
 static tosaspv_range range_of(const tosaspv_session *session, uint32_t frame,
                               const tosaspv_region *region) {
     const place found = place_of_region(&session->held, frame, region);

@@ -19,4 +19,15 @@ struct tosaspv_session {
     bool is_uploaded;
 };
 
+/* The library cannot know what the application does before and after, the host included. */
+static inline void full_barrier(const tosaspv_session *session, VkCommandBuffer commands) {
+    const VkPipelineStageFlags all = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    STRUCTURE(VkMemoryBarrier, barrier, MEMORY_BARRIER);
+    barrier.srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT;
+    barrier.dstAccessMask =
+        VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT | VK_ACCESS_HOST_READ_BIT;
+    session->on.vk.CmdPipelineBarrier(commands, all, all | VK_PIPELINE_STAGE_HOST_BIT, 0, 1,
+                                      &barrier, 0, NULL, 0, NULL);
+}
+
 #endif
