@@ -100,3 +100,15 @@ def test_a_command_loads_only_what_it_uses(words, unwanted, tmp_path):
     loaded = set(printed.splitlines()[-1].split())
     assert "tosaspv.cli.frame" in loaded
     assert loaded & unwanted == set()
+
+
+def test_a_graph_on_anothers_inputs_says_which_interface_it_has():
+    """Without one it is taken for a user's, and inherits state. `Graph.bare` has none."""
+    for path in PACKAGE.rglob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        for call in ast.walk(ast.parse(text)) if "Graph(" in text else ():
+            if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "Graph" and call.args:
+                has_one = len(call.args) == 5 or "interface" in (x.arg for x in call.keywords)
+                assert has_one or ".inputs" not in ast.unparse(call.args[0]), (
+                    f"{path}:{call.lineno}"
+                )

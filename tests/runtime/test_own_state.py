@@ -5,6 +5,7 @@ import pytest
 
 import tosaspv
 from tosaspv import ops
+from tosaspv.ir.interface import Quantization
 
 
 def counter(first=(100, 200)):
@@ -75,3 +76,13 @@ def test_quantizing_takes_a_stream_and_keeps_the_state(to):
     narrow = tosaspv.Session(tosaspv.quantize(graph, stream, to=to), "numpy", real_values=True)
     for sample in stream[:4]:
         np.testing.assert_allclose(narrow.run(sample)["y"], floats.run(sample)["y"], atol=0.2)
+
+
+def test_ends_of_different_scales_are_refused():
+    graph = counter().with_state({})
+    records = [
+        each._replace(quantization=Quantization(1, n))
+        for n, each in enumerate(graph.interface.tensors)
+    ]
+    with pytest.raises(tosaspv.GraphError, match="'after' has another sign or scale"):
+        graph.with_interface(graph.interface.with_tensors(records)).with_state({"after": "total"})

@@ -14,6 +14,7 @@ from tosaspv.decompose.math.exactness import with_exact_arithmetic
 from tosaspv.decompose.source_checks import with_source_checks
 from tosaspv.ir import Graph, GraphError, InputError, ToolError
 from tosaspv.ir.input_shapes import InputShapes
+from tosaspv.ir.labels import label_model
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Target
 from tosaspv.support.mapped_files import contents_of
@@ -109,7 +110,9 @@ def checked(graph: Graph, path: Path, level: str, legalize: bool = False) -> Gra
         raise refusal(graph, error, level) from None
     for note in graph.origin.notes:
         _log.warning("%s: %s", path, note)
-    return with_source_checks(graph)
+    graph = with_source_checks(graph)
+    label_model(graph.ends)
+    return graph
 
 
 def read(path: Source, input_shapes: InputShapes | None = None, cut: Cut = WHOLE) -> Graph:

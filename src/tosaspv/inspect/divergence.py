@@ -93,7 +93,7 @@ def _prefix(graph: Graph, count: int) -> Graph:
 
 def _returning(graph: Graph, values: list[Value] | dict[str, Value]) -> Graph:
     """It takes the inputs that `graph` takes, and gives `values` in their own types."""
-    part = Graph(graph.inputs, values, graph.name)
+    part = Graph.bare(graph.inputs, values, graph.name)
     return part.with_interface(
         part.interface._replace(inputs=graph.interface.without_state().inputs)
     )

@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from tosaspv.ir.composing import by_name, called
 from tosaspv.ir.interface import Interface, InterfaceTensor, Quantization, State
+from tosaspv.ir.labels import Ends, inherited_ends
 from tosaspv.ir.nodes import Constant, Input, Value, nodes_behind
 from tosaspv.ir.printing import format_graph
-from tosaspv.support.aliases import Array
+from tosaspv.support.aliases import Array, Ints
 from tosaspv.support.errors import Fault, GraphError
 
 
@@ -31,6 +33,7 @@ class Graph:
     `outputs` maps names to values; a bare value or a list is named `output_0` and so on. `nodes`
     holds what the outputs need, each node after its operands, in an order that depends on the
     structure alone. `interface` has a record for each input and output, which readers fill in.
+    Without one, the tensors that come from a model keep their types, scales and state.
     """
 
     def __init__(
@@ -45,23 +48,52 @@ class Graph:
             outputs = [outputs]
         if not (isinstance(inputs, Value | Iterable) and isinstance(outputs, Iterable)):
             raise _bad_interface("a graph's inputs and outputs must be tensors, or lists of them")
-        if not isinstance(outputs, Mapping):
-            outputs = {f"output_{index}": value for index, value in enumerate(outputs)}
         self.inputs = (inputs,) if isinstance(inputs, Value) else tuple(inputs)
-        self.outputs: Mapping[str, Value] = dict(outputs)
+        self.outputs: Mapping[str, Value] = _named(outputs)
         self.name = name
         self.origin = origin
         self._check_interface()
-        plain = Interface.plain((value.name for value in self.inputs), self.outputs)
-        self.interface = interface or plain
-        if self.interface.names != plain.names:
+        if interface is None:
+            self.inputs, self.outputs, interface, self.nodes = inherited_ends(
+                self.inputs, self.outputs
+            )
+        else:
+            self.nodes = nodes_behind(self.outputs.values())
+        self.interface = interface
+        if interface.names != ([value.name for value in self.inputs], [*self.outputs]):
             raise _bad_interface("the interface must name the graph's inputs and outputs, in order")
         self._check_state()
-        self.nodes = nodes_behind(self.outputs.values())
         declared = set(self.inputs)
         for value in self._used():
             if isinstance(value, Input) and value not in declared:
                 raise _bad_interface(f"input {value.name!r} is used, but is not among the inputs")
+
+    @staticmethod
+    def bare(
+        inputs: Sequence[Value], outputs: Sequence[Value] | Mapping[str, Value], name: str = "main"
+    ) -> "Graph":
+        """A graph whose tensors have names and nothing more, wherever they come from."""
+        named = _named(outputs)
+        interface = Interface.plain((value.name for value in inputs), named)
+        return Graph(inputs, named, name, interface=interface)
+
+    def __call__(self, /, *values: Value, **named: Value) -> dict[str, Value]:
+        """The outputs by name, computed from these values in place of the inputs.
+
+        The call has a state of its own, which a graph of its outputs takes over. A state that is
+        given by name is an ordinary input, and the output that feeds it is returned.
+        """
+        given = by_name(self.interface, values, named)
+        shapes = [given.get(value.name, value).shape for value in self.inputs]
+        return called(self._for_shapes(shapes).ends, given)
+
+    def _for_shapes(self, shapes: Sequence[Ints]) -> "Graph":
+        """Only a graph whose source has unknown dimensions can change."""
+        return self
+
+    @property
+    def ends(self) -> Ends:
+        return Ends(self.inputs, dict(self.outputs), self.interface, self.nodes)
 
     @cached_property
     def constants(self) -> tuple[Constant, ...]:
@@ -148,10 +180,15 @@ class Graph:
         """Types are checked only here, since a pass may change one end before the other."""
         inputs = zip(self.inputs, self.interface.inputs, strict=True)
         states = [(value, record, record.state) for value, record in inputs if record.state]
-        for value, _, state in states:
+        given = {record.name: record for record in self.interface.outputs}
+        for value, record, state in states:
             subject = f"state {value.name!r} is {value.type}"
             if (made := self.outputs[state.output].type) != value.type:
                 raise _bad_interface(f"{subject}, and output {state.output!r} is {made}")
+            feeder = given[state.output]
+            scales = {record.quantization, feeder.quantization} - {None}
+            if len(scales) > 1 or feeder.is_unsigned != record.is_unsigned:
+                raise _bad_interface(f"{subject}, and {state.output!r} has another sign or scale")
             if state.first is not None and state.first.size != value.type.size:
                 shape = list(state.first.shape)
                 raise _bad_interface(f"{subject}, and its first value has the shape {shape}")
@@ -162,6 +199,12 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r}: {len(self.nodes)} operators>"
+
+
+def _named(outputs: Iterable[Value] | Mapping[str, Value]) -> dict[str, Value]:
+    if isinstance(outputs, Mapping):
+        return dict(outputs)
+    return {f"output_{index}": value for index, value in enumerate(outputs)}
 
 
 def _bad_interface(message: str) -> GraphError:

@@ -1,9 +1,9 @@
 """Graphs whose source has unknown input dimensions, and so can be made again for other sizes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from tosaspv.ir import DType, Graph, InterfaceTensor, Ints
+from tosaspv.ir import Array, DType, Graph, InterfaceTensor, Ints
 
 
 class EmptyInput(NamedTuple):
@@ -36,6 +36,16 @@ class ResizableGraph(Graph):
         self.patterns = tuple(patterns)
         self.resized = resized
         self.empty = empty
+
+    def _for_shapes(self, shapes: Sequence[Ints]) -> Graph:
+        is_own = list(shapes) == [value.shape for value in self.inputs]
+        return self if is_own else self.resized(shapes)
+
+    def with_state(
+        self, pairs: Mapping[str, str], first: Mapping[str, Array] | None = None
+    ) -> Graph:
+        result = super().with_state(pairs, first)
+        return resizable_like(self, result, lambda resized: resized.with_state(pairs, first))
 
 
 def input_patterns(graph: Graph) -> tuple[Ints, ...]:

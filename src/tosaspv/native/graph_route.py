@@ -32,7 +32,7 @@ _FEATURE_OF_CAPABILITY = {
 
 def module_of(graph: Graph) -> Module:
     """The library makes the descriptor set, so the interface's own bindings are left out."""
-    return serialize(Graph(graph.inputs, graph.outputs, _ENTRY_POINT), replicate=False)
+    return serialize(Graph.bare(graph.inputs, graph.outputs, _ENTRY_POINT), replicate=False)
 
 
 def graph_routes(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from tosaspv.ir import Graph, InputError, Node, Value
+from tosaspv.ir.labels import label_results
 from tosaspv.ir.resizable import resizable_like
 from tosaspv.ops import checker
 from tosaspv.ops.target import Target
@@ -89,6 +90,7 @@ def fold(
     for name in (each.name for each in rules):
         if (fault := driver.illegal.get(name)) and not driver.fired[name]:
             _log.warning("rule %s never fired, as its replacement is illegal: %s", name, fault)
+    label_results(folded.ends)
     again = partial(fold, target=target, exact=exact, single_round=single_round, rules=rules)
     return resizable_like(graph, folded, again)
 

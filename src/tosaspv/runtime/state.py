@@ -4,16 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tosaspv.ir import Graph, InputError, InterfaceTensor, TensorType
-from tosaspv.ir.resizable import resizable_like
 from tosaspv.runtime.arguments import position_finder
 
 
 def stateful(graph: Graph, state: Mapping[Any, Any] | None) -> Graph:
     """The graph with `state_pairs` as its own state."""
-    if state is None:
-        return graph
-    result = graph.with_state(state_pairs(graph, state))
-    return resizable_like(graph, result, lambda resized: stateful(resized, state))
+    return graph if state is None else graph.with_state(state_pairs(graph, state))
 
 
 def state_pairs(graph: Graph, state: Mapping[Any, Any] | None) -> dict[str, str]:

@@ -33,7 +33,7 @@ def with_state_last(graph: Graph, state: Mapping[str, str]) -> Graph:
     if not state:
         return graph
     names = sorted(graph.outputs, key=lambda name: name in state)
-    return Graph(graph.inputs, {name: graph.outputs[name] for name in names})
+    return Graph.bare(graph.inputs, {name: graph.outputs[name] for name in names})
 
 
 def feed_back(graph: Graph, groups: Sequence[Fused], state: Mapping[str, str]) -> Feedback:

@@ -28,4 +28,4 @@ def with_prepared_views_stored(graph: Graph) -> Graph:
             is_computed = source.producer and source.producer.op in POINTWISE
             if is_computed or source in views:
                 views.add(node.output)
-    return Graph(graph.inputs, [*graph.outputs.values(), *stored]) if stored else graph
+    return Graph.bare(graph.inputs, [*graph.outputs.values(), *stored]) if stored else graph

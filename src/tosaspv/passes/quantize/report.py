@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tosaspv.ir import Graph
+from tosaspv.ir.labels import label_model
 from tosaspv.support.wording import counted
 
 _POOR_SNR = 15.0
@@ -144,4 +145,5 @@ class QuantizedGraph(Graph):
 
     def __init__(self, graph: Graph, report: Report) -> None:
         super().__init__(graph.inputs, graph.outputs, graph.name, graph.origin, graph.interface)
+        label_model(self.ends)
         self.report = report
