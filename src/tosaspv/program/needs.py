@@ -17,6 +17,8 @@ _FEATURES = {
     Capability.CooperativeMatrixKHR: ((1, 3), "cooperativeMatrix"),
 }
 """With the version of Vulkan in which we ask for each."""
+KERNEL_FEATURES = (*(name for _, name in _FEATURES.values()), "computeFullSubgroups")
+"""All that any plan may need."""
 _FLOAT_CONTROLS = {
     ExecutionMode.SignedZeroInfNanPreserve: "shaderSignedZeroInfNanPreserveFloat",
     ExecutionMode.RoundingModeRTE: "shaderRoundingModeRTEFloat",
