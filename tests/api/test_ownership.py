@@ -111,6 +111,13 @@ def test_a_builder_copies_an_array_that_only_looks_read_only(tmp_path):
         np.testing.assert_array_equal(constant.known, WEIGHT)
 
 
+def test_a_first_state_is_copied():
+    x, first = ops.input("x", (2,), "f32"), np.float32([1, 2])
+    graph = Graph([x], {"y": ops.abs(x)}).with_state({"y": "x"}, {"x": first})
+    first[:] = 0
+    assert graph.first_state()["x"].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize(("start", "end"), [(100, 200), (5000, 500_000), (2**16, 2**17)])
 def test_discarding_bytes_keeps_their_neighbours(tmp_path, start, end):
     (tmp_path / "file").write_bytes(b"x" * 2**21)

@@ -116,7 +116,7 @@ class Graph:
         `first` gives first values by the names of inputs. The others keep theirs, or start at zero.
         """
         starts = {each.name: each.state.first for each in self.interface.inputs if each.state}
-        starts |= first or {}
+        starts |= {name: np.array(given) for name, given in (first or {}).items()}
         states = {input: State(output, starts.get(input)) for output, input in pairs.items()}
         if len(states) < len(pairs):
             raise _bad_interface("two outputs feed one input")
