@@ -108,6 +108,15 @@ def test_top_k_puts_nan_above_numbers():
     assert_same(run(lambda x: sorting.top_k(x, 4)[1], x), np.int32([1, 3, 2, 0]))
 
 
+@pytest.mark.parametrize(("size", "k"), [(5, 1), (5, 5), (2100, 2100)])
+def test_top_k_puts_nan_above_infinity(size, k):
+    x = np.resize(np.float32([np.inf, np.nan]), size)
+    for row, largest in [(x, True), (np.roll(x, -1), False)]:
+        places = run(lambda x, largest=largest: sorting.top_k(x, k, 0, largest)[1], row)
+        want = np.argsort(np.isnan(row) != largest, kind="stable")[:k]
+        assert_same(places, want.astype("i4"))
+
+
 @pytest.mark.parametrize(
     ("dtype", "means"), [(np.float32, [110, 7, -1.5]), (np.int8, [110, 7, -2])]
 )
