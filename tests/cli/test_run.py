@@ -7,7 +7,8 @@ from support.commands import IMAGE, command, edges_by_hand, succeeding
 
 import tosaspv
 from tosaspv import Graph, ops
-from tosaspv.ir.interface import Interface, InterfaceTensor, Quantization
+from tosaspv.ir import Quantization
+from tosaspv.ir.interface import Interface, InterfaceTensor
 
 pytestmark = pytest.mark.usefixtures("samples")
 

@@ -9,7 +9,7 @@ from support.interfaces import with_callers_types
 import tosaspv
 from tosaspv import Graph, ops
 from tosaspv.api.exporting import export
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Quantization
 from tosaspv.native.channels_last import with_channels_last
 
 FIRST = {"long": np.arange(20_000, dtype=np.int32), "odd": np.int8([1, 2, 3, 4, 5])}

@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 from support.interfaces import with_callers_types
 
 from tosaspv import Graph, InputError, Session, ops
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Quantization
 
 
 def echo(dtype, size, quantization=None, caller_dtype=None):

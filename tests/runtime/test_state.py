@@ -7,7 +7,7 @@ import pytest
 
 import tosaspv
 from tosaspv import DeviceError, Graph, InputError, Session, ops
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Quantization
 from tosaspv.runtime.vulkan import graph_queries, slots
 from tosaspv.runtime.vulkan.arm_tensors import LINEAR, OPTIMAL
 from tosaspv.runtime.vulkan.commands import Runner

@@ -6,8 +6,8 @@ from support.assembly import GIVE_Y, TAKE_X, module
 import tosaspv
 from tosaspv import Graph, InputError, ops
 from tosaspv.cli import main
-from tosaspv.ir import Interface, InterfaceTensor
-from tosaspv.ir.interface import Binding, Quantization
+from tosaspv.ir import Interface, InterfaceTensor, Quantization
+from tosaspv.ir.interface import Binding
 from tosaspv.serializer import deserialize, serialize
 
 K = np.arange(1, 7, dtype=np.int32).reshape(2, 3)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaspv.ir import DType, Graph, InputError
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import DType, Graph, InputError, Quantization
 from tosaspv.passes.quantize.request import Chosen
 
 _TYPES = {

@@ -3,6 +3,7 @@
 from tosaspv.ir.graph import Graph, Origin
 from tosaspv.ir.interface import Interface, InterfaceTensor, State
 from tosaspv.ir.nodes import Constant, Input, Node, Op, Result, Value
+from tosaspv.ir.scales import Quantization
 from tosaspv.ir.types import (
     UNKNOWN,
     DType,
@@ -48,6 +49,7 @@ __all__ = [
     "Node",
     "Op",
     "Origin",
+    "Quantization",
     "ResizeMode",
     "Result",
     "RoundingMode",

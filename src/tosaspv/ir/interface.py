@@ -10,19 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosaspv.ir.scales import Quantization as Quantization
 from tosaspv.ir.types import DType
 from tosaspv.support.aliases import Array, Ints
 from tosaspv.support.errors import InputError
 
 _WORD_LIMIT = 2**32 - 1
 """A VGF takes this number for no set at all."""
-
-
-class Quantization(NamedTuple):
-    """An element `q`, as the caller sees it, stands for `(q - zero_point) * scale`."""
-
-    scale: float
-    zero_point: int
 
 
 class Binding(NamedTuple):
@@ -61,6 +55,7 @@ class InterfaceTensor(NamedTuple):
     The graph holds an unsigned integer as the signed one with its bits, and 64 bits as 32.
     """
     quantization: Quantization | None = None
+    """Of the elements as the caller sees them, so an unsigned tensor has an unsigned zero point."""
     binding: Binding | None = None
     """None leaves the choice to the writer."""
     aliases: tuple[str, ...] = ()

@@ -5,15 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaspv.ir import Array, DType, InputError, InterfaceTensor, Ints
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Array, DType, InputError, InterfaceTensor, Ints, Quantization
 
 _REAL_TYPES = [np.dtype(name) for name in ("float32", "float64", "float16")]
 
 
 def dequantized(array: Array, quantization: Quantization) -> Array:
-    scale, zero_point = quantization
-    return np.asarray((array.astype(np.float64) - zero_point) * scale, np.float32)
+    return quantization.decoded(array).astype(np.float32)
 
 
 class Conversion(NamedTuple):
@@ -69,11 +67,7 @@ class Conversion(NamedTuple):
         least, greatest = self.dtype.range
         if self.is_unsigned:
             least, greatest = 0, 2 ** min(self.dtype.bits, 8 * self.caller_dtype.itemsize) - 1
-        scale, zero_point = quantization
-        # Floats are divided as the frameworks divide them, so that ties fall the same way.
-        with np.errstate(over="ignore"):
-            steps = np.rint(np.divide(array, scale, dtype=np.result_type(array, np.float32)))
-        return np.asarray(np.clip(steps.astype(np.float64) + zero_point, least, greatest), np.int64)
+        return quantization.nearest(array, least, greatest)
 
     def _narrowed(self, array: Array, subject: str) -> Array:
         with np.errstate(over="ignore"):

@@ -20,12 +20,12 @@ from tosaspv.ir import (
     InterfaceTensor,
     Location,
     Node,
+    Quantization,
     State,
     TensorType,
     UnsupportedError,
 )
 from tosaspv.ir.input_shapes import Declared
-from tosaspv.ir.interface import Quantization
 from tosaspv.serializer.spelling import MARK, encoded_type
 from tosaspv.serializer.vulkan_formats import UNSIGNED_FORMATS
 from tosaspv.spirv.words import storable
@@ -127,9 +127,7 @@ class Stamp:
                 self._first_parts[int(fields["first"])][int(fields["part"])] = part
             if "tensor" in fields:
                 scale = np.frombuffer(base64.b64decode(fields["scales"], validate=True), "<f4")
-                self.scales[fields["tensor"]] = Quantization(
-                    scale.tolist(), int(fields["zero_point"])
-                )
+                self.scales[fields["tensor"]] = Quantization(scale, int(fields["zero_point"]))
             if "instruction" in fields:
                 self._sources[int(fields["instruction"]), fields["operator"]] = Location(
                     file,

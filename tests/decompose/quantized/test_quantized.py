@@ -6,9 +6,10 @@ import pytest
 import tosaspv
 from tosaspv import ops
 from tosaspv.decompose.quantized import combining, lookups, real_values, scaling
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element, round_away
+from tosaspv.decompose.quantized.encoding import every_element, round_away
 from tosaspv.ir import DType
 from tosaspv.ops.numerics import multiplier_and_shift
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 I8, I16, I32 = DType.INT8, DType.INT16, DType.INT32
 
@@ -67,8 +68,10 @@ def test_quantize_equals_a_division_at_every_half(dtype, rounded):
 @pytest.mark.parametrize("function", [np.tanh, np.sin])
 def test_a_table_follows_its_function(source, result, function):
     x = every_element(source).astype(source.numpy)
-    scale, encoding = 2.0 ** (2 - source.bits), Encoding(result, 2.0 ** (1 - result.bits), 5)
-    found = evaluated(lambda x: lookups.tabulated(Quantized(x, scale, 3), function, encoding), x)
+    scale, encoding = 2.0 ** (2 - source.bits), Encoding(2.0 ** (1 - result.bits), 5, dtype=result)
+    found = evaluated(
+        lambda x: lookups.tabulated(Quantized(scale, 3, value=x), function, encoding), x
+    )
     exact = np.clip(function((x - 3.0) * scale) / encoding.scale + 5, *result.range)
     assert np.abs(found - exact).max() <= (3 if source is result is I16 else 0.5)
 
@@ -79,10 +82,12 @@ def test_a_table_follows_its_function(source, result, function):
 def test_arithmetic_is_the_real_result_rounded(dtype, zero_point, name):
     rng = np.random.default_rng(0)
     a, b = elements(rng, dtype), elements(rng, dtype)
-    result = Encoding(dtype, 0.05, 7)
+    result = Encoding(0.05, 7, dtype=dtype)
 
     def build(a, b):
-        return getattr(combining, name)(Quantized(a, 0.03, zero_point), Quantized(b, 0.002), result)
+        return getattr(combining, name)(
+            Quantized(0.03, zero_point, value=a), Quantized(0.002, value=b), result
+        )
 
     real = getattr(np, name)((a.astype(float) - zero_point) * 0.03, b * 0.002)
     assert np.abs(evaluated(build, a, b) - np.clip(real / 0.05 + 7, *dtype.range)).max() <= 0.501

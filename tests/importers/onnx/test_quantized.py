@@ -20,7 +20,7 @@ from support.onnx_models import (
 )
 
 import tosaspv
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Quantization
 
 SHAPE = (2, 4, 6, 5)
 

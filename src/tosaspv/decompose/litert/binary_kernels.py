@@ -13,7 +13,7 @@ from tosaspv.decompose.litert.unary_kernels import rescaled
 from tosaspv.decompose.math import logic
 from tosaspv.decompose.quantized import combining, lookups
 from tosaspv.decompose.quantized.combining import enlarged, magnitude
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element, round_away
+from tosaspv.decompose.quantized.encoding import every_element, round_away
 from tosaspv.decompose.quantized.scaling import (
     centred,
     narrowed,
@@ -22,6 +22,7 @@ from tosaspv.decompose.quantized.scaling import (
 )
 from tosaspv.ir import DType, RoundingMode, Value
 from tosaspv.ops.numerics import multiplier_and_shift
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 _SINGLE, _DOUBLE = RoundingMode.SINGLE_ROUND, RoundingMode.DOUBLE_ROUND
 
@@ -35,8 +36,8 @@ def add(a: Quantized, b: Quantized, result: Encoding, subtracts: bool = False) -
     if result.dtype is not DType.INT8:
         return combine(a, b, result, _DOUBLE)
     every = every_element(DType.INT8)
-    rows = a._replace(value=ops.const(every[:, None], DType.INT8))
-    columns = b._replace(value=ops.const(every[None], DType.INT8))
+    rows = a.holding(ops.const(every[:, None], DType.INT8))
+    columns = b.holding(ops.const(every[None], DType.INT8))
     once, twice = (
         lookups.computed(combine(rows, columns, result, way)) for way in (_SINGLE, _DOUBLE)
     )
@@ -95,12 +96,10 @@ def leaky_relu(x: Quantized, alpha: float, result: Encoding) -> Value:
         scale = x.scale * abs(alpha) / result.scale
         if alpha >= 0:
             return rescaled(wide, scale, result, magnitude(x))
-        mirrored = ops.negate(rescaled(wide, scale, Encoding(DType.INT32, 1), magnitude(x)))
+        mirrored = ops.negate(rescaled(wide, scale, Encoding(1, dtype=DType.INT32), magnitude(x)))
         return narrowed(mirrored, result.dtype, result.zero_point)
 
-    return lookups.as_table(
-        lambda value: _bent(x._replace(value=value), below_zero, result), x.value
-    )
+    return lookups.as_table(lambda value: _bent(x.holding(value), below_zero, result), x.value)
 
 
 def prelu(x: Quantized, alpha: Quantized, result: Encoding) -> Value:

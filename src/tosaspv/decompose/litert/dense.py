@@ -7,16 +7,11 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.math import products
-from tosaspv.decompose.quantized.encoding import (
-    Encoding,
-    Quantized,
-    beside,
-    every_element,
-    round_away,
-)
+from tosaspv.decompose.quantized.encoding import beside, every_element, round_away
 from tosaspv.decompose.quantized.scaling import narrowed, rescale, rescale_by
 from tosaspv.ir import Array, DType, Value
 from tosaspv.ops.numerics import multiplier_and_shift
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 _COARSE_BITS, _FINE_BITS = 4, 28
 _CHANNELS_AT_ONCE = 256

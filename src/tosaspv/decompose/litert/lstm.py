@@ -14,17 +14,18 @@ from tosaspv.decompose.litert.unary_kernels import ratio_in_f32, rescaled
 from tosaspv.decompose.math import products
 from tosaspv.decompose.nn.recurrent import State
 from tosaspv.decompose.operands import filled
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element
+from tosaspv.decompose.quantized.encoding import every_element
 from tosaspv.decompose.quantized.lookups import gathered_from
 from tosaspv.decompose.quantized.scaling import centred, limited, narrowed, shifted_away
 from tosaspv.ir import Array, DType, UnsupportedError, Value
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 GATE_SCALE = 2.0**-12
 """Of what goes into a gate's activation, which thus has three whole bits."""
 
 _GATE_WHOLE_BITS = 3
-_WIDE = Encoding(DType.INT32, 1)
-_I16 = Encoding(DType.INT16, 1)
+_WIDE = Encoding(1, dtype=DType.INT32)
+_I16 = Encoding(1, dtype=DType.INT16)
 
 
 class Gate(NamedTuple):

@@ -5,10 +5,10 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.litert import fixed_arrays, fixed_values
 from tosaspv.decompose.litert.unary_kernels import knots
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized
 from tosaspv.decompose.quantized.lookups import gathered, interpolated
 from tosaspv.decompose.quantized.scaling import centred, narrowed, rescale, shifted_away
 from tosaspv.ir import Array, DType, RoundingMode, Value
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 _EXPONENT_WHOLE_BITS, _SUM_WHOLE_BITS = 5, 12
 _I16_STEPS = 65535
@@ -91,9 +91,9 @@ def _sum_of(powers: Value) -> Value:
 
 def _softmax_of_i16(x: Quantized, beta: float) -> Value:
     least, greatest = DType.INT16.range
-    exponent = Encoding(DType.INT16, -_I16_LEAST_EXPONENT / _I16_STEPS, greatest)
-    fraction = Encoding(DType.INT16, 1 / _I16_STEPS, least)
-    unit = Encoding(DType.INT16, 2 / _I16_STEPS)
+    exponent = Encoding(-_I16_LEAST_EXPONENT / _I16_STEPS, greatest, dtype=DType.INT16)
+    fraction = Encoding(1 / _I16_STEPS, least, dtype=DType.INT16)
+    unit = Encoding(2 / _I16_STEPS, dtype=DType.INT16)
 
     axis = x.value.rank - 1
     difference = ops.negate(_below_greatest(x.value))

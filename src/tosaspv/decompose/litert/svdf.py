@@ -4,9 +4,9 @@ from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.litert.unary_kernels import ratio_in_f32, rescaled
 from tosaspv.decompose.math import products
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized
 from tosaspv.decompose.quantized.scaling import centred
 from tosaspv.ir import Value
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 
 def svdf(

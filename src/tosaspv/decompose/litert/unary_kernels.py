@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from tosaspv import ops
 from tosaspv.decompose.litert import fixed_arrays, fixed_values
 from tosaspv.decompose.quantized import lookups
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element, round_away
+from tosaspv.decompose.quantized.encoding import every_element, round_away
 from tosaspv.decompose.quantized.scaling import centred, rescale
 from tosaspv.ir import Array, DType, RoundingMode, Value
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 Function: TypeAlias = Callable[[Array], Array]
 """It computes in the type of its argument."""

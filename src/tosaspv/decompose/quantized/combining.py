@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from tosaspv import ops
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized
 from tosaspv.decompose.quantized.scaling import centred, rescale
 from tosaspv.ir import DType, RoundingMode, Value
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 _SINGLE = RoundingMode.SINGLE_ROUND
 
@@ -42,8 +42,8 @@ def multiply(
 
 def magnitude(x: Quantized) -> int:
     """The furthest that an element can be from the zero point."""
-    low, high = x.value.dtype.range
-    return max(high - x.zero_point, x.zero_point - low)
+    low, high = x.encoding.steps
+    return max(high, -low)
 
 
 def enlarged(x: Quantized, bits: int, scale: float, rounding: RoundingMode = _SINGLE) -> Value:

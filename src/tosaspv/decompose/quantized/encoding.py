@@ -1,46 +1,10 @@
-"""How integers stand for real numbers."""
-
-from typing import NamedTuple
+"""Small things that arithmetic on quantized tensors needs everywhere."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv import ops
 from tosaspv.ir import Array, DType, Value
-
-
-class Encoding(NamedTuple):
-    """An element `q` of `dtype` stands for `(q - zero_point) * scale`."""
-
-    dtype: DType
-    scale: float
-    zero_point: int = 0
-
-    @staticmethod
-    def of_unsigned(dtype: DType, scale: float, zero_point: int) -> "Encoding":
-        """Of unsigned elements, once their top bit is flipped."""
-        return Encoding(dtype, scale, zero_point + dtype.range[0])
-
-    def encoded(self, real: ArrayLike) -> Array:
-        """The nearest elements, saturated."""
-        nearest = np.rint(np.nan_to_num(np.asarray(real, np.float64) / self.scale))
-        clipped = np.clip(nearest + self.zero_point, *self.dtype.range)
-        return np.asarray(clipped).astype(self.dtype.numpy)
-
-    def decoded(self, elements: ArrayLike) -> Array:
-        return np.asarray((np.asarray(elements, np.float64) - self.zero_point) * self.scale)
-
-
-class Quantized(NamedTuple):
-    """A tensor whose element `q` stands for `(q - zero_point) * scale`."""
-
-    value: Value
-    scale: float
-    zero_point: int = 0
-
-    @property
-    def encoding(self) -> Encoding:
-        return Encoding(self.value.dtype, self.scale, self.zero_point)
 
 
 def every_element(dtype: DType) -> Array:

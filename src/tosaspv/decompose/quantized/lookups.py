@@ -7,9 +7,10 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.layout.moves import reshaped
 from tosaspv.decompose.math.exactness import with_exact_arithmetic
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized, every_element
+from tosaspv.decompose.quantized.encoding import every_element
 from tosaspv.decompose.quantized.scaling import centred
 from tosaspv.ir import Array, DType, Graph, Value
+from tosaspv.ops.quantized_types import Encoding, Quantized
 from tosaspv.ops.reference import evaluate
 
 _FRACTION_BITS = 7

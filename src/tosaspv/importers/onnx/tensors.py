@@ -12,8 +12,16 @@ from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, casts, float64, int64
 from tosaspv.decompose.quantized.forms import Scaled, Tabulated
 from tosaspv.importers.onnx.onnx_types import Element, is_packed, name_of, storage_of
-from tosaspv.ir import Array, Constant, DType, Ints, TensorType, UnsupportedError, Value
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import (
+    Array,
+    Constant,
+    DType,
+    Ints,
+    Quantization,
+    TensorType,
+    UnsupportedError,
+    Value,
+)
 from tosaspv.ops.conditions import without_repeats
 
 MOST_EVALUATED_ELEMENTS = 2**16

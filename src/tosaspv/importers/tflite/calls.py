@@ -10,13 +10,13 @@ from tosaspv.decompose.guards import required
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, casts, logic, reductions
 from tosaspv.decompose.quantized import real_values
-from tosaspv.decompose.quantized.encoding import Encoding, Quantized
 from tosaspv.importers.tflite import tensors
 from tosaspv.importers.tflite.model import ABSENT, Operator, Record, item
 from tosaspv.importers.tflite.options import Options, read_options
 from tosaspv.importers.tflite.state import Variables
 from tosaspv.importers.tflite.tensors import TfliteTensor
 from tosaspv.ir import UNKNOWN, Array, DType, Ints, UnsupportedError, Value
+from tosaspv.ops.quantized_types import Encoding, Quantized
 from tosaspv.support.flatbuffer_tables import Damage
 
 Results: TypeAlias = Value | Sequence[Value | TfliteTensor]
@@ -178,7 +178,7 @@ class Call:
         encoding = tensors.encoding_of(self.record(position))
         if encoding.dtype is DType.INT32 and self.name != "QUANTIZE":
             raise UnsupportedError("it cannot take quantized 32-bit integers")
-        return Quantized(self.value(position, rank), encoding.scale, encoding.zero_point)
+        return Quantized(encoding.scale, encoding.zero_point, value=self.value(position, rank))
 
     @property
     def encoding(self) -> Encoding:

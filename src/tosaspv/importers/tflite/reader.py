@@ -17,11 +17,11 @@ from tosaspv.ir import (
     Ints,
     Location,
     Origin,
+    Quantization,
     State,
     UnsupportedError,
 )
 from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes, unique
-from tosaspv.ir.interface import Quantization
 from tosaspv.ops.declaration import located_at
 
 

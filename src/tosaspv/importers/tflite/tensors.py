@@ -11,9 +11,9 @@ import numpy as np
 
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import casts, float64, int64
-from tosaspv.decompose.quantized.encoding import Encoding
 from tosaspv.importers.tflite.model import Record
 from tosaspv.ir import Array, Constant, DType, TensorType, UnsupportedError, Value
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.support.flatbuffer_tables import Damage
 
 
@@ -92,7 +92,7 @@ def encoding_of(record: Record) -> Encoding:
     scales, zero_points = channel_encodings(record)
     if len(scales) > 1:
         raise UnsupportedError(f"tensor {record.name!r} must have one scale, not {len(scales)}")
-    return Encoding(dtype_of(record), float(scales[0]), int(zero_points[0]))
+    return Encoding(float(scales[0]), int(zero_points[0]), dtype=dtype_of(record))
 
 
 def zero_of(record: Record) -> int:

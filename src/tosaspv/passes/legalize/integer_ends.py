@@ -12,13 +12,24 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.operands import single
-from tosaspv.decompose.quantized.encoding import Encoding, every_element
+from tosaspv.decompose.quantized.encoding import every_element
 from tosaspv.decompose.quantized.scaling import limited
-from tosaspv.ir import NOWHERE, Array, DType, Graph, Input, InterfaceTensor, Node, TensorType, Value
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import (
+    NOWHERE,
+    Array,
+    DType,
+    Graph,
+    Input,
+    InterfaceTensor,
+    Node,
+    Quantization,
+    TensorType,
+    Value,
+)
 from tosaspv.ir.mapping import copied, map_nodes
 from tosaspv.ir.nodes import nodes_behind
 from tosaspv.ops.declaration import located_at, operator_of
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.ops.traits import Trait
 
 _MOST_STEPS = 32
@@ -132,7 +143,7 @@ def _integer_input(
     if not all(_steps_to(end, real) for end in ends):
         return None
     zero_point = int(_applied(ends[0], real, np.zeros(1))[0])
-    encoding = Encoding(DType.INT8, float(np.float32(1 / factors[0])), zero_point)
+    encoding = Encoding(float(np.float32(1 / factors[0])), zero_point, dtype=DType.INT8)
     probes = np.add.outer(_STEPS, _WITHIN_A_STEP).reshape(-1)
     integers, forms = Input(TensorType(DType.INT8, real.shape), real.name), {}
     for end in ends:
@@ -159,6 +170,6 @@ def _integer_output(real: Value) -> tuple[Value, Encoding] | None:
     found = _applied(real, integers, elements)
     zero = int(np.abs(found).argmin())
     scale = abs(float(found[zero - 1 if zero else 1]))
-    encoding = Encoding(DType.INT8, scale, int(elements[zero]))
+    encoding = Encoding(scale, int(elements[zero]), dtype=DType.INT8)
     is_linear = scale > 0 and np.allclose(found, encoding.decoded(elements), rtol=1e-6, atol=0)
     return (integers, encoding) if is_linear else None

@@ -1,4 +1,4 @@
-"""Chooses the code of a tensor, as the one that adds the least noise.
+"""Chooses the encoding of a tensor, as the one that adds the least noise.
 
 Each choice is fitted to one half of the samples and tried on the other, so a scale for each
 channel, or a clipped range, wins only if it also suits data that it has not seen.
@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from tosaspv.ir import Array, DType
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.passes.quantize.calibration import Distribution, Range
-from tosaspv.passes.quantize.codes import Code
+from tosaspv.passes.quantize.encodings import reaching, spanning
 from tosaspv.passes.quantize.weight_rounding import Filter
 
 _STRENGTHS = (0, 0.25, 0.5, 0.75, 1)
@@ -22,7 +23,7 @@ _QUIETEST_CHANNEL = 1 / 64
 """A channel's range counts as at least this share of the loudest: it may only have been idle."""
 MARGINS = (1, 1.15, 1.3)
 _SHARES = (*MARGINS, 0.9, 0.8, 0.65, 0.5, 0.35, 0.25)
-"""How much of the range that was seen a code spans."""
+"""How much of the range that was seen an encoding spans."""
 _PRECISE_HEADROOM = 2
 
 
@@ -31,8 +32,8 @@ def least_noisy(
     within: Range,
     filters: Sequence[Filter] = (),
     shares: Sequence[float] = _SHARES,
-) -> Code:
-    """A code of i8. With `filters`, which are all that read it, each channel may have a scale."""
+) -> Encoding:
+    """Of i8. With `filters`, which are all that read it, each channel may have a scale."""
     halves = [
         rows._replace(data=rows.data.clip(within.low, within.high))
         for rows in distribution.halves()
@@ -44,29 +45,29 @@ def least_noisy(
     def rounding_noise(strength: float, share: float) -> float:
         noise = 0.0
         for fitted, tried in zip(ends, halves[::-1], strict=True):
-            error = _code(*fitted, strength, share).rounded(tried.data) - tried.data
+            error = _encoding(*fitted, strength, share).rounded(tried.data) - tried.data
             noise += float(np.sum(tried.mean(np.square(error, dtype=np.float64)) * gains)) / 2
         return noise
 
     def noise(strength: float) -> float:
-        scale = _code(*ends[0], strength, 1).scale
+        scale = _encoding(*ends[0], strength, 1).scale
         return rounding_noise(strength, 1) + sum(each.noise(scale, variance) for each in filters)
 
     strength = _best_strength(noise) if filters and distribution.samples > 1 else 0
     share = min(shares, key=lambda share: rounding_noise(strength, share))
     low, high = np.clip([distribution.low, distribution.high], within.low, within.high)
-    return _code(low, high, strength, share)
+    return _encoding(low, high, strength, share)
 
 
 def kindest_to_weights(
     distribution: Distribution, within: Range, filters: Sequence[Filter]
-) -> Code:
-    """A code of i16, whose own noise is negligible. `filters` are all that read it, or none.
+) -> Encoding:
+    """An encoding of i16, whose own noise is negligible. `filters` are all that read it, or none.
 
     A loud channel with a coarser scale gets larger weights, which rounding disturbs less.
     """
     if not filters or distribution.samples < 2:
-        return Code.reaching(within.peak * _PRECISE_HEADROOM)
+        return reaching(within.peak * _PRECISE_HEADROOM)
     peaks = np.minimum(np.maximum(-distribution.low, distribution.high), within.peak)
     _, variance = distribution.moments()
 
@@ -75,8 +76,8 @@ def kindest_to_weights(
 
     strength = _best_strength(lambda strength: noise(_factors(peaks, strength)))
     factors = _factors(peaks, strength)
-    code = Code.reaching(float((peaks / factors).max()) * _PRECISE_HEADROOM)
-    return replace(code, scale=np.asarray(code.scale * factors))
+    encoding = reaching(float((peaks / factors).max()) * _PRECISE_HEADROOM)
+    return replace(encoding, scale=np.asarray(encoding.scale * factors))
 
 
 def _best_strength(noise: Callable[[float], float]) -> float:
@@ -91,18 +92,22 @@ def _factors(peaks: Array, strength: float) -> Array:
     return np.asarray((peaks.astype(np.float64) / peaks.max() + _QUIETEST_CHANNEL) ** strength)
 
 
-def _code(low: Array, high: Array, strength: float, share: float) -> Code:
+def _encoding(low: Array, high: Array, strength: float, share: float) -> Encoding:
     factors = _factors(np.maximum(-low, high), strength)
     ends = float((low / factors).min()), float((high / factors).max())
-    code = Code.spanning(ends[0] * share, ends[1] * share)
-    return replace(code, scale=np.asarray(code.scale * factors))
+    encoding = spanning(ends[0] * share, ends[1] * share)
+    return replace(encoding, scale=np.asarray(encoding.scale * factors))
 
 
-def exact_for_whole_numbers(within: Range, is_precise: bool) -> Code:
+def exact_for_whole_numbers(within: Range, is_precise: bool) -> Encoding:
     """The smallest type that holds the range, with a whole number of steps from 0 to 1."""
     low, high = min(within.low, 0), max(within.high, 1)
     if high - low <= 255 and not is_precise:
         steps = 255 // (high - low)
-        return Code(DType.INT8, np.array(1 / steps), int(-low * steps) - 128)
+        return Encoding(np.array(1 / steps), int(-low * steps) - 128, dtype=DType.INT8)
     steps = DType.INT16.range[1] // max(-low, high)
-    return Code(DType.INT16, np.array(1 / steps)) if steps else Code(DType.INT32, np.array(1.0))
+    return (
+        Encoding(np.array(1 / steps), dtype=DType.INT16)
+        if steps
+        else Encoding(np.array(1.0), dtype=DType.INT32)
+    )

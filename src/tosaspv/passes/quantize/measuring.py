@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tosaspv.ir import Array, Graph, InputError, InterfaceTensor, Value
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.ops.reference import evaluate
-from tosaspv.passes.quantize.codes import Code
 from tosaspv.passes.quantize.observing import Runner, Sample
 from tosaspv.passes.quantize.report import OutputError
 from tosaspv.passes.quantize.request import Metric
@@ -36,7 +36,7 @@ def measured(
     outputs = zip(result.outputs.values(), result.interface.outputs, strict=True)
     for position, (value, record) in enumerate(outputs):
         new, old = (np.stack([run[position] for run in runs]) for runs in (found, expected))
-        errors.append(_error(record.name, new, old, _code_of(value, record)))
+        errors.append(_error(record.name, new, old, _encoding_of(value, record)))
     scores = [
         score(metric, original, old, new, sample) if metric else _least_snr(new, old)
         for old, new, sample in zip(expected, found, samples, strict=True)
@@ -78,12 +78,12 @@ def mean_score(scores: Iterable[float]) -> float:
     return statistics.fmean(min(each, best) for each in every)
 
 
-def _code_of(value: Value, record: InterfaceTensor) -> Code | None:
+def _encoding_of(value: Value, record: InterfaceTensor) -> Encoding | None:
     """Of an unsigned tensor, once its top bit is flipped."""
     if record.quantization is None or not value.dtype.is_integer:
         return None
     scale, zero_point = record.quantization
-    return Code(value.dtype, np.array(scale), zero_point + _top_bit(value, record))
+    return Encoding(np.array(scale), zero_point + _top_bit(value, record), dtype=value.dtype)
 
 
 def _top_bit(value: Value, record: InterfaceTensor) -> int:
@@ -93,21 +93,21 @@ def _top_bit(value: Value, record: InterfaceTensor) -> int:
 def _real_outputs(original: Graph, graph: Graph, sample: Sample) -> list[Array]:
     inputs = []
     for value, record, data in zip(graph.inputs, graph.interface.inputs, sample, strict=True):
-        if data.dtype.kind == "f" and (code := _code_of(value, record)):
-            data = code.encoded(data) ^ _top_bit(value, record)
+        if data.dtype.kind == "f" and (encoding := _encoding_of(value, record)):
+            data = encoding.encoded(data) ^ _top_bit(value, record)
         inputs.append(data.astype(value.dtype.numpy))
     outputs = []
     for record, data in zip(graph.interface.outputs, evaluate(graph, inputs), strict=True):
         value = graph.outputs[record.name]
         if original.outputs[record.name].dtype.is_float:
-            if code := _code_of(value, record):
-                data = ((data ^ _top_bit(value, record)) - np.float64(code.zero_point)) * code.scale
+            if encoding := _encoding_of(value, record):
+                data = encoding.decoded(data ^ _top_bit(value, record))
             data = data.astype(np.float32)
         outputs.append(data)
     return outputs
 
 
-def _error(name: str, found: Array, expected: Array, code: Code | None) -> OutputError:
+def _error(name: str, found: Array, expected: Array, encoding: Encoding | None) -> OutputError:
     """Of arrays that have the samples along their first axis."""
     snr, cosine, largest_error = likeness(found, expected)
     if expected.dtype.kind != "f":
@@ -116,8 +116,8 @@ def _error(name: str, found: Array, expected: Array, code: Code | None) -> Outpu
     error = OutputError(name, snr, cosine, largest_error, likeness(new, old)[0])
     if (axis := _class_axis(name, expected.shape[1:])) is not None:
         error = error._replace(top1=float(np.mean(found.argmax(axis) == expected.argmax(axis))))
-    if code:
-        low, high = np.add(code.steps, (-0.5, 0.5)) * code.scale
+    if encoding:
+        low, high = np.add(encoding.steps, (-0.5, 0.5)) * encoding.scale
         is_clipped = ((expected < low) | (expected > high)) & np.isfinite(expected)
         error = error._replace(saturated=float(is_clipped.reshape(len(expected), -1).any(1).mean()))
     return error

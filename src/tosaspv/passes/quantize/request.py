@@ -5,10 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tosaspv.ir import Array, DType
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Array, DType, Quantization
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.ops.target import Target
-from tosaspv.passes.quantize.codes import Code
 
 DEFAULT_GOAL = 25.0
 
@@ -33,11 +32,11 @@ class Chosen(NamedTuple):
         return -self.dtype.range[0] if self.is_unsigned else 0
 
     @property
-    def code(self) -> Code | None:
+    def encoding(self) -> Encoding | None:
         if self.quantization is None:
             return None
         scale, zero_point = self.quantization
-        return Code(self.dtype, np.array(scale), zero_point - self.offset)
+        return Encoding(np.array(scale), zero_point - self.offset, dtype=self.dtype)
 
 
 class Request(NamedTuple):

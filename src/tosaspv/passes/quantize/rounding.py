@@ -11,9 +11,10 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.ir import DType, Graph, Input, Node, Value
 from tosaspv.ops.declaration import multiply_adds
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.passes.quantize import masks
 from tosaspv.passes.quantize.calibration import Calibration, Range
-from tosaspv.passes.quantize.codes import Code
+from tosaspv.passes.quantize.encodings import byte_scale, reaching, spanning
 from tosaspv.passes.quantize.least_noise import (
     MARGINS,
     exact_for_whole_numbers,
@@ -36,7 +37,7 @@ _SLIGHT_EXCESS = 0.1
 class Rounding:
     """Of a prepared graph. `calibrate` comes before all else.
 
-    `state` names the input that an output is fed back as. The two get one code.
+    `state` names the input that an output is fed back as. The two get one encoding.
     `interface` fixes the types of inputs and outputs, whatever their layers' precision.
     """
 
@@ -51,9 +52,9 @@ class Rounding:
         self._ranges: dict[Value, Range] = {}
         inputs = {value.name: value for value in graph.inputs}
         self._state = {output: inputs[name] for output, name in state.items()}
-        self._rounded_before = _code_sources(graph, {})
+        self._rounded_before = _encoding_sources(graph, {})
         fed_back = {graph.outputs[output]: value for output, value in self._state.items()}
-        self._sources = _code_sources(graph, fed_back)
+        self._sources = _encoding_sources(graph, fed_back)
         self._readers: dict[Value, list[Layer]] = defaultdict(list)
         for layer in self.layers:
             for value in layer.activations:
@@ -61,7 +62,7 @@ class Rounding:
         filtered = [layer.activations[0] for layer in self.layers if layer.filter]
         rounded = [*dict.fromkeys([*self._readers, *filtered])]
         self._calibration = Calibration(graph, rounded, self._state)
-        self._codes: dict[tuple[Value, bool], Code] = {}
+        self._encodings: dict[tuple[Value, bool], Encoding] = {}
         self._weights: dict[tuple[Layer, Precision], list[Weights]] = {}
 
     def calibrate(self, samples: Iterable[Sample]) -> None:
@@ -82,8 +83,8 @@ class Rounding:
     def misfits(self) -> Iterator[str]:
         """A sentence for each input whose samples reach well outside the range chosen for it."""
         for value in self.graph.inputs:
-            if (choice := self.interface.get(value.name)) and (code := choice.code):
-                seen, (low, high) = self._ranges[value], np.multiply(code.steps, code.scale)
+            if (choice := self.interface.get(value.name)) and (encoding := choice.encoding):
+                seen, (low, high) = self._ranges[value], np.multiply(encoding.steps, encoding.scale)
                 if max(low - seen.low, seen.high - high) > _SLIGHT_EXCESS * (high - low):
                     yield (
                         f"the samples of {value.name!r} are from {seen.low:.3g} to "
@@ -91,7 +92,7 @@ class Rounding:
                     )
 
     def _source(self, value: Value, layer: Layer) -> Value:
-        """The tensor whose code `value` has as an operand of `layer`."""
+        """The tensor whose encoding `value` has as an operand of `layer`."""
         if layer.kind == "output" and layer.name in self._state:
             return self._state[layer.name]
         if layer.node and picks_elements(layer.node):
@@ -126,7 +127,7 @@ class Rounding:
     def raised(self, plan: Plan, layers: Iterable[Layer], precision: Precision) -> Plan:
         """`plan` with these layers at least so precise.
 
-        An input or a pooling shares its code with those that read it, so they all gain bits.
+        An input or a pooling shares its encoding with those that read it, so they all gain bits.
         """
         result = dict(plan)
         for layer in layers:
@@ -140,15 +141,15 @@ class Rounding:
                     result[other] |= Precision.ACTIVATIONS
         return result
 
-    def codes(self, layer: Layer, precision: Precision) -> list[Code]:
-        codes = []
+    def encodings(self, layer: Layer, precision: Precision) -> list[Encoding]:
+        encodings = []
         for value, width in zip(layer.activations, self.widths(layer, precision), strict=False):
             choice, key = self._choice(value, layer), (self._source(value, layer), width > 1)
-            code = (choice and choice.code) or self._codes.get(key)
-            codes.append(code or self._codes.setdefault(key, self._calibrated(*key)))
-        return codes
+            encoding = (choice and choice.encoding) or self._encodings.get(key)
+            encodings.append(encoding or self._encodings.setdefault(key, self._calibrated(*key)))
+        return encodings
 
-    def _calibrated(self, value: Value, is_precise: bool) -> Code:
+    def _calibrated(self, value: Value, is_precise: bool) -> Encoding:
         within, readers = self._ranges[value], self._readers[value]
         if value in self._calibration.whole_inputs:
             # A product or a pooling takes no more bits than its layer has.
@@ -160,14 +161,14 @@ class Rounding:
                 return exact
         is_output = any(layer.kind == "output" for layer in readers)
         if is_output and within.low >= 0 and _LIKELY_PROBABILITY < within.high <= 1:
-            return Code.reaching(1) if is_precise else Code.spanning(0, 1)
+            return reaching(1) if is_precise else spanning(0, 1)
         distribution = self._calibration.distributions[value]
         filters = [layer.filter for layer in readers if layer.filter]
         filters = filters if len(filters) == len(readers) else []
         if is_precise:
             return kindest_to_weights(distribution, within, filters)
         if within.low < distribution.low.min():  # A mask that was infinite.
-            return Code.spanning(within.low, within.high)
+            return spanning(within.low, within.high)
         if is_output:
             return least_noisy(distribution, within, shares=MARGINS)
         return _under_its_clamp(least_noisy(distribution, within, filters), value)
@@ -176,8 +177,8 @@ class Rounding:
         """One set, or two whose products add up. Their scales are for the operand's high byte."""
         if (layer, precision) not in self._weights:
             assert layer.filter is not None
-            (code,), (value,) = self.codes(layer, precision), layer.activations
-            scale = code.byte_scale
+            (encoding,), (value,) = self.encodings(layer, precision), layer.activations
+            scale = byte_scale(encoding)
             if Precision.WEIGHTS in precision:
                 first = layer.filter.rounded(scale, np.zeros(1))
                 found = [first, layer.filter.remainder(first, scale)]
@@ -188,10 +189,10 @@ class Rounding:
         return self._weights[layer, precision]
 
 
-def _code_sources(graph: Graph, fed_back: Mapping[Value, Value]) -> dict[Value, Value]:
-    """For each tensor that is already rounded, the input or pooling whose code it has.
+def _encoding_sources(graph: Graph, fed_back: Mapping[Value, Value]) -> dict[Value, Value]:
+    """For each tensor that is already rounded, the input or pooling whose encoding it has.
 
-    Rounding it again to another code would only add noise.
+    Rounding it again to another encoding would only add noise.
     """
     sources = {**fed_back, **{value: value for value in graph.inputs}}
     for node in filter(picks_elements, graph.nodes):
@@ -202,10 +203,11 @@ def _code_sources(graph: Graph, fed_back: Mapping[Value, Value]) -> dict[Value, 
     return sources
 
 
-def _under_its_clamp(code: Code, value: Value) -> Code:
+def _under_its_clamp(encoding: Encoding, value: Value) -> Encoding:
     """With no channel reaching past the end of a ReLU6, saturation does that CLAMP's work."""
     node = value.producer
     if node is None or node.op is not ops.clamp or node.attributes["min_val"] != 0:
-        return code
-    coarsest = node.attributes["max_val"] / code.steps[1]
-    return replace(code, scale=np.asarray(np.minimum(code.scale, coarsest))) if coarsest else code
+        return encoding
+    coarsest = node.attributes["max_val"] / encoding.steps[1]
+    scale = np.asarray(np.minimum(encoding.scale, coarsest))
+    return replace(encoding, scale=scale) if coarsest else encoding

@@ -102,7 +102,7 @@ def _is_embedding_table(value: Value) -> bool:
 
 
 def picks_elements(node: Node) -> bool:
-    """Whether its results are among its operand's elements, so that both can have one code."""
+    """Whether its results are among its operand's elements, so that both can have one encoding."""
     is_nearest = node.attributes.get("mode") is ResizeMode.NEAREST_NEIGHBOR
     if node.op is ops.pad:
         return not constant_data(node.inputs[2]).any()

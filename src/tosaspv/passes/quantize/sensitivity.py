@@ -15,6 +15,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.ir import Array, DType, GraphError, Node, Value
+from tosaspv.passes.quantize.encodings import byte_scale
 from tosaspv.passes.quantize.measuring import mean_score, score, without_means
 from tosaspv.passes.quantize.observing import Change, Runner, Sample, computed, runs_within
 from tosaspv.passes.quantize.request import Metric
@@ -158,22 +159,24 @@ class Trials:
     def _run(self, plan: Plan, live: dict[Value, Array], start: int, number: int) -> _Outcome:
         """On the sample of that number, from the node at `start`."""
         changes: dict[Node, Change] = {}
-        codes = {}
+        encodings = {}
         for layer, precision in plan.items():
             if layer.node:
                 changes[layer.node] = functools.partial(self._rounded, layer, precision)
                 continue
-            (code,), (value,) = self._rounding.codes(layer, precision), layer.activations
+            (encoding,), (value,) = self._rounding.encodings(layer, precision), layer.activations
             if layer.kind == "input":
-                live[value] = code.rounded(live[value])
+                live[value] = encoding.rounded(live[value])
             elif not self._rounding.is_rounded_before(value, layer):
-                codes[layer.name] = code
+                encodings[layer.name] = encoding
         try:
             outputs = self._runner.outputs(live, changes, start)
         except GraphError:  # Rounding moved an index out of range.
             return _Outcome([1.0] * len(self._expected[number]), 0)
         named = zip(self._runner.graph.outputs, outputs, strict=True)
-        return self._outcome([codes[n].rounded(x) if n in codes else x for n, x in named], number)
+        return self._outcome(
+            [encodings[n].rounded(x) if n in encodings else x for n, x in named], number
+        )
 
     def _outcome(self, found: Sequence[Array], number: int) -> _Outcome:
         expected, sample = self._expected[number], self._samples[number]
@@ -189,16 +192,16 @@ class Trials:
                 rows, DType.INT16 if Precision.ACTIVATIONS in precision else DType.INT8
             )
             return np.asarray(np.rint(rows / scales) * scales)
-        codes = self._rounding.codes(layer, precision)
+        encodings = self._rounding.encodings(layer, precision)
         operands = list(given)
         for position, value in enumerate(layer.activations):
             if not self._rounding.is_rounded_before(value, layer):
-                operands[position] = codes[position].rounded(given[position])
+                operands[position] = encodings[position].rounded(given[position])
         if layer.filter is None or Precision.WEIGHTS in precision:
             return computed(node, operands)
         (weights,) = self._rounding.weights(layer, precision)
         steps = weights.elements * weights.scale.astype(np.float32)
-        operands[1] = steps / layer.filter.along_channels(codes[0].byte_scale)
+        operands[1] = steps / layer.filter.along_channels(byte_scale(encodings[0]))
         if node.op is not ops.matmul:
             operands[2] = np.zeros(1, np.float32)
         return computed(node, operands) + weights.bias.astype(np.float32)

@@ -28,8 +28,7 @@ from tosaspv.importers.onnx.operators.layout import expand, sliced_along, unsque
 from tosaspv.importers.onnx.operators.windows import WINDOW, image_of, window_over
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.importers.onnx.translators import translates
-from tosaspv.ir import Array, DType, UnsupportedError, Value
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Array, DType, Quantization, UnsupportedError, Value
 from tosaspv.ops.conditions import require
 
 

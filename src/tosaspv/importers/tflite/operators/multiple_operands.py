@@ -8,11 +8,11 @@ from tosaspv.decompose.litert import binary_kernels as litert
 from tosaspv.decompose.math import arithmetic, elementary, int64, logic
 from tosaspv.decompose.nn import activations
 from tosaspv.decompose.quantized.combining import multiply
-from tosaspv.decompose.quantized.encoding import Quantized
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.fused_activation import activated
 from tosaspv.ir import DType, RoundingMode, UnsupportedError, Value
+from tosaspv.ops.quantized_types import Quantized
 
 _Binary = Callable[[Value, Value], Value]
 
@@ -141,4 +141,4 @@ def _on_numbers(call: Call, combine: _Binary) -> Value:
 def _quantized_pair(call: Call) -> tuple[Quantized, Quantized]:
     a, b = call.quantized(0), call.quantized(1)
     first, second = shapes.aligned(a.value, b.value)
-    return a._replace(value=first), b._replace(value=second)
+    return a.holding(first), b.holding(second)

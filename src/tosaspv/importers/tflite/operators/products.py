@@ -107,7 +107,7 @@ def _fully_connected(call: Call) -> Value:
     if is_real:
         result = products.linear(rows, weight, call.real(2) if call.has(2) else None)
     else:
-        quantized = call.quantized()._replace(value=rows)
+        quantized = call.quantized().holding(rows)
         result = dense(quantized, weight, *_weight_encoding(call), _bias(call, 2), call.encoding)
     result = activated(call, result, given.fused_activation_function)
     return (

@@ -9,13 +9,13 @@ from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.litert import lstm, svdf
 from tosaspv.decompose.math import arithmetic, products, reductions
 from tosaspv.decompose.nn import normalization, recurrent
-from tosaspv.decompose.quantized.encoding import Quantized
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.fused_activation import activated
 from tosaspv.importers.tflite.model import ABSENT
 from tosaspv.importers.tflite.tensors import encoding_of
 from tosaspv.ir import DType, UnsupportedError, Value
+from tosaspv.ops.quantized_types import Quantized
 
 _NORM_EPSILON = 1e-8
 _INPUT, _FORGET, _CELL, _OUTPUT = range(4)
@@ -99,7 +99,7 @@ def _svdf(call: Call) -> Value:
         sums = reductions.total(products.filter_terms(memory, call.weights(2, rank=2), rank), 2)
         result = activated(call, arithmetic.add(sums, bias) if bias else sums, activation)
     else:  # LiteRT leaves the activation to the range of the result.
-        kept = Quantized(memory, *encoding_of(call.record(4))[1:])
+        kept = Quantized(*encoding_of(call.record(4)), value=memory)
         operands = call.quantized(0), call.quantized(1), call.quantized(2, rank=2), bias, kept
         result, memory = svdf.svdf(*operands, rank, call.encoding)
     call.scope.remember(call.index(4), memory)

@@ -10,11 +10,20 @@ import numpy as np
 from tosaspv import ops
 from tosaspv.decompose.math.casts import flip_top_bit
 from tosaspv.decompose.quantized.scaling import limited
-from tosaspv.ir import DType, Graph, Input, InterfaceTensor, Location, Node, TensorType, Value
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import (
+    DType,
+    Graph,
+    Input,
+    InterfaceTensor,
+    Location,
+    Node,
+    Quantization,
+    TensorType,
+    Value,
+)
 from tosaspv.ops.declaration import located_at, operator_of
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.ops.reference import constant_data
-from tosaspv.passes.quantize.codes import Code
 from tosaspv.passes.quantize.integer import integer_layers, movement
 from tosaspv.passes.quantize.integer.fixed import Fixed, Real, encoded
 from tosaspv.passes.quantize.integer.operator_forms import FORMS, from_integers, masked_at_zero
@@ -33,9 +42,9 @@ class _Converter:
         self._rounding, self._plan, self._has_i16 = rounding, plan, has_i16
         self._graph = rounding.graph
         self._layers = {layer.node: layer for layer in plan if layer.node}
-        self._codes = {layer: rounding.codes(layer, plan[layer]) for layer in plan}
+        self._encodings = {layer: rounding.encodings(layer, plan[layer]) for layer in plan}
         self._edges = {
-            (layer.kind, layer.name): self._codes[layer][0] for layer in plan if not layer.node
+            (layer.kind, layer.name): self._encodings[layer][0] for layer in plan if not layer.node
         }
         self._fixed: dict[Value, Fixed] = {}
         self._integers: dict[Value, Value] = {}
@@ -44,7 +53,7 @@ class _Converter:
     def converted(self) -> Graph:
         graph = self._graph
         inputs = [self._input(value) for value in graph.inputs]
-        early = self._early_codes()
+        early = self._early_encodings()
         names = {node: name for name, node in layer_results(graph).items()}
         for node in graph.nodes:
             with located_at(node.location._replace(layer=names.get(node, node.location.layer))):
@@ -69,22 +78,22 @@ class _Converter:
         for node, name in names.items():
             if (x := self._fixed.get(node.output)) and x.value.producer and not x.value.name:
                 x.value.name = name
-                scales[name] = Quantization(x.scale.tolist(), x.zero_point)
+                scales[name] = Quantization(x.scale, x.zero_point)
         return scales
 
     def _input(self, value: Value) -> Value:
-        if (code := self._edges.get(("input", value.name))) is None:
+        if (encoding := self._edges.get(("input", value.name))) is None:
             return value
-        integers = Input(TensorType(code.dtype, value.shape), value.name)
+        integers = Input(TensorType(encoding.dtype, value.shape), value.name)
         signed = self._flipped(value.name, integers)
-        self._fixed[value] = from_integers(signed, code, self._rounding.peaks[value])
+        self._fixed[value] = from_integers(signed, encoding, self._rounding.peaks[value])
         return integers
 
     def _output(self, name: str, value: Value) -> Value:
-        if (code := self._edges.get(("output", name))) is None:
+        if (encoding := self._edges.get(("output", name))) is None:
             return self._integer(value)
         with located_at(value.producer.location if value.producer else Location()):
-            return self._flipped(name, encoded(self._real(value), code).value)
+            return self._flipped(name, encoded(self._real(value), encoding).value)
 
     def _offset(self, name: str) -> int:
         choice = self._rounding.interface.get(name)
@@ -96,31 +105,33 @@ class _Converter:
             return flip_top_bit(value) if self._offset(name) else value
 
     def _record(self, kind: str, record: InterfaceTensor) -> InterfaceTensor:
-        if (code := self._edges.get((kind, record.name))) is None:
+        if (encoding := self._edges.get((kind, record.name))) is None:
             return record
         offset = self._offset(record.name)
-        quantization = Quantization(float(code.scale), code.zero_point + offset)
-        unsigned = np.dtype(f"u{code.dtype.numpy.itemsize}") if offset else None
+        quantization = Quantization(float(encoding.scale), encoding.zero_point + offset)
+        unsigned = np.dtype(f"u{encoding.dtype.numpy.itemsize}") if offset else None
         if (state := record.state) and state.first is not None:
-            state = replace(state, first=code.encoded(state.first.astype(np.float32)) ^ -offset)
+            state = replace(state, first=encoding.encoded(state.first.astype(np.float32)) ^ -offset)
         return record._replace(caller_dtype=unsigned, quantization=quantization, state=state)
 
-    def _early_codes(self) -> dict[Node, Code]:
-        """The nodes that can work in the code that all their users want.
+    def _early_encodings(self) -> dict[Node, Encoding]:
+        """The nodes that can work in the encoding that all their users want.
 
         So a ReLU, a view or a CONCAT between two layers takes 8 bits and not 32.
         """
-        wanted: dict[Value, set[Code | None]] = defaultdict(set)
+        wanted: dict[Value, set[Encoding | None]] = defaultdict(set)
         for name, value in self._graph.outputs.items():
             wanted[value].add(self._edges.get(("output", name)))
         early = {}
         for node in reversed(self._graph.nodes):
-            code, *others = wanted[node.output]
-            if code and not others and movement.works_in(node, code):
-                early[node] = code
-            codes = self._codes[self._layers[node]] if node in self._layers else []
+            encoding, *others = wanted[node.output]
+            if encoding and not others and movement.works_in(node, encoding):
+                early[node] = encoding
+            encodings = self._encodings[self._layers[node]] if node in self._layers else []
             for position, value in enumerate(node.inputs):
-                wanted[value].add(codes[position] if position < len(codes) else early.get(node))
+                wanted[value].add(
+                    encodings[position] if position < len(encodings) else early.get(node)
+                )
         return early
 
     def _real(self, value: Value) -> Real:
@@ -142,15 +153,15 @@ class _Converter:
             given[1] = self._indices(node)
         return given
 
-    def _result(self, node: Node, code: Code | None) -> Fixed | Value:
+    def _result(self, node: Node, encoding: Encoding | None) -> Fixed | Value:
         if not any(value.dtype.is_float for value in (*node.inputs, node.output)):
             return node.with_inputs(self._operands(node)).output
         peak = self._rounding.peaks.get(node.output, 0)
         if node in self._layers:
             return self._layer(self._layers[node], node, peak)
         given = self._operands(node)
-        if code:
-            return movement.in_code(node, given, code, peak)
+        if encoding:
+            return movement.in_encoding(node, given, encoding, peak)
         if movement.is_view(node):
             return movement.viewed(node, self._real(node.inputs[0]))
         if node.op not in FORMS:
@@ -167,7 +178,7 @@ class _Converter:
             table, indices = node.inputs[0], self._indices(node)
             dtype = DType.INT16 if Precision.ACTIVATIONS in precision else DType.INT8
             return integer_layers.embedded(np.asarray(constant_data(table)), indices, dtype, peak)
-        x, *others = map(encoded, map(self._real, layer.activations), self._codes[layer])
+        x, *others = map(encoded, map(self._real, layer.activations), self._encodings[layer])
         if layer.filter:
             weights = self._rounding.weights(layer, precision)
             return integer_layers.filtered(node, x, layer.filter, weights, self._has_i16, peak)

@@ -19,7 +19,7 @@ from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.ir import Array, DType, Value
 from tosaspv.ops.conditions import without_repeats
 from tosaspv.ops.numerics import multiplier_and_shift
-from tosaspv.passes.quantize.codes import Code
+from tosaspv.ops.quantized_types import Encoding, Quantized
 
 LIMIT = 2**29 - 1
 """Where a rescaled tensor saturates. RESCALE allows no more for every multiplier."""
@@ -31,20 +31,17 @@ ENOUGH_STEPS = 2**20
 """A scale that leaves the peak this many steps is fine enough to be worth not saturating."""
 
 
-@dataclass(frozen=True, eq=False)
-class Fixed:
-    """An element `q` stands for `(q - zero_point) * scale`.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fixed(Quantized):
+    """A tensor whose `q - zero_point` is always from `low` to `high`.
 
-    `q - zero_point` is always from `low` to `high`. These and `scale` have rank 0, or one element
-    for each channel of the last axis. `peak` is the greatest real magnitude that is expected.
+    These and `scale` have rank 0, or one element for each channel of the last axis. `peak` is the
+    greatest real magnitude that is expected.
     """
 
-    value: Value
-    scale: Array
     low: Array
     high: Array
     peak: float
-    zero_point: int = 0
 
     @staticmethod
     def of(
@@ -55,12 +52,13 @@ class Fixed:
         peak: float,
         zero_point: int = 0,
     ) -> "Fixed":
-        bounds = np.asarray(low, np.int64), np.asarray(high, np.int64)
-        return Fixed(value, np.asarray(scale, np.float64), *bounds, peak, zero_point)
+        low, high = np.asarray(low, np.int64), np.asarray(high, np.int64)
+        scale = np.asarray(scale, np.float64)
+        return Fixed(scale, zero_point, value=value, low=low, high=high, peak=peak)
 
     @staticmethod
-    def coded(value: Value, code: Code, peak: float) -> "Fixed":
-        return Fixed.of(value, code.scale, *code.steps, peak, code.zero_point)
+    def in_encoding(value: Value, encoding: Encoding, peak: float) -> "Fixed":
+        return Fixed.of(value, encoding.scale, *encoding.steps, peak, encoding.zero_point)
 
     @property
     def magnitude(self) -> int:
@@ -71,10 +69,6 @@ class Fixed:
     def reach(self) -> float:
         """The greatest real magnitude."""
         return float((np.maximum(-self.low, self.high) * self.scale).max())
-
-    def holding(self, value: Value) -> "Fixed":
-        """Another tensor, whose elements are among this one's."""
-        return replace(self, value=value)
 
 
 Real: TypeAlias = Fixed | Array
@@ -139,29 +133,32 @@ def rescaled(x: Real, scale: float) -> Fixed:
         return constant(x, scale)
     if x.scale.ndim == 0 and x.scale == scale:
         return _with_one_bound(clipped(centred(x), -LIMIT, LIMIT))
-    return _with_one_bound(_converted(x, Code(DType.INT32, np.array(scale))))
+    return _with_one_bound(_converted(x, Encoding(np.array(scale), dtype=DType.INT32)))
 
 
-def encoded(x: Real, code: Code) -> Fixed:
-    """Rounded to a code, and saturated."""
+def encoded(x: Real, encoding: Encoding) -> Fixed:
+    """Rounded to an encoding, and saturated."""
     if not isinstance(x, Fixed):
-        return Fixed.coded(ops.const(code.encoded(x), code.dtype), code, peak_of(x))
-    is_same = x.value.dtype is code.dtype and x.zero_point == code.zero_point
-    return x if is_same and np.array_equal(x.scale, code.scale) else _converted(x, code)
+        return Fixed.in_encoding(
+            ops.const(encoding.encoded(x.astype(np.float64)), encoding.dtype), encoding, peak_of(x)
+        )
+    return x if x.encoding == encoding else _converted(x, encoding)
 
 
-def _converted(x: Fixed, code: Code) -> Fixed:
+def _converted(x: Fixed, encoding: Encoding) -> Fixed:
     # With a greater ratio a single step saturates, as it does with this one.
-    ratio = np.minimum(x.scale / code.scale, LIMIT // 2)
+    ratio = np.minimum(x.scale / encoding.scale, LIMIT // 2)
     most = ((LIMIT - 1) / np.maximum(ratio, 1 / 8)).astype(np.int64)
     most = np.minimum(most, DType.INT32.range[1])
     x = clipped(x, -most, most) if np.any(np.maximum(-x.low, x.high) * ratio >= LIMIT) else x
     # No channel reaches the operand that RESCALE forbids, so it has nothing more to limit.
-    value = scaling.rescale(x.value, ratio, code.dtype, x.zero_point, code.zero_point, bound=0)
+    value = scaling.rescale(
+        x.value, ratio, encoding.dtype, x.zero_point, encoding.zero_point, bound=0
+    )
     multiplier, shift = (part.reshape(ratio.shape) for part in multiplier_and_shift(ratio))
     low, high = ((end * multiplier + (1 << (shift - 1))) >> shift for end in (x.low, x.high))
-    bounds = np.clip(low, *code.steps).min(), np.clip(high, *code.steps).max()
-    return Fixed.of(value, code.scale, *bounds, x.peak, code.zero_point)
+    bounds = np.clip(low, *encoding.steps).min(), np.clip(high, *encoding.steps).max()
+    return Fixed.of(value, encoding.scale, *bounds, x.peak, encoding.zero_point)
 
 
 def _with_one_bound(x: Fixed) -> Fixed:

@@ -17,7 +17,7 @@ from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.ir import Array, DType, Ints, Node, ResizeMode, Value
 from tosaspv.ops.conditions import shape_values
 from tosaspv.ops.declaration import operator_of
-from tosaspv.passes.quantize.codes import Code
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.passes.quantize.integer.fixed import Fixed, constant, encoded, scale_for
 from tosaspv.passes.quantize.integer.fixed_math import add, multiply
 from tosaspv.passes.quantize.weight_rounding import Filter, Weights, row_scales
@@ -30,8 +30,13 @@ def _bytes_of(x: Fixed) -> list[Fixed]:
     """
     if x.value.dtype is DType.INT8:
         return [x]
-    high = encoded(x, Code(DType.INT8, np.asarray(x.scale * 256)))
-    return [high, Fixed.coded(ops.cast(x.value, DType.INT8), Code(DType.INT8, x.scale), x.peak)]
+    high = encoded(x, Encoding(np.asarray(x.scale * 256), dtype=DType.INT8))
+    return [
+        high,
+        Fixed.in_encoding(
+            ops.cast(x.value, DType.INT8), Encoding(x.scale, dtype=DType.INT8), x.peak
+        ),
+    ]
 
 
 def _added(parts: Sequence[Fixed], peak: float) -> Fixed:

@@ -13,7 +13,7 @@ from tosaspv import ops
 from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.decompose.quantized.lookups import interpolated
 from tosaspv.ir import Array, DType, Value
-from tosaspv.passes.quantize.codes import Code
+from tosaspv.passes.quantize.encodings import reaching
 from tosaspv.passes.quantize.integer.fixed import (
     HEADROOM,
     LIMIT,
@@ -52,15 +52,17 @@ def erf(x: Fixed) -> Fixed:
 
 def _levelling(x: Fixed, function: Callable[[Array], Array], level_from: float) -> Fixed:
     """A function that no longer changes where the magnitude of `x` is past `level_from`."""
-    code = Code.reaching(min(level_from, x.reach, (x.peak or 1) * HEADROOM))
-    return _looked_up(encoded(x, code).value, function(_KNOTS * code.scale))
+    encoding = reaching(min(level_from, x.reach, (x.peak or 1) * HEADROOM))
+    return _looked_up(encoded(x, encoding).value, function(_KNOTS * encoding.scale))
 
 
 def _looked_up(places: Value, reals: Array) -> Fixed:
     peak = float(np.abs(reals).max())
-    code = Code.reaching(peak)
-    entries = code.encoded(reals)
-    return Fixed.of(interpolated(places, entries), code.scale, entries.min(), entries.max(), peak)
+    encoding = reaching(peak)
+    entries = encoding.encoded(reals)
+    return Fixed.of(
+        interpolated(places, entries), encoding.scale, entries.min(), entries.max(), peak
+    )
 
 
 def sin(x: Fixed) -> Fixed:
@@ -79,8 +81,10 @@ def _periodic(x: Fixed, function: Callable[[Array], Array]) -> Fixed:
 
 def exp(x: Fixed, peak: float) -> Fixed:
     if x.high.max() <= 0 and peak > 0.5:  # As in a softmax.
-        code = Code.reaching(_EXP_VANISHES)
-        return _looked_up(encoded(x, code).value, np.exp(np.minimum(_KNOTS, 0) * code.scale))
+        encoding = reaching(_EXP_VANISHES)
+        return _looked_up(
+            encoded(x, encoding).value, np.exp(np.minimum(_KNOTS, 0) * encoding.scale)
+        )
     return _exp2(scaled(x, math.log2(math.e)), peak)
 
 

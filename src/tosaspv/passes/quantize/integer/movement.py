@@ -10,8 +10,8 @@ from tosaspv import ops
 from tosaspv.decompose.quantized import scaling
 from tosaspv.ir import Array, Node, Value
 from tosaspv.ops.declaration import operator_of
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.ops.traits import Trait
-from tosaspv.passes.quantize.codes import Code
 from tosaspv.passes.quantize.integer.fixed import (
     Fixed,
     Real,
@@ -44,31 +44,33 @@ def viewed(node: Node, x: Real) -> Fixed:
     return replace(x, value=value, low=np.minimum(x.low, 0), high=np.maximum(x.high, 0))
 
 
-def works_in(node: Node, code: Code) -> bool:
-    """Whether rounding its operands to `code` gives the same as rounding its result."""
+def works_in(node: Node, encoding: Encoding) -> bool:
+    """Whether rounding its operands to `encoding` gives the same as rounding its result."""
     if node.op is ops.clamp:
-        return all(np.ptp(end) == 0 for end in _ends(node, code))
+        return all(np.ptp(end) == 0 for end in _ends(node, encoding))
     moves = is_view(node) or node.op in (ops.concat, ops.scatter)
-    return moves and (code.scale.ndim == 0 or _keeps_channels(node))
+    return moves and (encoding.scale.ndim == 0 or _keeps_channels(node))
 
 
-def _ends(node: Node, code: Code) -> list[Array]:
-    return [code.encoded(node.attributes[end]).astype(np.int64) for end in ("min_val", "max_val")]
+def _ends(node: Node, encoding: Encoding) -> list[Array]:
+    return [
+        encoding.encoded(node.attributes[end]).astype(np.int64) for end in ("min_val", "max_val")
+    ]
 
 
-def in_code(node: Node, operands: Sequence[Any], code: Code, peak: float) -> Fixed:
-    """A node that `works_in` the code. Its operands are `Real`, or integers as they were."""
-    x = encoded(operands[0], code)
+def in_encoding(node: Node, operands: Sequence[Any], encoding: Encoding, peak: float) -> Fixed:
+    """A node that `works_in` the encoding. Its operands are `Real`, or integers as they were."""
+    x = encoded(operands[0], encoding)
     if node.op is ops.concat:
-        parts = [x, *(encoded(other, code) for other in operands[1:])]
+        parts = [x, *(encoded(other, encoding) for other in operands[1:])]
         return among(ops.concat([each.value for each in parts], **node.attributes), parts, peak)
     if node.op is ops.scatter:
-        rows, updates = operands[1], encoded(operands[2], code)
+        rows, updates = operands[1], encoded(operands[2], encoding)
         return among(ops.scatter(x.value, rows, updates.value), [x, updates], peak)
     if node.op is not ops.clamp:
         return viewed(node, x)
-    low, high = (int(end.min()) for end in _ends(node, code))
-    return Fixed.coded(scaling.limited(x.value, low, high), code, peak)
+    low, high = (int(end.min()) for end in _ends(node, encoding))
+    return Fixed.in_encoding(scaling.limited(x.value, low, high), encoding, peak)
 
 
 def clamp(x: Fixed, low: float, high: float, peak: float) -> Fixed:

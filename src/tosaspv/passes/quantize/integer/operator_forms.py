@@ -13,7 +13,7 @@ from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.ir import Array, DType, Node, Op, Value
 from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.parameters import ByName
-from tosaspv.passes.quantize.codes import Code
+from tosaspv.ops.quantized_types import Encoding
 from tosaspv.passes.quantize.integer import fixed_math, interpolated, movement
 from tosaspv.passes.quantize.integer.fixed import (
     HEADROOM,
@@ -28,13 +28,13 @@ from tosaspv.passes.quantize.integer.fixed import (
 from tosaspv.passes.quantize.masks import LEAST_MASK
 
 
-def from_integers(value: Value, code: Code, peak: float) -> Fixed:
-    """Any elements of the code's type. Those of i32 must first be brought within bounds."""
-    x = Fixed.coded(value, code, peak)
-    if code.dtype is not DType.INT32:
+def from_integers(value: Value, encoding: Encoding, peak: float) -> Fixed:
+    """Any elements of the encoding's type. Those of i32 must first be brought within bounds."""
+    x = Fixed.in_encoding(value, encoding, peak)
+    if encoding.dtype is not DType.INT32:
         return x
     return rescaled(
-        x, float(code.scale) * 2 ** int(peak / code.scale * HEADROOM / LIMIT).bit_length()
+        x, float(encoding.scale) * 2 ** int(peak / encoding.scale * HEADROOM / LIMIT).bit_length()
     )
 
 
@@ -48,8 +48,8 @@ def masked_at_zero(node: Node, operand: Real, result: Fixed) -> Fixed:
 
 def _cast(input: Fixed | Value, out_type: DType, peak: float) -> Fixed | Value:
     if isinstance(input, Value):
-        return from_integers(input, Code(input.dtype, np.array(1.0)), peak)
-    return encoded(input, Code(out_type, np.array(1.0))).value
+        return from_integers(input, Encoding(np.array(1.0), dtype=input.dtype), peak)
+    return encoded(input, Encoding(np.array(1.0), dtype=out_type)).value
 
 
 def _subtract(node: Node, input1: Real, input2: Real, peak: float) -> Fixed:
