@@ -1,5 +1,6 @@
 """Graphs. One never changes once made: a pass builds another."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -116,7 +117,7 @@ class Graph:
         `first` gives first values by the names of inputs. The others keep theirs, or start at zero.
         """
         starts = {each.name: each.state.first for each in self.interface.inputs if each.state}
-        starts |= {name: np.array(given) for name, given in (first or {}).items()}
+        starts |= copy.deepcopy(dict(first or {}))
         states = {input: State(output, starts.get(input)) for output, input in pairs.items()}
         if len(states) < len(pairs):
             raise _bad_interface("two outputs feed one input")
