@@ -7,7 +7,7 @@ from support.interfaces import with_callers_types
 
 import tosaspv
 from tosaspv import Graph, GraphError, ops
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Quantization
 
 SCORES = np.uint8([[3, 200, 90, 0]])
 

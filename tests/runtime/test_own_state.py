@@ -5,7 +5,7 @@ import pytest
 
 import tosaspv
 from tosaspv import ops
-from tosaspv.ir.interface import Quantization
+from tosaspv.ir import Quantization
 
 
 def counter(first=(100, 200)):

@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from tosaspv.ir.composing import by_name, called
-from tosaspv.ir.interface import Interface, InterfaceTensor, Quantization, State
+from tosaspv.ir.interface import Interface, InterfaceTensor, State
 from tosaspv.ir.labels import Ends, inherited_ends
 from tosaspv.ir.nodes import Constant, Input, Value, nodes_behind
 from tosaspv.ir.printing import format_graph
+from tosaspv.ir.scales import Quantization
 from tosaspv.support.aliases import Array, Ints
 from tosaspv.support.errors import Fault, GraphError
 

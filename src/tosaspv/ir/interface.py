@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaspv.ir.scales import Quantization as Quantization
+from tosaspv.ir.scales import Quantization
 from tosaspv.ir.types import DType
 from tosaspv.support.aliases import Array, Ints
 from tosaspv.support.errors import InputError

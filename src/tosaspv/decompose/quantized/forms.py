@@ -6,6 +6,7 @@ output depends on the floats.
 """
 
 import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,18 +15,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from tosaspv import ops
 from tosaspv.decompose.math import arithmetic, casts
 from tosaspv.decompose.quantized.encoding import every_element
-from tosaspv.ir import Array, DType, Value
+from tosaspv.ir import Array, DType, Quantization, Value
 
 
-class Scaled(NamedTuple):
-    """Real numbers as `(integers - zero_point) * scale`, limited to `low` and `high`.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scaled(Quantization):
+    """The real numbers that `integers` stand for, limited to `low` and `high`.
 
-    The scale and the zero point have the rank of the integers, and broadcast to them.
+    The scale and the zero point are arrays of the integers' rank.
     """
 
     integers: Value
-    scale: Array
-    zero_point: Array
     low: float = -math.inf
     high: float = math.inf
 
@@ -37,11 +37,11 @@ class Scaled(NamedTuple):
             distinct = numbers.flat[0] if (numbers == numbers.flat[0]).all() else numbers
             return np.array(distinct, np.float64, ndmin=integers.rank)
 
-        return Scaled(integers, compact(np.asarray(scale)), compact(np.asarray(zero_point)))
+        return Scaled(*(compact(np.asarray(it)) for it in (scale, zero_point)), integers=integers)
 
     @property
     def is_uniform(self) -> bool:
-        return self.scale.size == self.zero_point.size == 1
+        return np.size(self.scale) == np.size(self.zero_point) == 1
 
     @property
     def is_limited(self) -> bool:
@@ -54,7 +54,7 @@ class Scaled(NamedTuple):
     def with_integers(self, integers: Value) -> "Scaled":
         """For a uniform one whose integers have been moved, perhaps to another rank."""
         moved = Scaled.of(integers, self.scale, self.zero_point)
-        return moved._replace(low=self.low, high=self.high)
+        return replace(moved, low=self.low, high=self.high)
 
     def reals(self) -> Value:
         """As f32."""

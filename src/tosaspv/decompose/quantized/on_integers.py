@@ -6,6 +6,7 @@ Images and filters have their channels first, as in the frameworks that quantize
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -79,7 +80,8 @@ def linear(x: Scaled, weight: Scaled, bias: Array | None) -> Scaled | None:
         return None
     *rows, depth = x.integers.shape
     pixels = x.with_integers(shapes.reshape(x.integers, (-1, depth, 1, 1)))
-    filters = weight._replace(
+    filters = replace(
+        weight,
         integers=shapes.unsqueeze(weight.integers, (2, 3)),
         scale=weight.scale[..., None, None],
         zero_point=weight.zero_point[..., None, None],
@@ -165,7 +167,7 @@ def times(x: Scaled, factor: float) -> Scaled | None:
     """A positive factor changes only the scale."""
     if not 0 < factor < math.inf:
         return None
-    return x._replace(scale=x.scale * factor, low=x.low * factor, high=x.high * factor)
+    return replace(x, scale=x.scale * factor, low=x.low * factor, high=x.high * factor)
 
 
 def _centred(x: Scaled) -> Value:
@@ -176,19 +178,20 @@ def clip(x: Scaled, low: float = -math.inf, high: float = math.inf) -> Scaled | 
     if not low <= high:
         return None
     least, greatest = np.clip([x.low, x.high], low, high).tolist()
-    return x._replace(low=least, high=greatest)
+    return replace(x, low=least, high=greatest)
 
 
 def transpose(x: Scaled, order: Sequence[int]) -> Scaled:
     integers = shapes.transpose(x.integers, order)
-    return Scaled(integers, x.scale.transpose(order), x.zero_point.transpose(order), x.low, x.high)
+    scale, zero_point = x.scale.transpose(order), x.zero_point.transpose(order)
+    return replace(x, integers=integers, scale=scale, zero_point=zero_point)
 
 
 def concatenate(xs: Sequence[Scaled], axis: int) -> Scaled | None:
     if not all(x.is_plain(most_bits=16) for x in xs):
         return None
     if len({(x.integers.dtype, x.scale.item(), x.zero_point.item()) for x in xs}) == 1:
-        return xs[0]._replace(integers=shapes.concatenate([x.integers for x in xs], axis))
+        return replace(xs[0], integers=shapes.concatenate([x.integers for x in xs], axis))
     return _on_one_scale(lambda *steps: shapes.concatenate(steps, axis), *xs)
 
 

@@ -1,6 +1,6 @@
 """Quantizing a tensor from its integer form, with no floats where that can be."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,28 +13,26 @@ from tosaspv.decompose.quantized.forms import Scaled, Tabulated, table_of
 from tosaspv.decompose.quantized.lookups import looked_up
 from tosaspv.decompose.quantized.scaling import centred, limited, rescale
 from tosaspv.ir import Array, DType, Value
+from tosaspv.ops.quantized_types import Encoding
 
 _GREATEST_RATIO = 2.0**20
 _NEGLIGIBLE_STEPS = 0.125
 """How much of a result's step may be lost by rounding a float bias to a step of the sums."""
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Grid(Encoding):
     """The integers from `low` to `high` that reals are rounded to, as they are stored.
 
-    The scale and the zero point broadcast to the tensor.
+    The scale and the zero point are arrays.
     """
 
-    dtype: DType
-    scale: Array
-    zero_point: Array
     low: int
     high: int
 
-    def nearest(self, reals: Array) -> Array:
-        """As int64. NaN gives the least."""
-        steps = np.rint(np.nan_to_num(reals.astype(np.float32) / self.scale, nan=-np.inf))
-        return np.asarray(np.clip(steps + self.zero_point, self.low, self.high), np.int64)
+    def elements(self, reals: Array) -> Array:
+        """As int64. NaN counts as minus infinity, as it does in `real_values.quantize`."""
+        return self.nearest(np.fmax(reals.astype(np.float32), -np.inf), self.low, self.high)
 
 
 def quantized(
@@ -52,14 +50,14 @@ def from_form(form: Scaled | Tabulated, element: DTypeLike, grid: Grid) -> Value
     if grid.scale.size > 1 or grid.zero_point.size > 1:
         return None
     if table := table_of(form, element):
-        entries = grid.nearest(table.reals).reshape(-1)
+        entries = grid.elements(table.reals).reshape(-1)
         low, high = entries[0], entries[-1]
         if grid.dtype is DType.INT8 and (entries == np.arange(-128, 128).clip(low, high)).all():
             return limited(table.integers, low, high)
         return looked_up(table.integers, entries, grid.dtype)
     assert isinstance(form, Scaled)
     integers = _rescaled(form, grid.scale.item(), grid.zero_point.item(), grid.dtype)
-    ends = grid.nearest(np.array([form.low, form.high])).reshape(-1)
+    ends = grid.elements(np.array([form.low, form.high])).reshape(-1)
     return integers and limited(integers, *ends)
 
 

@@ -1,6 +1,7 @@
 """Operators on dequantized tensors, as work on their integers. Each declines with None."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from tosaspv.decompose.quantized import on_integers
@@ -101,7 +102,7 @@ def _pad(
     if not (x.is_plain(most_bits=16) and is_zero):
         return None
     fill = OnnxTensor.of(x.zero_point, x.integers.dtype.numpy)
-    return x._replace(integers=applied("Pad", integers_of(x), pads, fill, axes, mode=mode).stored)
+    return replace(x, integers=applied("Pad", integers_of(x), pads, fill, axes, mode=mode).stored)
 
 
 @keeps_integers("Resize")
@@ -109,7 +110,7 @@ def _resize(x: Scaled, *operands: OnnxTensor, **attributes: Any) -> Scaled | Non
     coordinates = attributes.get("coordinate_transformation_mode", "tf_crop_and_resize")
     if not x.is_uniform or attributes["mode"] != "nearest" or coordinates == "tf_crop_and_resize":
         return None
-    return x._replace(integers=applied("Resize", integers_of(x), *operands, **attributes).stored)
+    return replace(x, integers=applied("Resize", integers_of(x), *operands, **attributes).stored)
 
 
 @keeps_integers("ReduceMean")

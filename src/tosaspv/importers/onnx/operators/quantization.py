@@ -83,9 +83,9 @@ def quantize(
 def _quantized(x: OnnxTensor, scale: Array, zero_point: Array, element: Element) -> OnnxTensor:
     dtype, offset = storage_of(element)
     low, high = range_of(element)
-    grid = Grid(dtype, scale, zero_point - offset, low - offset, high - offset)
+    grid = Grid(scale, zero_point - offset, dtype=dtype, low=low - offset, high=high - offset)
     if x.data is not None:
-        return OnnxTensor.of((grid.nearest(x.data) + offset).astype(np.int32), element)
+        return OnnxTensor.of((grid.elements(x.data) + offset).astype(np.int32), element)
     integers = quantized(cast(x, FLOAT).value, x.form, x.element, grid)
     return OnnxTensor.stored_as(integers, element)
 

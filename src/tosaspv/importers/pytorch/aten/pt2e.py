@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,11 @@ def _quantized(
     if x.form and scales is not None and zero_points is not None and scales.min() > 0:
         stored = zero_points.astype(np.int64) - offset
         grid = Grid(
-            storage_of(dtype), scales.astype(np.float32), stored, low - offset, high - offset
+            scales.astype(np.float32),
+            stored,
+            dtype=storage_of(dtype),
+            low=low - offset,
+            high=high - offset,
         )
         if integers := from_form(x.form, element_of(x.dtype), grid):
             return TorchTensor.stored_as(integers, dtype)
@@ -343,7 +348,7 @@ def _pad(x: Scaled, amounts: Ints, mode: str, fill: float | None) -> Scaled | No
     if fill or mode != "constant" or not x.is_plain(most_bits=16):
         return None
     pads = pads_of(amounts, x.integers.rank)
-    return x._replace(integers=padding.pad(x.integers, pads, fill=int(x.zero_point.item())))
+    return replace(x, integers=padding.pad(x.integers, pads, fill=int(x.zero_point.item())))
 
 
 @keeps_integers("constant_pad_nd")
