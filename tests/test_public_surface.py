@@ -23,9 +23,9 @@ SIGNATURES = {
     "load": "path, input_shapes=None, legalize=False, inputs=None, outputs=None, *, level='8K', "
     "signature=None, constants=None, specialize=None",
     "fold": "graph, *, target=None, exact=False, single_round=False, rules=(), "
-    "log=None, check=False",
+    "log=None, check=False, keep_unknown=False",
     "save": "graph, path, fold=True, *, target=None, scenario=False, validate=None, "
-    "bindings=None, debug_names=False, replicate=True, format=None",
+    "bindings=None, debug_names=False, keep_unknown=False, replicate=True, format=None",
     "quantize": "graph, samples, target=None, *, to='int8', precise=(), goal=None, "
     "metric=None, budget=None, interface=None, nhwc=False, normalize=None, "
     "test_samples=(), state=None",
@@ -33,7 +33,7 @@ SIGNATURES = {
     "validate": "model, target=None, input_shapes=None, *, legalize=False, inputs=None, "
     "outputs=None, signature=None, constants=None, specialize=None, strict=False",
     "to_bytes": "graph, format='spv', fold=True, *, target=None, validate=None, bindings=None, "
-    "debug_names=False, replicate=True",
+    "debug_names=False, keep_unknown=False, replicate=True",
     "rule": "*operators, changes_rounding=False",
     "Session": "graph, backend='auto', fold=True, *, device=None, target=None, level='8K', "
     "tune=False, gpu=None, real_values=False, state=None",
@@ -47,7 +47,7 @@ TARGET = "--target --profiles --extensions --max-rank"
 RUNNING = f"{MODEL} {FOLDING} -i --input --seed --backend --device --gpu --real-values"
 OPTIONS = {
     "compile": f"{MODEL} {FOLDING} {TARGET} -o --output -v --verbose --scenario --device "
-    "--bind --debug-names --no-debug-names --state --no-state",
+    "--bind --debug-names --no-debug-names --state --no-state --keep-unknown",
     "quantize": f"{MODEL} {TARGET} --device --calibrate --test -o --output --to --precise --goal "
     "--metric --budget --interface --nhwc --nhwc-tensor --normalize --scenario --bind "
     "--debug-names --no-debug-names --state --no-state -v --verbose",

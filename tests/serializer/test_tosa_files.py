@@ -27,7 +27,7 @@ def saved_and_loaded(graph, folder):
 def test_every_operator_and_type_reads_back(tmp_path):
     for case in sample("positive"):
         source = tosaspv.load(case.folder / case.graph_file)
-        if source.nodes and not any(node.op is ops.pow for node in source.nodes):
+        if not any(node.op is ops.pow for node in source.nodes):
             assert content_of(saved_and_loaded(source, tmp_path)) == content_of(source), case.folder
 
 

@@ -15,7 +15,7 @@ from tosaspv.api.scenario import scenario_for
 from tosaspv.api.spirv_verdict import SpirvVal, run_spirv_val
 from tosaspv.ir import Fault, Graph, GraphError, InputError, Interface, ToolError
 from tosaspv.ir.interface import Binding
-from tosaspv.ir.resizable import resizable_like
+from tosaspv.ir.resizable import ResizableGraph, resizable_like
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Requirements, Target
 from tosaspv.runtime.arguments import require_target
@@ -47,6 +47,7 @@ def save(
     validate: bool | None = None,
     bindings: Mapping[str, tuple[int, int]] | None = None,
     debug_names: bool = False,
+    keep_unknown: bool = False,
     replicate: bool = True,
     format: str | None = None,
 ) -> Saved:
@@ -58,10 +59,13 @@ def save(
     `bindings` gives a descriptor set and a binding for inputs and outputs, by name. `debug_names`
     writes the names of layers and tensors, for a driver's profiler.
     `NAME.tosa` is a TOSA flatbuffer. `format`, such as "vgf", stands in for the name's ending.
-    `replicate=False` stores a large constant of one value in full.
+    `keep_unknown` leaves the source's unknown dimensions unknown, and folds only by the rules that
+    hold at every size. `replicate=False` stores a large constant of one value in full.
     """
     path, format = _destination(graph, path, format, scenario)
-    options = _Options(fold, target, scenario, validate, bindings, debug_names, replicate)
+    options = _Options(
+        fold, target, scenario, validate, bindings, debug_names, keep_unknown, replicate
+    )
     saved, contents, _ = _encoded(graph, path, format, options)
     return saved._replace(files=write_files(contents))
 
@@ -75,6 +79,7 @@ def to_bytes(
     validate: bool | None = None,
     bindings: Mapping[str, tuple[int, int]] | None = None,
     debug_names: bool = False,
+    keep_unknown: bool = False,
     replicate: bool = True,
 ) -> bytes:
     """What `save` would write as a "spv", a "vgf" or a "tosa". `load` and `validate` take it.
@@ -83,7 +88,9 @@ def to_bytes(
     GraphConstantID.
     """
     path, format = _destination(graph, IN_MEMORY, format, scenario=False)
-    options = _Options(fold, target, False, validate, bindings, debug_names, replicate)
+    options = _Options(
+        fold, target, False, validate, bindings, debug_names, keep_unknown, replicate
+    )
     _, contents, modules = _encoded(graph, path, format, options)
     if callable(write := contents[path]):
         write(file := io.BytesIO())
@@ -100,6 +107,7 @@ class _Options(NamedTuple):
     validate: bool | None
     bindings: Mapping[str, tuple[int, int]] | None
     debug_names: bool
+    keep_unknown: bool
     replicate: bool
 
 
@@ -107,14 +115,25 @@ def _encoded(
     graph: Graph, path: Path, format: str, options: _Options
 ) -> tuple[Saved, dict[Path, Content | None], Sequence[Module]]:
     """All but the writing: the result with no files yet, their contents, and the modules."""
-    fold, target, scenario, validate, bindings, debug_names, replicate = options
+    fold, target, scenario, validate, bindings, debug_names, keep_unknown, replicate = options
     require_target(target)
-    if format == "tosa" and (debug_names or bindings):
-        raise InputError(f"{path}: a .tosa is written without bindings or debug names")
-    graph = _folded(graph, fold, target)
+    if format == "tosa" and (keep_unknown or debug_names or bindings):
+        raise InputError(
+            f"{path}: a .tosa is written without bindings, debug names or unknown sizes"
+        )
+    if keep_unknown and not isinstance(graph, ResizableGraph):
+        _log.warning("the graph has no unknown dimension to keep")
+        keep_unknown = False
+    written = graph = _folded(graph, fold, target, keep_unknown)
+    if keep_unknown and isinstance(graph, ResizableGraph):
+        from tosaspv.passes.unknown_sizes import with_unknown_sizes
+
+        written, graph = with_unknown_sizes(graph)
     requirements = require_valid(graph, target)
     if bindings is not None:
-        graph = graph.with_interface(_rebound(graph.interface, bindings))
+        interface = _rebound(graph.interface, bindings)
+        graph = graph.with_interface(interface)
+        written = written.with_interface(interface) if keep_unknown else graph
     if format == "tosa":
         from tosaspv.serializer.tosa_writing import tosa_flatbuffer
 
@@ -123,24 +142,27 @@ def _encoded(
         return saved, {path: lambda file: file.write(data)}, []
     write = functools.partial(serialize, debug_names=debug_names, replicate=replicate)
     if format == "spv":
-        modules = [write(graph)]
+        modules = [write(written)]
         contents = _spv_files(modules[0], path)
         ids = [(number, number) for number in modules[0].constants]
     else:
-        segments = segments_of(graph, write)
-        modules, contents = segments.modules, _vgf_files(segments, path, scenario)
+        segments = segments_of(written, write)
+        modules, contents = segments.modules, _vgf_files(segments, path, scenario=False)
+        if scenario:  # Arm's runner infers unknown sizes from the inputs', here the example's.
+            sized = segments_of(graph, lambda _: modules[0]) if keep_unknown else segments
+            contents |= _scenario_file(segments._replace(inputs=sized.inputs), path)
         ids = [(given, index) for index, given in enumerate(segments.given_ids)]
     verdict = _verdict(modules, validate)
     _note_new_constants(graph, ids)
     return Saved((), graph, requirements, verdict), contents, modules
 
 
-def _folded(graph: Graph, fold: bool, target: Target | None) -> Graph:
+def _folded(graph: Graph, fold: bool, target: Target | None, keep_unknown: bool) -> Graph:
     if fold:
         from tosaspv.passes import folding
 
         require_valid(graph, Target(level="none"))
-        return folding.fold(graph, target=target)
+        return folding.fold(graph, target=target, keep_unknown=keep_unknown)
     if any(node.op is ops.pow for node in graph.nodes):
         from tosaspv.passes.fold.powers import with_defined_powers
 

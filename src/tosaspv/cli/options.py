@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import re
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import tosaspv
 from tosaspv.cli import terminal
 from tosaspv.cli.frame import UsageError
-from tosaspv.ir import Graph, InputError, Ints
+from tosaspv.ir import Graph, GraphError, InputError, Ints
+from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import EXTENSIONS, LEVELS, NAMED_TARGETS, PROFILES, Target
 from tosaspv.support.atomic import note_input, require_unread
 
@@ -162,6 +164,20 @@ def loaded(arguments: argparse.Namespace, shapes: dict[Any, Ints] | None = None)
         )
 
 
+def at_any_size(load: Callable[[dict[Any, Any]], Graph], shapes: dict[Any, Ints]) -> Graph:
+    """The model with an example's size for each unknown dimension that `shapes` leaves.
+
+    TOSA's strides must divide exactly, which most networks allow at one of these sizes.
+    """
+    try:
+        return load({**shapes, ...: 64})
+    except GraphError:
+        for size in (63, 65):
+            with contextlib.suppress(GraphError):
+                return load({**shapes, ...: size})
+        raise
+
+
 def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("target", "The part of TOSA allowed. By default, all of it.")
     group.add_argument(
@@ -229,6 +245,8 @@ def folded(
             target=target(arguments) if for_target else None,
             exact=arguments.exact,
             single_round=arguments.single_round,
+            keep_unknown=vars(arguments).get("keep_unknown", False)
+            and isinstance(graph, ResizableGraph),
             log=log,
         )
     for note in result.origin.notes[len(graph.origin.notes) :]:

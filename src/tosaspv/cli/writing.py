@@ -54,6 +54,7 @@ def write(graph: Graph, arguments: argparse.Namespace, remark: str = "") -> str:
             target=options.target(arguments),
             scenario=arguments.scenario,
             bindings=dict(arguments.bind),
+            keep_unknown=vars(arguments).get("keep_unknown", False),
             debug_names=arguments.debug_names and arguments.output.suffix.lower() != ".tosa",
         )
     rows = [("wrote", f"{file} ({terminal.size(file.stat().st_size)})") for file in saved.files]

@@ -13,7 +13,11 @@ from tosaspv.ir.resizable import EmptyInput, ResizableGraph
 from tosaspv.support.limits import MAX_RANK
 
 InputShapes: TypeAlias = Mapping[Any, Sequence[int] | int]
-"""Shapes by an input's name or position, and sizes by the name of a dimension."""
+"""Shapes by an input's name or position, and sizes by the name of a dimension.
+
+The key `...` gives the size of every unknown dimension that the others leave."""
+
+_EVERY_OTHER = "..."
 
 
 class Unread(NamedTuple):
@@ -68,6 +72,10 @@ class Declared(NamedTuple):
             return self
         return self._replace(shape=(*self.shape[:axis], 0, *self.shape[axis + 1 :]))
 
+    def with_unknown_as(self, size: int) -> "Declared":
+        shape = self.shape and tuple(size if own == UNKNOWN else own for own in self.shape)
+        return self._replace(shape=shape)
+
     def interface(self, name: str) -> InterfaceTensor:
         """The record of an input or output of this type."""
         if self.is_unsigned:
@@ -116,6 +124,8 @@ class FixedInputs:
         symbols = {symbol for type in types.values() for symbol in type.symbols}
         sizes = computed_sizes(symbols, sizes) | sizes
         types = {name: types[name].with_sizes(sizes).when_not_given() for name in names}
+        if rest := sizes.get(_EVERY_OTHER):
+            types = {name: type.with_unknown_as(rest) for name, type in types.items()}
         try:
             self.shapes = {
                 name: given[name] if name in given else _default_shape(name, type)
@@ -190,6 +200,9 @@ def _given(
     shapes: dict[str, Ints] = {}
     sizes: dict[str, int] = {}
     for key, shape in (input_shapes or {}).items():
+        if key is ...:
+            sizes[_EVERY_OTHER] = _size(_EVERY_OTHER, shape, 1)
+            continue
         if key in symbols and (key not in inputs or isinstance(shape, int)):
             sizes[key] = _size(key, shape, least)
             continue

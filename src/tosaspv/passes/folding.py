@@ -12,6 +12,7 @@ from tosaspv.ops.target import Target
 from tosaspv.passes.driver import Driver
 from tosaspv.passes.fold import (
     absorbing,
+    any_size,
     cast_chains,
     cheaper_forms,
     identities,
@@ -49,6 +50,7 @@ def fold(
     rules: Sequence[Rule] = (),
     log: FoldLog | None = None,
     check: bool = False,
+    keep_unknown: bool = False,
 ) -> Graph:
     """A smaller graph, all of it TOSA, with the same interface and results.
 
@@ -58,6 +60,7 @@ def fold(
     `exact` switches off the rules that change rounding. `single_round` converts every DOUBLE_ROUND,
     which may change results. `rules` are your own, and are tried first. `log` is told what fired.
     `check` tries each rewrite on random data, and raises at the first that changes a result.
+    `keep_unknown` applies only the rules that hold at every size, for `save`'s option of that name.
     """
     if not isinstance(graph, Graph):
         found = type(graph).__name__
@@ -66,7 +69,8 @@ def fold(
         raise InputError(f"the target must be a Target, not {target!r}")
     if not all(isinstance(each, Rule) for each in rules):
         raise InputError("each of the rules must be a function under @rule(...)")
-    chosen = [*rules, *RULES, *([cheaper_forms.force_single_round] if single_round else [])]
+    chosen = [*rules, *(any_size.among(RULES) if keep_unknown else RULES)]
+    chosen += [cheaper_forms.force_single_round] if single_round else []
     driver = Driver(
         with_views_shared(_with_ends_for(graph, target)),
         target,
@@ -91,7 +95,14 @@ def fold(
         if (fault := driver.illegal.get(name)) and not driver.fired[name]:
             _log.warning("rule %s never fired, as its replacement is illegal: %s", name, fault)
     label_results(folded.ends)
-    again = partial(fold, target=target, exact=exact, single_round=single_round, rules=rules)
+    again = partial(
+        fold,
+        target=target,
+        exact=exact,
+        single_round=single_round,
+        keep_unknown=keep_unknown,
+        rules=rules,
+    )
     return resizable_like(graph, folded, again)
 
 

@@ -75,6 +75,8 @@ class TensorWriter:
     def _declare_type(self, type: TensorType) -> int:
         module = self._module
         dtype, shape = encoded_type(type)
+        if not type.is_static:  # SPIR-V gives all of a shape, or none of it.
+            return module.type(Op.TypeTensorARM, self.element_type(dtype), module.uint(len(shape)))
         if not 1 <= min(shape) <= max(shape) <= WORD_MASK:
             raise UnsupportedError(f"each dimension must be from 1 to {WORD_MASK:,}; found {type}")
         element, rank = self.element_type(dtype), module.uint(len(shape))

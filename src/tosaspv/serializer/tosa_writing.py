@@ -87,8 +87,7 @@ class _Block:
         inputs, outputs = self._ends[: len(graph.inputs)], self._ends[len(graph.inputs) :]
         returned = list(zip(graph.outputs.values(), outputs, strict=True))
         for value, name in (*zip(graph.inputs, inputs, strict=True), *returned):
-            if not isinstance(value, Constant):
-                self._names.setdefault(value, name)
+            self._names.setdefault(value, name)
         for value in graph.inputs:
             self._declare(value)
         for constant in graph.constants:

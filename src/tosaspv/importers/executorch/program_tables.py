@@ -54,7 +54,7 @@ class Method(NamedTuple):
 
 
 def read_methods(data: memoryview, file: str) -> list[Method]:
-    """With "forward" first."""
+    """With "forward" first. Those that only give a constant, such as a scale, are left out."""
     try:
         root = Buffer(data).table(0)
         blobs = list(root.tables(_INLINE_DATA)), list(root.tables(_SEGMENTS))
@@ -63,6 +63,7 @@ def read_methods(data: memoryview, file: str) -> list[Method]:
             raise Damage("it holds no method")
     except Damage as damage:
         raise damaged(file, str(damage)) from None
+    methods = [each for each in methods if each.calls or each.others] or methods
     return sorted(methods, key=lambda method: method.name != "forward")
 
 
