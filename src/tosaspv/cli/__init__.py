@@ -1,5 +1,5 @@
 """The commands. Each is a module with `configure(parser)` and `execute(arguments)`."""
 
-from tosaspv.cli.frame import main
+from tosaspv.cli.frame import convert, main
 
-__all__ = ["main"]
+__all__ = ["convert", "main"]

@@ -2,13 +2,14 @@
 
 import argparse
 import atexit
+import functools
 import gc
 import importlib
 import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 import tosaspv
@@ -42,11 +43,20 @@ class UsageError(Exception):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
+    return _status_of(_execute, argv)
+
+
+def convert(argv: Sequence[str] | None = None) -> int:
+    """As `main`, for `tosaspv-model-converter`."""
+    return _status_of(functools.partial(_run, "tosaspv-model-converter", "model_converter"), argv)
+
+
+def _status_of(program: Callable[[list[str]], int], argv: Sequence[str] | None) -> int:
     if argv is None:
-        return _as_the_process()
+        return _as_the_process(program)
     try:
         with terminal.session():
-            return _execute(_normalized(argv))
+            return program(_normalized(argv))
     except SystemExit as ending:
         return int(ending.code or 0)
     except KeyboardInterrupt:
@@ -64,13 +74,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _REFUSED
 
 
-def _as_the_process() -> int:
+def _as_the_process(program: Callable[[list[str]], int]) -> int:
     # Looking for garbage among modules, as they load and at exit, is a tenth of a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     # A stream that was closed, as by `2>&-`, is None.
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
-    status = main(sys.argv[1:])
+    status = _status_of(program, sys.argv[1:])
     if status == _INTERRUPTED:
         os._exit(status)  # An orderly exit would wait for the device to finish its run.
     return status
@@ -84,16 +94,18 @@ def _execute(words: list[str]) -> int:
     if words[0].lower() == "help":
         words = [*words[1:2], "--help"]
     name = overview.parse_args(words[:1]).command
+    return _run(f"tosaspv {name}", name, words[1:])
+
+
+def _run(title: str, name: str, words: list[str]) -> int:
     command = _imported(name)
-    parser = argparse.ArgumentParser(
-        f"tosaspv {name}", description=command.__doc__, allow_abbrev=False
-    )
+    parser = argparse.ArgumentParser(title, description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
     from tosaspv.support.atomic import keeping_inputs
 
     try:
         with keeping_inputs():
-            return int(command.execute(parser.parse_args(words[1:])))
+            return int(command.execute(parser.parse_args(words)))
     except UsageError as error:
         parser.error(str(error))
 
