@@ -25,6 +25,7 @@ def test_a_familys_kernels_are_saved(model, tmp_path):
     assert [(each["file"], each["multiply_adds"]) for each in records] == [
         ("kernel_0.spv", 2048)
     ] * 2
+    assert sum(each["bytes"] for each in records) >= 2 * 2048 and "moves " in printed.out
     assert spirv_val((tmp_path / "k" / "kernel_0.spv").read_bytes(), "vulkan1.3") is None
 
 

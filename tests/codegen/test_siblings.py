@@ -53,9 +53,9 @@ def separable(draft, dtype, stride=1):
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("dtype", ["f32", "i8"])
 def test_a_depthwise_convolution_runs_in_the_next_ones_kernel(draft, device, dtype, stride):
-    _, y = separable(draft, dtype, stride)
+    middle, y = separable(draft, dtype, stride)
     [kernel] = draft.check(y, device.as_family("mali")).dispatches
-    assert "separable" in kernel.name
+    assert kernel.multiply_adds == middle.type.size * (9 + 28)
 
 
 def test_a_depthwise_result_that_is_needed_elsewhere_is_stored(draft):

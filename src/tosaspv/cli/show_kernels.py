@@ -39,9 +39,11 @@ def show(arguments: argparse.Namespace) -> None:
         plan, device = _planned(graph, arguments)
     if arguments.save:
         save(plan, arguments.save)
-    print(f"{counted(len(plan.dispatches), 'kernel')} for {device}")
+    total = sum(dispatch.bytes_moved for dispatch in plan.dispatches)
+    print(f"{counted(len(plan.dispatches), 'kernel')} for {device}, moving {total:,} bytes")
     for number, dispatch in enumerate(plan.dispatches):
         print(f"{number:4}  {dispatch.name}: {' '.join(dispatch.operators)}")
+        print(f"      moves {dispatch.bytes_moved:,} bytes")
         if dispatch.layers:
             print(f"      from {', '.join(map(quote, dispatch.layers))}")
         if dispatch.reason:
@@ -51,17 +53,21 @@ def show(arguments: argparse.Namespace) -> None:
 def _planned(graph: Graph, arguments: argparse.Namespace) -> "tuple[Plan, str]":
     from tosaspv.codegen import lower
     from tosaspv.program.device_profile import typical_device
+    from tosaspv.runtime.run_checks import RunChecks
+    from tosaspv.runtime.state import state_pairs
 
+    state = state_pairs(graph, None)
+    graph = RunChecks(graph, state.values()).graph
     if arguments.gpu is not None and arguments.device is None:
         profile = typical_device(arguments.gpu)
-        return lower(graph, profile), f"a typical {profile.family} device"
+        return lower(graph, profile, state=state), f"a typical {profile.family} device"
 
     from tosaspv.runtime.vulkan.devices import choose_device
     from tosaspv.toolchain.cache import kernel_folder
 
     device = choose_device(arguments.device)
     profile = device.profile if arguments.gpu is None else device.profile.as_family(arguments.gpu)
-    return lower(graph, profile, cache=kernel_folder(device.cache_key)), str(device)
+    return lower(graph, profile, cache=kernel_folder(device.cache_key), state=state), str(device)
 
 
 def save(plan: "Plan", folder: Path) -> None:
@@ -71,6 +77,7 @@ def save(plan: "Plan", folder: Path) -> None:
         {
             "file": files.setdefault(dispatch.code, f"kernel_{len(files)}.spv"),
             "multiply_adds": dispatch.multiply_adds,
+            "bytes": dispatch.bytes_moved,
             "name": dispatch.name,
             "operators": dispatch.operators,
             "layers": dispatch.layers,

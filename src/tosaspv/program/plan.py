@@ -65,6 +65,8 @@ class Dispatch:
     operators: tuple[str, ...]
     """The operators fused into it."""
     multiply_adds: int = 0
+    bytes_moved: int = 0
+    """Those that it reads or writes, weights included, each counted once."""
     reason: str = ""
     """Why this kernel and strategy were chosen."""
     layers: tuple[str, ...] = ()

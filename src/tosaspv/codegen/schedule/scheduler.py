@@ -14,6 +14,7 @@ from tosaspv.codegen.fuse.groups import Group
 from tosaspv.codegen.kernel.group_kernel import LOOSE, RESULT, TABLES, Stage, table_layout
 from tosaspv.codegen.schedule import placement
 from tosaspv.codegen.schedule.blocks import Block, Blocks
+from tosaspv.codegen.schedule.traffic import bytes_moved
 from tosaspv.codegen.step_builder import Origin
 from tosaspv.ir import Graph, Node, UnsupportedError, Value
 from tosaspv.ops.declaration import multiply_adds
@@ -93,7 +94,7 @@ class Schedule:
         heaviest_first = sorted(named, key=multiply_adds, reverse=True)
         layers = dict.fromkeys(node.location.layer for node in heaviest_first)
         pushed = [each.word for each in group.pushed.values()]
-        products = self._multiply_adds.get(group.anchor, 0) if group.anchor else 0
+        products = sum(self._multiply_adds.get(node, 0) for node in group.nodes)
         for stage in stages:
             is_main = stage is stages[0]
             for piece in range(stage.pieces):
@@ -105,6 +106,7 @@ class Schedule:
                     name=stage.name,
                     operators=tuple(node.op.name for node in originals),
                     multiply_adds=(products + piece) // stage.pieces if is_main else 0,
+                    bytes_moved=(bytes_moved(group, stage) + piece) // stage.pieces,
                     reason=reason,
                     layers=tuple(layers),
                     scalars=(piece, *pushed) if pushed or stage.pieces > 1 else (),
