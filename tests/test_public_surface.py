@@ -36,13 +36,14 @@ SIGNATURES = {
     "debug_names=False, keep_unknown=False, replicate=True",
     "rule": "*operators, changes_rounding=False",
     "Session": "graph, backend='auto', fold=True, *, device=None, target=None, level='8K', "
-    "tune=False, gpu=None, real_values=False, state=None",
+    "tune=False, gpu=None, real_values=False, state=None, shapes=None, pad=False, "
+    "precision=None",
 }
 
 MODEL = (
     "--input-shape --level --legalize --cut-input --cut-output --signature --constant --specialize"
 )
-FOLDING = "--no-fold --exact --single-round"
+FOLDING = "--no-fold --exact --single-round --precision"
 TARGET = "--target --profiles --extensions --max-rank"
 RUNNING = f"{MODEL} {FOLDING} -i --input --seed --backend --device --gpu --real-values"
 OPTIONS = {

@@ -48,7 +48,8 @@ def test_a_change_of_shape_copies_no_state(device, backend, monkeypatch):
         np.testing.assert_array_equal(session.read_state()["total"], total)
 
 
-def test_memory_is_that_of_the_largest_shape_in_use():
+def test_memory_is_that_of_the_largest_shape_in_use(monkeypatch):
+    monkeypatch.setattr("tosaspv.runtime.session._MOST_VARIANTS", 4)
     with opened("compute") as session:
         least = session.memory_bytes
         run_rows(session, 32)
@@ -60,6 +61,18 @@ def test_memory_is_that_of_the_largest_shape_in_use():
         for rows in (2, 3, 2, 4, 1, 2):
             run_rows(session, rows)
         assert session.memory_bytes < least + (most - least) / 4
+
+
+def test_a_cycle_of_shapes_is_prepared_once_and_the_host_holds_one_weight():
+    with opened("compute") as session:
+        plans, weights = set(), set()
+        for rows in [1, 2, 3, 8, 9, 16] * 2:
+            run_rows(session, rows)
+            plans.add(session.plan)
+            weights |= {
+                x.data.ctypes.data for x in session.graph.constants if x.shape == WEIGHT.shape
+            }
+        assert (len(plans), len(weights)) == (6, 1)
 
 
 @pytest.mark.parametrize("allocations", range(3))

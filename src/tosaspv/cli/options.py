@@ -226,6 +226,22 @@ def add_folding(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="turn every DOUBLE_ROUND into SINGLE_ROUND; results may change",
     )
+    group.add_argument(
+        "--precision",
+        type=_precision,
+        metavar="f16",
+        help="store a float model's weights and its layers' operands in f16; sums stay f32",
+    )
+
+
+def _precision(text: str) -> str:
+    from tosaspv.passes.half_storage import is_half
+
+    try:
+        is_half(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(error) from None
+    return text
 
 
 def folded(
@@ -238,7 +254,7 @@ def folded(
     if arguments.no_fold:
         if arguments.single_round:
             raise UsageError("--single-round is a rewrite, so it cannot go with --no-fold")
-        return graph
+        return _in_precision(graph, arguments)
     with terminal.working("folding"):
         result = tosaspv.fold(
             graph,
@@ -251,7 +267,15 @@ def folded(
         )
     for note in result.origin.notes[len(graph.origin.notes) :]:
         terminal.note(note)
-    return result
+    return _in_precision(result, arguments)
+
+
+def _in_precision(graph: Graph, arguments: argparse.Namespace) -> Graph:
+    if not arguments.precision:
+        return graph
+    from tosaspv.passes.half_storage import HalfStorage
+
+    return HalfStorage()(graph)
 
 
 def rules_fired(log: "tosaspv.FoldLog") -> str:

@@ -57,13 +57,14 @@ def execute(arguments: argparse.Namespace) -> int:
     with run_options.opened(reference, arguments, "numpy") as session, terminal.working("checking"):
         expected = run_options.run_once(session, inputs)
     outputs = _run(graph, inputs, arguments)
-    agrees = _report("numpy", differences(source, outputs, expected, arguments.tolerance))
+    judged = graph if arguments.precision else source  # Its types decide the tolerance.
+    agrees = _report("numpy", differences(judged, outputs, expected, arguments.tolerance))
     remedy = "" if agrees else "`tosaspv compare` finds the operator"
     if folder and stored:
         real = run_options.as_asked(graph, outputs, arguments)
         found = {n: (real if a.dtype.kind == "f" else outputs)[n] for n, a in stored.items()}
         if not _report(
-            folder / "expected_N.npy", differences(source, found, stored, arguments.tolerance)
+            folder / "expected_N.npy", differences(judged, found, stored, arguments.tolerance)
         ):
             remedy = (
                 remedy or "for ONNX or TFLite, `tosaspv compare --against source` finds the layer"

@@ -4,14 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from tosaspv.codegen.choosing import cheapest
 from tosaspv.codegen.contents import Catalog, Content, Contents
 from tosaspv.codegen.kernel_cache import Cache
 from tosaspv.codegen.planning import plan_with
 from tosaspv.codegen.tuning import Measure, fastest
-from tosaspv.ir import Graph
+from tosaspv.ir import Constant, Graph, Value
+from tosaspv.ir.mapping import map_graph
+from tosaspv.ops.reference import constant_data
 from tosaspv.program.device_profile import DeviceProfile
 from tosaspv.program.plan import Plan, Program
+
+_WORTH_SHARING = 2**14
+"""The bytes of a constant."""
 
 
 class Planner:
@@ -42,6 +49,19 @@ class Planner:
         plan = plan_with(graph, device, choose, store, self._state, contents)
         self._used[plan] = contents.used
         return plan
+
+    def with_known_constants(self, graph: Graph) -> Graph:
+        """Each constant that an earlier plan has is given that one's memory, to free its own."""
+        if not self._used:
+            return graph
+        contents = Contents(self._catalog)
+        replaced: dict[Value, Value] = {
+            each: Constant(each.type, data, each.name)
+            for each in graph.constants
+            if each.type.nbytes > _WORTH_SHARING
+            and not np.may_share_memory(data := contents.data_of(each), constant_data(each))
+        }
+        return map_graph(graph, replaced=replaced) if replaced else graph
 
     def program(self, graphs: Sequence[Graph]) -> Program:
         """A variant for each graph. The first to use a weight decides its layout."""

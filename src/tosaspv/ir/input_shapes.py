@@ -110,6 +110,7 @@ class FixedInputs:
         may_be_empty: bool = False,
         unused: Mapping[str, Declared] | None = None,
     ) -> None:
+        self._source = inputs, may_be_empty, unused
         names = unique(name for name, _ in inputs)
         self.declared = dict(zip(names, (type for _, type in inputs), strict=True))
         every = {**self.declared, **(unused or {})}
@@ -173,8 +174,12 @@ class FixedInputs:
             given.update(zip(empty, shapes[count:], strict=False))
             return reread(given)
 
+        def shapes_for(given: InputShapes) -> Mapping[str, Ints]:
+            inputs, may_be_empty, unused = self._source
+            return FixedInputs(inputs, given, may_be_empty, unused).shapes
+
         left_out = [*empty.values()] if describe else None
-        return ResizableGraph(graph, [*patterns.values(), *added], resized, left_out)
+        return ResizableGraph(graph, [*patterns.values(), *added], resized, left_out, shapes_for)
 
 
 def unique(names: Iterable[str]) -> list[str]:

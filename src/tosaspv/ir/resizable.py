@@ -1,7 +1,7 @@
 """Graphs whose source has unknown input dimensions, and so can be made again for other sizes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tosaspv.ir import Array, DType, Graph, InterfaceTensor, Ints
 
@@ -22,7 +22,8 @@ class ResizableGraph(Graph):
     What is derived from it is a plain graph, since the source would not give that again.
 
     `empty` is None unless the source allows a size of 0. The shapes of those inputs may follow the
-    others in a call of `resized`.
+    others in a call of `resized`. `shapes_for` takes what `load` does as `input_shapes`, with the
+    source's names for dimensions, and gives the shape of each of the source's inputs.
     """
 
     def __init__(
@@ -31,11 +32,13 @@ class ResizableGraph(Graph):
         patterns: Sequence[Ints],
         resized: Callable[[Sequence[Ints]], Graph],
         empty: Sequence[EmptyInput] | None = None,
+        shapes_for: Callable[[Mapping[Any, Any]], Mapping[str, Ints]] | None = None,
     ) -> None:
         super().__init__(graph.inputs, graph.outputs, graph.name, graph.origin, graph.interface)
         self.patterns = tuple(patterns)
         self.resized = resized
         self.empty = empty
+        self.shapes_for = shapes_for
 
     def _for_shapes(self, shapes: Sequence[Ints]) -> Graph:
         is_own = list(shapes) == [value.shape for value in self.inputs]
@@ -61,5 +64,9 @@ def resizable_like(source: Graph, result: Graph, again: Callable[[Graph], Graph]
         return result
     resized = source.resized  # The result must not keep the source's constants alive.
     return ResizableGraph(
-        result, source.patterns, lambda shapes: again(resized(shapes)), source.empty
+        result,
+        source.patterns,
+        lambda shapes: again(resized(shapes)),
+        source.empty,
+        source.shapes_for,
     )

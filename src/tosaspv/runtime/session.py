@@ -2,15 +2,17 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosaspv.ir import Array, DeviceError, Graph, InputError, Ints
+from tosaspv.ir import Array, DeviceError, Graph, InputError
+from tosaspv.ir.input_shapes import InputShapes
 from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import Target
+from tosaspv.passes.half_storage import HalfStorage, is_half
 from tosaspv.runtime.arguments import (
     Inputs,
     by_position,
@@ -23,8 +25,10 @@ from tosaspv.runtime.backends import backend_named, open_backend
 from tosaspv.runtime.conversion import Conversion
 from tosaspv.runtime.device_tensor import DeviceTensor
 from tosaspv.runtime.executor import Data, on_host
+from tosaspv.runtime.padding import Padding
 from tosaspv.runtime.profiling import KernelTime, kernel_times, require_timed
 from tosaspv.runtime.run_checks import D
+from tosaspv.runtime.shape_lists import Shapes, listed_shapes, own_shapes
 from tosaspv.runtime.state import state_pairs
 from tosaspv.runtime.variants import Options, Variant, require_legal
 
@@ -32,8 +36,10 @@ if TYPE_CHECKING:
     from tosaspv.program.plan import Plan
     from tosaspv.runtime.vulkan.devices import Device
 
-_MOST_VARIANTS = 4
-"""How many sets of input shapes a session with unknown dimensions keeps ready."""
+_MOST_VARIANTS = 32
+"""How many sets of input shapes a session keeps ready, beyond those that it was asked to."""
+_MOST_UNSHARED = 4
+"""The same, on a backend whose variants each hold their own weights."""
 
 
 class Session:
@@ -50,6 +56,14 @@ class Session:
     The graph's state stays on the device, and is left out of what `run` takes and gives. `state`
     adds to it, and maps outputs to the inputs that they become in the next run; these start at
     zero. With `state={}` nothing is state.
+
+    A model with unknown dimensions takes inputs of any size. Each of `shapes` is what `load` takes
+    as `input_shapes`, and is made ready at once, and kept. With `pad`, inputs are padded with zeros
+    to the least of those that holds them, and outputs are trimmed. The first such run is compared
+    with an exact one, and is refused if they differ.
+
+    `precision="f16"` stores a float model's weights and its layers' operands in f16. Sums and all
+    other arithmetic stay f32, and so do the inputs, the outputs and the state.
     """
 
     def __init__(
@@ -65,6 +79,9 @@ class Session:
         gpu: str | None = None,
         real_values: bool = False,
         state: Mapping[Any, Any] | None = None,
+        shapes: Iterable[InputShapes] | None = None,
+        pad: bool = False,
+        precision: str | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             found = type(graph).__name__
@@ -72,23 +89,29 @@ class Session:
         require_target(target)
         pairs = state_pairs(graph, state)
         target = target or Target(level=level)
-        self._options = Options(backend_named(backend, gpu), fold, device, target, tune, gpu, pairs)
+        backend, halves = backend_named(backend, gpu), HalfStorage() if is_half(precision) else None
+        self._options = Options(backend, fold, device, target, tune, gpu, pairs, halves)
+        self._kept = listed_shapes(graph, shapes, pairs.values())
+        if pad and not self._kept:
+            raise InputError("pad=True needs shapes to pad to", remedy="give shapes=[...]")
         self._resized = graph.resized if isinstance(graph, ResizableGraph) else None
+        self._shapes = own_shapes(graph)
+        own = tuple(self._shapes.values())
+        first = self._kept[0] if self._kept else own
         self._lock = threading.Lock()
         self._spoiled: set[int] = set()
         """The positions of the state that a failed run has written, and nothing has set since."""
         with _within_host_memory():
-            require_legal(graph, self._options)
+            opening = graph if first == own else self._graph_at(first)
+            require_legal(opening, self._options)
             self._backend = open_backend(self._options)
-            self._latest = self._backend.prepare(graph)
-        self._shapes = {value.name: value.shape for value in graph.inputs}
-        if isinstance(graph, ResizableGraph):
-            self._shapes |= {each.record.name: each.shape for each in graph.empty or ()}
-        self._variants = {tuple(self._shapes.values()): self._latest}
+            self._latest = self._backend.prepare(opening)
+        self._shapes = dict(zip(self._shapes, first, strict=True))
+        self._variants = {first: self._latest}
         self._executors = {self._latest.executor}
 
         self._real_values = real_values
-        parameters = parameters_of(self._latest.graph, real_values=real_values)
+        parameters = parameters_of(graph, real_values=real_values)
         parameters = with_empty_inputs(parameters, graph, real_values=real_values)
         inputs = {each.name: each for each in parameters}
         self._state = [
@@ -97,6 +120,12 @@ class Session:
         self._inputs = [*inputs.values()]
         self._outputs = self._outputs_of(self._latest.graph)
         self.reset_state()
+        with self._in_use():
+            self._prepare_kept()
+        self._padding = None
+        if pad and self._resized:
+            graphs = {each: self._variants[each].graph for each in self._kept}
+            self._padding = Padding([*self._shapes], self._inputs, graphs, self._resized)
 
     @property
     def backend(self) -> str:
@@ -132,18 +161,14 @@ class Session:
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """The outputs by name, in the graph's order. Each is a new array that the caller owns."""
         with self._in_use():
-            variant, data = self._ready_for(inputs)
-            results = self._passed(variant, variant.executor.run(data))
-            outputs = zip(self._outputs.items(), results, strict=True)
-            return {name: conversion.to_caller(array) for (name, conversion), array in outputs}
+            outputs = self._results(self._fitted(inputs), on_device=False)
+            return {name: self._outputs[name].to_caller(on_host(y)) for name, y in outputs.items()}
 
     def run_on_device(self, inputs: Inputs = ()) -> dict[str, DeviceTensor]:
         """As `run`, but the outputs stay on the device, for this session or another to take."""
         with self._in_use():
-            variant, data = self._ready_for(inputs)
-            results = self._passed(variant, variant.executor.run_on_device(data))
-            outputs = zip(self._outputs.items(), results, strict=True)
-            return {name: DeviceTensor(kept, conversion) for (name, conversion), kept in outputs}
+            outputs = self._results(self._fitted(inputs), on_device=True)
+            return {name: DeviceTensor(kept, self._outputs[name]) for name, kept in outputs.items()}
 
     def read_state(self) -> dict[str, Array]:
         """A copy of the state, by the names of its inputs."""
@@ -174,7 +199,12 @@ class Session:
         On Arm's emulation layer they are the operators, if VMEL_GRAPH_PROFILING is 1.
         """
         with self._in_use():
-            variant, data = self._ready_for(inputs)
+            given = self._fitted(inputs)
+            shapes, padding = self._shapes_of(given), self._padding
+            holder = padding and padding.holder_of(shapes)
+            if padding and holder and padding.is_proven(shapes, holder):
+                given = padding.padded(given, holder)
+            variant, data = self._ready_for(given)
             require_timed(variant)
             if variant.checks.has_report or variant.plan is None:
                 # Timing kernels reads no output, so a run gives the report. Arm's layer times it.
@@ -207,19 +237,64 @@ class Session:
                 raise InputError("the session is closed")
             yield
 
-    def _ready_for(self, inputs: Inputs) -> tuple[Variant, Sequence[Data]]:
+    def _fitted(self, inputs: Inputs) -> dict[str, Data]:
         for each in self._state:
             if isinstance(inputs, Mapping) and each.name in inputs:
                 raise InputError(f"input {each.name!r} is state", remedy="give it to set_state")
         self._require_sound_state()
         data = data_for(self._inputs, inputs)
-        named = {each.name: given for each, given in zip(self._inputs, data, strict=True)}
+        return {each.name: given for each, given in zip(self._inputs, data, strict=True)}
+
+    def _shapes_of(self, given: Mapping[str, Data]) -> Shapes:
+        return tuple((self._shapes | {name: x.shape for name, x in given.items()}).values())
+
+    def _ready_for(self, given: Mapping[str, Data]) -> tuple[Variant, Sequence[Data]]:
         if self._resized is not None:
-            shapes = self._shapes | {name: given.shape for name, given in named.items()}
-            self._turn_to(tuple(shapes.values()), self._resized)
-        self._latest.checks.require_valid(named)
+            self._turn_to(self._shapes_of(given))
+        self._latest.checks.require_valid(given)
         self._is_at_start = False
-        return self._latest, [each for each in data if 0 not in each.shape]
+        return self._latest, [each for each in given.values() if 0 not in each.shape]
+
+    def _run_as_given(self, given: Mapping[str, Data], on_device: bool) -> dict[str, Data]:
+        variant, data = self._ready_for(given)
+        results = variant.executor.run_on_device(data) if on_device else variant.executor.run(data)
+        return dict(zip(self._outputs, self._passed(variant, results), strict=True))
+
+    def _results(self, given: Mapping[str, Data], on_device: bool) -> dict[str, Data]:
+        padding = self._padding
+        if not (padding and (holder := padding.holder_of(shapes := self._shapes_of(given)))):
+            return self._run_as_given(given, on_device)
+        if not padding.is_proven(shapes, holder):
+            if not padding.is_telling(given, holder):
+                return self._run_as_given(given, on_device)
+            self._try_padding(padding, given, holder)
+        wanted = padding.outputs.at(shapes)
+        return padding.trimmed(self._run_as_given(padding.padded(given, holder), on_device), wanted)
+
+    def _try_padding(self, padding: Padding, given: Mapping[str, Data], holder: Shapes) -> None:
+        """Compare a padded run with an exact one. Neither leaves a mark on the state."""
+        shapes = self._shapes_of(given)
+        self._turn_to(shapes)
+        graph = self._latest.graph
+        padding.outputs.note(shapes, graph)
+        exact = self._trial(given)
+        wanted = {name: y.shape for name, y in exact.items() if name not in self._options.state}
+        padded = self._trial(padding.padded(given, holder))
+        padded |= padding.trimmed(padded, wanted)
+        padding.judge(shapes, holder, graph, exact, padded)
+
+    def _trial(self, given: Mapping[str, Data]) -> dict[str, Data]:
+        """All the outputs of a run, those that feed the state included. It is then undone."""
+        self._turn_to(self._shapes_of(given))
+        executor, was_at_start = self._latest.executor, self._is_at_start
+        before = dict(enumerate(executor.copy_state()))
+        try:
+            outputs = self._run_as_given(given, on_device=False)
+            return outputs | dict(zip(self._options.state, executor.copy_state(), strict=True))
+        finally:
+            executor.set_state(before)
+            self._is_at_start = was_at_start
+            self._spoiled.clear()
 
     def _outputs_of(self, graph: Graph) -> dict[str, Conversion]:
         """Other shapes may leave out other outputs, as empty."""
@@ -252,14 +327,29 @@ class Session:
         self._is_at_start = True
         self._spoiled.clear()
 
-    def _turn_to(
-        self, shapes: tuple[Ints, ...], resized: Callable[[Sequence[Ints]], Graph]
-    ) -> None:
+    def _prepare_kept(self) -> None:
+        """All are loaded before any is recorded, so that the arena is allocated once."""
+        first = self._latest
+        for shapes in self._kept[1:]:
+            self._variants[shapes] = self._prepared(self._graph_at(shapes))
+        for shapes in self._kept:
+            self._variants[shapes].warm_up(self._options.state.values())
+        if self._kept:
+            first.executor.switch_to(first.key)
+            self._start(first)
+
+    def _graph_at(self, shapes: Shapes) -> Graph:
+        assert self._resized
+        graph = self._resized(shapes)
+        state_pairs(graph, self._options.state)  # Each output must still fit its input.
+        return graph
+
+    def _turn_to(self, shapes: Shapes) -> None:
         known, latest = self._variants.get(shapes), self._latest
         if known is latest:
             latest.executor.switch_to(latest.key)  # A failure may have left it between variants.
             return
-        graph = known.graph if known else resized(shapes)
+        graph = known.graph if known else self._graph_at(shapes)
         starts_again = self._changes_state(graph)
         variant = known or self._prepared(graph)
         try:
@@ -275,8 +365,9 @@ class Session:
         self._variants.pop(shapes, None)
         self._latest = self._variants[shapes] = variant  # Now the newest.
         self._outputs = self._outputs_of(variant.graph)
-        if len(self._variants) > _MOST_VARIANTS:
-            oldest = self._variants.pop(next(iter(self._variants)))
+        spare = [each for each in self._variants if each not in self._kept]
+        if len(spare) > (_MOST_VARIANTS if variant.plan else _MOST_UNSHARED):
+            oldest = self._variants.pop(spare[0])
             oldest.executor.drop(oldest.key)
 
     def _changes_state(self, graph: Graph) -> bool:
@@ -289,7 +380,6 @@ class Session:
         return bool(changed)
 
     def _prepared(self, graph: Graph) -> Variant:
-        state_pairs(graph, self._options.state)  # Each output must still fit its input.
         require_legal(graph, self._options)
         variant = self._backend.prepare(graph)
         self._executors.add(variant.executor)

@@ -1,8 +1,10 @@
 """The steps that every backend takes from a graph to a variant that is ready to run."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
 
 from tosaspv.ir import Graph, UnsupportedError
 from tosaspv.ops import reference
@@ -11,6 +13,7 @@ from tosaspv.ops.declaration import operator_of
 from tosaspv.ops.opaque import is_opaque
 from tosaspv.ops.target import Target
 from tosaspv.passes.folding import fold
+from tosaspv.passes.half_storage import HalfStorage
 from tosaspv.runtime.executor import Executor
 from tosaspv.runtime.run_checks import RunChecks
 from tosaspv.support.limits import MAX_TENSOR_BYTES
@@ -31,6 +34,7 @@ class Options(NamedTuple):
     tune: bool
     gpu: str | None
     state: Mapping[str, str]
+    halves: HalfStorage | None = None
 
 
 @dataclass(eq=False)
@@ -44,6 +48,13 @@ class Variant:
     reason: str
     device: "Device | None" = None
     plan: "Plan | None" = None
+
+    def warm_up(self, state: Collection[str]) -> None:
+        """A CPU's driver compiles a kernel when it first runs. This run spoils the state."""
+        self.executor.switch_to(self.key)
+        if self.device and self.device.kind == "CPU":
+            given = (value for value in self.graph.inputs if value.name not in state)
+            self.executor.run([np.zeros(value.shape, value.dtype.numpy) for value in given])
 
     @property
     def key(self) -> Hashable:
@@ -70,6 +81,8 @@ def runnable(graph: Graph, options: Options, folding_target: Target) -> Graph:
         reference.constant_data(constant)
     if options.fold:
         graph = fold(graph, target=folding_target)
+    if options.halves:
+        graph = options.halves(graph)
     if options.target != Target(level=options.target.level):  # Folding may have met the target.
         require_valid(graph, options.target)
     if options.backend != "numpy":

@@ -45,7 +45,7 @@ class ComputeBackend:
 
     def prepare(self, graph: Graph) -> Variant:
         options, device = self._options, self._device
-        graph = runnable(graph, options, options.target)
+        graph = self._planner.with_known_constants(runnable(graph, options, options.target))
         _note_weaknesses(device, graph)
         checks = RunChecks(graph, options.state.values())
         plan = self._planner.plan(checks.graph, stopwatch(device) if options.tune else None)
