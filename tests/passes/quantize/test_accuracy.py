@@ -210,3 +210,13 @@ def test_the_report_is_of_samples_that_were_not_calibrated_on():
     assert error.cosine == pytest.approx(
         np.vdot(found, expected) / np.linalg.norm(found) / np.linalg.norm(expected)
     )
+
+
+def test_a_kernels_errors_cancel_on_smooth_pictures():
+    """Rounding each of 49 taps alone leaves an error in their sum of two steps."""
+    kernel = weights(16, 7, 7, 3)
+    graph = graph_of(lambda x: ops.conv2d(x, kernel), (1, 8, 8, 3))
+    quantized = tosaspv.quantize(graph, drawn(graph, 8), PLAIN, goal=0)
+    (rounded,) = (node.inputs[1].known for node in quantized.nodes if node.op is ops.conv2d)
+    steps = kernel / np.abs(kernel).max((1, 2, 3), keepdims=True) * 127
+    assert np.abs(rounded - steps).max() < 1 and np.abs((rounded - steps).sum((1, 2))).max() < 0.501

@@ -67,14 +67,16 @@ def names_of(graph: Graph) -> dict[Node, str]:
 def layer_results(graph: Graph) -> dict[str, Node]:
     """The last node that computes in each layer, in order. Of unnamed nodes, products and poolings.
 
-    Scores with a mask added are left out, since the mask saturates by design.
+    Scores with a mask added are left out, since the mask saturates by design. So is a statistic of
+    each row, such as a normalization's mean, which is near zero and so looks inaccurate.
     """
     masked = exponents(graph)
     results: dict[str, Node] = {}
     for node, name in names_of(graph).items():
         is_layer = multiply_adds(node) or node.op in (ops.max_pool2d, ops.resize)
         is_result = node.output not in masked and not operator_of(node).has(Trait.VIEW)
-        if is_layer or (node.location.layer and is_result):
+        is_statistic = node.output.shape[-1:] == (1,) and node.output not in graph.outputs.values()
+        if is_layer or (node.location.layer and is_result and not is_statistic):
             results.pop(name, None)
             results[name] = node
     return results
