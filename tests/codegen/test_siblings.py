@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from tosaspv import ops
+from tosaspv import fold, ops
 from tosaspv.codegen import lower
+from tosaspv.decompose.nn.convolution import convolve
+from tosaspv.ops.windows import Window
 from tosaspv.program.device_profile import FAMILIES
 
 
@@ -62,3 +64,21 @@ def test_a_depthwise_result_that_is_needed_elsewhere_is_stored(draft):
     middle, y = separable(draft, "f32")
     plan = lower(draft.graph([y, ops.reduce_max(middle, 1)]), FAMILIES["mali"])
     assert not np.any(["separable" in each.name for each in plan.dispatches])
+
+
+@pytest.mark.parametrize("dtype", ["f32", "i8"])
+def test_a_frameworks_groups_are_one_product(draft, family, dtype):
+    x, weight = draft.input((2, 8, 8, 48), dtype), draft.const((24, 3, 3, 4), dtype)
+    bias = draft.const((24,), "f32" if dtype == "f32" else "i32")
+    window = Window.of((3, 3), (2, 2), None, [(1, 1), (1, 1)])
+    y = convolve(x, weight, bias, window, 12, 0 if dtype == "f32" else 7)
+    [y] = fold(draft.graph(y)).outputs.values()
+    [product] = products(draft.check(y, family))
+    assert product.multiply_adds == y.type.size * 36
+
+
+def test_groups_out_of_order_stay_apart(draft, device):
+    x = draft.input((1, 3, 3, 12), "f32")
+    parts = [ops.slice(x, (0, 0, 0, first), (1, 3, 3, 4)) for first in (0, 8, 4)]
+    y = ops.concat([ops.conv2d(part, draft.const((4, 1, 1, 4), "f32")) for part in parts], 3)
+    assert len(products(draft.check(y, device))) == 3

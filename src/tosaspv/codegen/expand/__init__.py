@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from tosaspv import ops
 from tosaspv.codegen.contents import Contents
-from tosaspv.codegen.expand import attention_pattern, simple, to_products, to_rows, to_windows
+from tosaspv.codegen.expand import (
+    attention_pattern,
+    group_pattern,
+    simple,
+    to_products,
+    to_rows,
+    to_windows,
+)
 from tosaspv.codegen.expand.expansions import EXPANSIONS, PATTERNS, Match, Users
 from tosaspv.codegen.kernel.tensor_access import users_in
 from tosaspv.codegen.step_builder import Builder, Choosing, Origin
@@ -14,7 +21,15 @@ from tosaspv.ops.declaration import arguments_of, operator_of
 from tosaspv.ops.traits import Trait
 from tosaspv.program.device_profile import DeviceProfile
 
-__all__ = ["attention_pattern", "expand", "simple", "to_products", "to_rows", "to_windows"]
+__all__ = [
+    "attention_pattern",
+    "expand",
+    "group_pattern",
+    "simple",
+    "to_products",
+    "to_rows",
+    "to_windows",
+]
 
 
 def expand(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,27 +27,29 @@ def _convolution(
     weight: Value,
     bias: Value,
     input_zp: Value,
-    weight_zp: Value,
-    acc_type: DType,
-    local_bound: bool,
     varies: Sequence[bool],
-    output: TensorType,
 ) -> Value:
-    columns, *kernel, channels = weight.shape
-    filters = build.packing.reshape(weight, (1, columns, math.prod(kernel), channels))
-    problem = Product(
-        input.type,
-        filters.type,
-        _window(node, tuple(kernel)),
-        TensorType(sum_type(output.dtype), output.shape),
-        Weights.VARYING if varies[1] else Weights.FIXED,
-        weight_zp=int(number(weight_zp)),
-        allows_half_sums=acc_type is DType.FP16,
-        has_local_bound=local_bound,
-        taps_before=math.prod(build.before[0].inputs[1].shape[:2]) if build.before else 0,
-    )
+    problem = product_of(node, Weights.VARYING if varies[1] else Weights.FIXED)
+    if build.before:
+        problem = replace(problem, taps_before=math.prod(build.before[0].inputs[1].shape[:2]))
+    filters = build.packing.reshape(weight, problem.filters.shape)
     sums = build.solve(problem, input, filters, input_zp)
-    return build.cast(with_bias(build, sums, bias), output.dtype)
+    return build.cast(with_bias(build, sums, bias), node.output.dtype)
+
+
+def product_of(convolution: Node, weights: Weights) -> Product:
+    input, weight, _, _, weight_zp = convolution.inputs
+    columns, *kernel, channels = weight.shape
+    return Product(
+        input.type,
+        TensorType(weight.dtype, (1, columns, math.prod(kernel), channels)),
+        _window(convolution, tuple(kernel)),
+        TensorType(sum_type(convolution.output.dtype), convolution.output.shape),
+        weights,
+        weight_zp=int(number(weight_zp)),
+        allows_half_sums=convolution.attributes["acc_type"] is DType.FP16,
+        has_local_bound=convolution.attributes["local_bound"],
+    )
 
 
 def depthwise_before(node: Node, users: Users) -> Origin:

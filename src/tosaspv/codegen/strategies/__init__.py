@@ -9,6 +9,7 @@ from tosaspv.codegen.problem import Problem
 from tosaspv.codegen.strategies.attention.query_lanes import QueryLanes
 from tosaspv.codegen.strategies.attention.teams import Teams, TeamsInPlace
 from tosaspv.codegen.strategies.pointwise import Elementwise, Pointwise
+from tosaspv.codegen.strategies.products.by_groups import ByGroups
 from tosaspv.codegen.strategies.products.by_phases import ByPhases
 from tosaspv.codegen.strategies.products.by_reduction import ByReduction
 from tosaspv.codegen.strategies.products.column_lanes import ColumnLanes
@@ -43,6 +44,7 @@ STRATEGIES: tuple[type[Strategy[Any]], ...] = (
     Winograd,
     ByPhases,
     ByReduction,
+    ByGroups,
     # Attention
     QueryLanes,
     Teams,

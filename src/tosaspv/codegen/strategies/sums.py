@@ -50,7 +50,8 @@ def without_zero_point(
         stored = build.packing(column_sums, filters).known
         assert stored is not None
         known = stored.astype(np.int64) - weight_zp * taps * channels
-        return build(steps.add_term, sums, constant(known.reshape(shape) * -input_zp, DType.INT32))
+        known = known.reshape(shape).repeat(sums.shape[0] // batches if batches > 1 else 1, axis=0)
+        return build(steps.add_term, sums, constant(known * -input_zp, DType.INT32))
     matrix = build.reshape(centred(build, filters, weight_zp), (batches, columns, taps * channels))
     totals = build.reshape(reduce(build, ops.reduce_sum, matrix, 2), shape)
     term = build(steps.multiply, totals, filled(-input_zp, DType.INT32, sums.rank), shift=0)

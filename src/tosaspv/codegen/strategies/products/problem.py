@@ -24,8 +24,8 @@ class Product(Problem):
     """Its operands are the input, the filters, and the input's zero point.
 
     A *row* is a pixel of the result, whose window of `input` [N, ..., channels] is placed by
-    `geometry`. `filters` is [batches, columns, taps, channels], with one batch for all N or one for
-    each. Costs are counted in multiply-adds.
+    `geometry`. `filters` is [batches, columns, taps, channels], and the batches share out N
+    evenly. Costs are counted in multiply-adds.
     """
 
     input: TensorType

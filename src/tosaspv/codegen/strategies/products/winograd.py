@@ -95,6 +95,8 @@ class Winograd(Strategy[Product]):
             yield "local_bound is on"
         if problem.input.dtype is not DType.FP32 or problem.weights is not Weights.FIXED:
             yield "it needs f32, and weights that are transformed once"
+        if problem.batches > 1:
+            yield "all the images must have the same weights"
         window = problem.geometry
         is_dense = {*window.stride, *window.dilation, *window.gaps} == {1}
         if problem.window[:-1] != (3, 3) or not is_dense:
