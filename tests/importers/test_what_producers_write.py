@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.model_files import arm_tool, assert_expected, inputs_of, load_text
+from support.mutations import fuzz
 
 import tosaspv
 from tosaspv import Session, TosaError, load
@@ -228,3 +229,10 @@ def test_shared_cases(shared, name):
     inputs = inputs_of(case)
     graph = load(next(case.glob("model.*")), dict(enumerate(x.shape for x in inputs)), True)
     assert_expected(Session(graph, "numpy").run(inputs).values(), case)
+
+
+def test_damaged_variables_give_a_graph_or_a_refusal(tmp_path):
+    text, _, binary = in_each_format(tmp_path, VARIABLES)
+    for path in (text, binary):
+        mutant = tmp_path / f"mutant{path.suffix}"
+        assert fuzz(load, mutant, path.read_bytes(), 400, text=path is text) < 400

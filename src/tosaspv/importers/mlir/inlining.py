@@ -31,15 +31,19 @@ def uncalled(functions: Sequence[Operation]) -> list[Operation]:
     return [function for function in functions if name_of(function) not in called]
 
 
-def inlined_body(entry: Operation, functions: Sequence[Operation]) -> list[Operation]:
+def by_names(functions: Sequence[Operation]) -> ByName:
+    found = defaultdict(list)
+    for function in functions:
+        found[name_of(function)].append(function)
+    return found
+
+
+def inlined_body(entry: Operation, by_name: ByName) -> list[Operation]:
     """The operations before `entry`'s return, with each callee's in place of its call.
 
     A call that remains only renames: its results are its operands. One such call passes a callee's
     arguments in, and another passes its results out.
     """
-    by_name = defaultdict(list)
-    for function in functions:
-        by_name[name_of(function)].append(function)
     *own, _ = entry.regions[0].operations
     body: list[Operation] = []
     pending = [(operation, 0) for operation in reversed(own)]

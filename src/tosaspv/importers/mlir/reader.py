@@ -45,11 +45,13 @@ def mlir_entries(text: memoryview, file: str) -> list[Unread]:
         raise FormatError(f"{file}: there is no function or graph in this MLIR file")
     roots = inlining.uncalled(found) or found
     public = [each for each in roots if each.attributes.get("sym_visibility") != "private"] or roots
+    callees = inlining.by_names(found)
+    declared = [each for each in members if each.name == variable_operations.DECLARE]
 
     def read(function: Operation, input_shapes: InputShapes | None) -> Graph:
         functions.require_signature(function)
-        body = inlining.inlined_body(function, found)
-        return _graph_of(function, body, variables_of(members, body), input_shapes)
+        body = inlining.inlined_body(function, callees)
+        return _graph_of(function, body, variables_of(declared, body), input_shapes)
 
     entries = [Unread(functions.name_of(each), functools.partial(read, each)) for each in public]
     return sorted(entries + graphs, key=lambda entry: entry.name != "main")
