@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tosaspv.passes import folding, linalg
-from tosaspv.passes.fold import cheaper_forms
+from tosaspv.passes.fold import any_size, cheaper_forms
 from tosaspv.passes.legalize.legalizer import LEGALIZATIONS
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -28,7 +28,7 @@ def pages():
     rules = {
         "Exact rules": [rule for rule in folding.RULES if not rule.changes_rounding],
         "Rules that change rounding": [r for r in (*folding.RULES, *outside) if r.changes_rounding],
-        "Only on request": [cheaper_forms.force_single_round],
+        "Only on request": [cheaper_forms.force_single_round, any_size.reshape_as_transpose],
         "Rules for operations outside TOSA": [r for r in outside if not r.changes_rounding],
     }
     legalizations = {

@@ -108,12 +108,14 @@ def test_constants_behind_a_reshape(tmp_path):
     assert evaluate(load_text(tmp_path, text), [np.int32([4, 5])])[0].tolist() == [-7, 4, 5]
 
 
-def test_a_given_constant_id(tmp_path):
+@pytest.mark.parametrize("prefix", ["grapharm.", "spirv_"])
+def test_a_given_constant_id(tmp_path, prefix):
     text = """func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
       %k = "tosa.const"() {values = dense<[1, 2]> : tensor<2xi32>,
         grapharm.graph_constant_id = 12 : i32} : () -> tensor<2xi32>
       %0 = tosa.sub %x, %k : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
       return %0 : tensor<2xi32> }"""
+    text = text.replace("grapharm.", prefix)
     constants = serialize(tosaspv.fold(load_text(tmp_path, text))).constants
     assert {number: data.tolist() for number, data in constants.items()} == {12: [1, 2]}
 

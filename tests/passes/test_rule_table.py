@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tosaspv import passes
 from tosaspv.passes import Rule, linalg
+from tosaspv.passes.fold import any_size
 from tosaspv.passes.fold.cheaper_forms import force_single_round
 from tosaspv.passes.folding import RULES
 from tosaspv.passes.legalize.legalization import Legalization
@@ -19,6 +20,7 @@ def test_the_docs_list_every_rule():
 
 def test_every_rule_that_is_declared_is_tried():
     tried = {*RULES, *linalg.RULES, *linalg.TRANSLATIONS, *LEGALIZATIONS, force_single_round}
+    tried |= {*any_size.among(RULES)}
     left_out = {
         f"{module.name}.{value.name}"
         for module in pkgutil.walk_packages(passes.__path__, "tosaspv.passes.")

@@ -73,6 +73,7 @@ def test_what_it_cannot_hold_is_refused(tmp_path):
 
 def test_a_damaged_one_gives_a_graph_or_a_refusal(tmp_path):
     x = ops.input("x", [2], "i8")
-    graph = with_callers_types(Graph([x], {"y": ops.bitwise_not(x)}), x="u1").with_state({"y": "x"})
+    graph = with_callers_types(Graph([x], {"y": ops.bitwise_not(x)}), x="u1", y="u1")
+    graph = graph.with_state({"y": "x"})
     tosaspv.save(graph, tmp_path / "a.tosa")
     assert fuzz(tosaspv.load, tmp_path / "b.tosa", (tmp_path / "a.tosa").read_bytes(), 500) < 500

@@ -24,7 +24,7 @@ from tosaspv.serializer.declarations import GraphConstant
 from tosaspv.support.wording import counted
 
 _CONSTANTS = ("CONST", "CONST_SHAPE")
-_CONSTANT_ID = "grapharm.graph_constant_id"
+_CONSTANT_ID, _EARLIER_CONSTANT_ID = "grapharm.graph_constant_id", "spirv_graph_constant_id"
 _CUSTOM_KEYS = ("operator_name", "domain_name", "implementation_attrs")
 _INPUT_UNSIGNED = Parameter("input_unsigned", Kind.BOOL, False)
 _OPERANDS_BEFORE_1_0 = {
@@ -105,7 +105,7 @@ def _attributes(name: str, operation: Operation, context: Context) -> dict[str, 
     """Those that the operator declares, once it is certain that no other matters."""
     parameters: Sequence[Parameter] = ()
     if name in _CONSTANTS:
-        read = ["values" if "values" in operation.attributes else "value"]
+        read = ["values" if "values" in operation.attributes else "value", _EARLIER_CONSTANT_ID]
     elif name == "CUSTOM":
         read = list(_CUSTOM_KEYS)
     else:
@@ -152,7 +152,8 @@ def _constant(name: str, operation: Operation, context: Context) -> Value:
 
 def _with_given_id(constant: Value, operation: Operation, context: Context) -> Value:
     """An application may give the constant by this number."""
-    if (number := operation.attributes.get(_CONSTANT_ID)) is None:
+    number = operation.attributes.get(_CONSTANT_ID, operation.attributes.get(_EARLIER_CONSTANT_ID))
+    if number is None:
         return constant
     if type(number) is not int or not 0 <= number < 2**32:
         raise operation.malformed(f"{_CONSTANT_ID} must be a 32-bit number, not {number!r:.40}")

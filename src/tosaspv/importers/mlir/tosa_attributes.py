@@ -32,6 +32,8 @@ _BEFORE_1_0 = {
     *("new_shape", "multiples", "start", "size", "scale", "offset", "border", "out_shape"),
 }
 """Most of these became operands."""
+_TOOLS_OWN = ("_", "graph_partition_", "constant_2_4_sparse_")
+"""How tools begin the names of their own notes. The last two are from Arm's converter."""
 
 
 def before_1_0(operation: Operation, evidence: str) -> UnsupportedError:
@@ -43,10 +45,10 @@ def before_1_0(operation: Operation, evidence: str) -> UnsupportedError:
 def note_labels(operation: Operation, read: Collection[str], builder: GraphBuilder) -> None:
     """Of the attributes beyond those `read`, only free text cannot change a result.
 
-    A name with a dot is another dialect's, and one with a leading underscore a tool's own.
+    A name with a dot is another dialect's.
     """
     for name, value in operation.attributes.items():
-        if name in read or "." in name or name.startswith("_"):
+        if name in read or "." in name or name.startswith(_TOOLS_OWN):
             continue
         if name in _BEFORE_1_0:
             raise before_1_0(operation, f"it has the attribute {name}")

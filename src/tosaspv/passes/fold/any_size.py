@@ -19,7 +19,10 @@ AT_EVERY_SIZE = frozenset(
 
 @rule(ops.reshape)
 def reshape_as_transpose(node: Node) -> Replacement:
-    """Make a RESHAPE that only moves axes of one element a TRANSPOSE, which names no size."""
+    """Make a RESHAPE that moves only unit axes a TRANSPOSE. Only with `keep_unknown=True`.
+
+    Neither changes the order of the elements, and a TRANSPOSE names no size.
+    """
     source, result = node.inputs[0], node.output
     if [size for size in source.shape if size > 1] != [size for size in result.shape if size > 1]:
         return None
