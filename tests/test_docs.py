@@ -1,4 +1,4 @@
-"""The examples in README.md and docs/ run, a page at a time and in order.
+"""The examples in the manual's pages run, a page at a time and in order.
 
 - `python` blocks share their variables, and `sh` blocks must succeed.
 - In a `console` block each `$ ` line runs and must print what follows it; `...` matches anything.
@@ -17,7 +17,7 @@ from support.commands import ROOT, command, place_samples, user_environment
 
 from tosaspv.cli.frame import COMMANDS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(
     r"^(?: *<!-- (?P<marker>file|not run): (?P<argument>[^\n]+?) -->\n+)?"
     r"(?P<indent> *)```(?P<language>\w*)\n(?P<code>.*?)^(?P=indent)```$",
@@ -69,10 +69,30 @@ def test_examples_run(page, tmp_path, monkeypatch):
             run_console(code, place)
 
 
+def prose_of(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def links_of(page):
+    """Each link within the project, as a file and an anchor."""
+    links = re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", prose_of(page))
+    return [((page.parent / (name or page.name)).resolve(), anchor) for name, anchor in links]
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!\w+://)([^)#\s]+)[^)]*\)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    broken = [
+        (file.name, anchor)
+        for file, anchor in links_of(page)
+        if not file.exists() or (anchor and anchor not in anchors_of(file))
+    ]
+    assert broken == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)
