@@ -25,11 +25,8 @@ def convert_command(case):
     return converter, "-i", case / "model.tosa", "-o", "arm.vgf"
 
 
-def on_emulation_layer(case, scratch, repeats):
-    """Seconds for pipeline creation and the first run with an empty cache, and for each later run.
-
-    The times are the scenario runner's own, and leave out its start, its files and its copies.
-    """
+def write_scenario(case, scratch):
+    """For the VGF that Arm's converter makes of the case."""
     run(*convert_command(case), cwd=scratch)
     dump = _file("ai-ml-sdk-vgf-library", "vgf_lib/binaries/bin/vgf_dump")
     scenario = run(dump, "-i", "arm.vgf", "--scenario-template", cwd=scratch).output
@@ -38,15 +35,28 @@ def on_emulation_layer(case, scratch, repeats):
         scenario = scenario.replace(f'"TEMPLATE_PATH_TENSOR_INPUT_{number}"', json.dumps(str(path)))
     (scratch / "scenario.json").write_text(scenario)
 
-    layers = emulation_folder()
-    environment = driver_environment(scratch / "arm_shaders", layers / "lib") | {
+
+def emulating(layers, shader_cache):
+    """The variables for the release of Arm's layers that is in the folder `layers`."""
+    return driver_environment(shader_cache, layers / "lib") | {
         "VK_LAYER_PATH": str(layers / "share/vulkan/explicit_layer.d"),
         "VK_INSTANCE_LAYERS": "VK_LAYER_ML_Graph_Emulation:VK_LAYER_ML_Tensor_Emulation",
     }
+
+
+def run_scenario(case, scratch, repeats, environment, engine, launcher=()):
+    """Seconds for pipeline creation and the first run, and for each later run.
+
+    The times are the scenario runner's own, and leave out its start, its files and its copies.
+    """
     runner = _file("ai-ml-sdk-scenario-runner", "scenario_runner/binaries/bin/scenario-runner")
     options = "--repeat", repeats + 1, "--perf-counters-dump-path", "counters.json"
-    run(runner, "--scenario", "scenario.json", *options, cwd=scratch, environment=environment)
-    require_expected(case, "Arm's layer", map(np.load, sorted(scratch.glob("arm_*.npy"))))
+    command = *launcher, runner, "--scenario", "scenario.json", *options
+    run(*command, cwd=scratch, environment=environment)
+    outputs = sorted(scratch.glob("arm_*.npy"))
+    require_expected(case, engine, map(np.load, outputs))
+    for path in outputs:
+        path.unlink()
 
     counters = json.loads((scratch / "counters.json").read_text())
     seconds = Counter()
@@ -54,6 +64,13 @@ def on_emulation_layer(case, scratch, repeats):
         seconds[int(counter["name"].split()[-1])] += counter["value"] / 1e6
     first, *later = (seconds[iteration] for iteration in sorted(seconds))
     return counters["Pipeline Setup"]["total time"] / 1e6 + first, later
+
+
+def on_emulation_layer(case, scratch, repeats):
+    """As `run_scenario`, with an empty cache."""
+    write_scenario(case, scratch)
+    environment = emulating(emulation_folder(), scratch / "arm_shaders")
+    return run_scenario(case, scratch, repeats, environment, "Arm's layer")
 
 
 def on_reference_model(case, scratch, graph):

@@ -19,6 +19,7 @@ COMMANDS = {
     "compile": "fold a model and write it as a SPIR-V module or a VGF",
     "quantize": "turn a float model into one of integers or of f16, from samples",
     "export": "write a model as a C library for any Vulkan application",
+    "layer": "run a Vulkan application with its data graphs on our kernels",
     "validate": "list every fault of a model, and what it needs of a device",
     "run": "run a model on arrays or random data",
     "show": "print a summary, the graph, decisions, disassembly or a picture",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tosaspv.ir import TosaError
-from tosaspv.toolchain import diagnosis
+from tosaspv.toolchain import diagnosis, layer_build
 from tosaspv.toolchain.diagnosis import Finding, gap
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def examine() -> list[Finding]:
-    return [*diagnosis.tools(), *_vulkan(), *diagnosis.extras(), diagnosis.cache()]
+    return [*diagnosis.tools(), *_vulkan(), _layer(), *diagnosis.extras(), diagnosis.cache()]
 
 
 def _vulkan() -> Iterator[Finding]:
@@ -72,6 +72,17 @@ def _graph_backend() -> Finding:
         return gap("graph backend", error, is_needed=False)
     how = "through Arm's emulation layers" if support.is_emulated else "native"
     return Finding("graph backend", True, f"{how} on {support.device}", features=_offers(support))
+
+
+def _layer() -> Finding:
+    try:
+        folder = layer_build.layer_folder()
+        if layer_build.is_built(folder):
+            return Finding("Vulkan layer", True, f"built in {folder}")
+        compiler = layer_build.build_command()[0]
+    except TosaError as error:
+        return gap("Vulkan layer", error, is_needed=False)
+    return Finding("Vulkan layer", True, f"`tosaspv layer` will build it with {compiler}")
 
 
 def _offers(support: "GraphSupport") -> tuple[str, ...]:
