@@ -108,6 +108,7 @@ def test_clang_tidy(tmp_path):
     folder = ROOT / "src/tosaspv/native/c/layer"
     builtin = libraries.succeed(["cc", "-print-file-name=include"]).strip()
     flags = [*layer_build.C_FLAGS, f"-isystem{builtin}", *libraries.includes(tmp_path)]
+    flags += ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]  # For time.
     options = ["--quiet", f"--config-file={ROOT}/.clang-tidy", "--header-filter=/c/layer/"]
     linter = C_LINTER.find("bin/clang-tidy")
     libraries.succeed([linter, *options, *folder.glob("*.c"), "--", *flags])

@@ -43,8 +43,9 @@ static tosaspv_status prepare(layer_device *device, recording *state, graph_run 
     if (!run->session->has_memory) {
         return failure(TOSASPV_MISUSE, "its session has no memory bound", "");
     }
-    ALLOCATE(run->tensors, placed_tensor, graph->port_count);
-    ALLOCATE(run->ranges, tosaspv_range, graph->port_count);
+    if (!run->tensors || !run->ranges) {
+        return called(VK_ERROR_OUT_OF_HOST_MEMORY, "vkCmdDispatchDataGraphARM");
+    }
     for (uint32_t i = 0; i < graph->port_count; i++) {
         const graph_port *port = &graph->ports[i];
         VkDescriptorSet set = port->set < MOST_SETS ? state->graph_sets[port->set] : NULL;
@@ -100,13 +101,15 @@ static tosaspv_status record(const layer_device *device, const graph_run *run,
 
 static tosaspv_status dispatch(layer_device *device, recording *state, graph_session *session,
                                VkCommandBuffer commands) {
-    graph_run run = {.session = session};
+    placed_tensor *tensors = calloc(session->graph->port_count, sizeof *tensors);
+    tosaspv_range *ranges = calloc(session->graph->port_count, sizeof *ranges);
+    graph_run run = {session, tensors, ranges, NULL};
     lock(device);
     tosaspv_status status = prepare(device, state, &run);
     unlock(device);
     status = status.result == VK_SUCCESS ? record(device, &run, commands) : status;
-    free(run.tensors);
-    free(run.ranges);
+    free(tensors);
+    free(ranges);
     return status;
 }
 

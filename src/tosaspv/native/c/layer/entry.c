@@ -116,13 +116,13 @@ tosaspv_gpu gpu_beneath(VkPhysicalDevice physical_device) {
 }
 
 __attribute__((visibility("default"))) VkResult
-vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *interface) {
-    if (interface->loaderLayerInterfaceVersion < 2) {
+vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *pVersionStruct) {
+    if (pVersionStruct->loaderLayerInterfaceVersion < 2) {
         return VK_ERROR_INITIALIZATION_FAILED;
     }
-    interface->loaderLayerInterfaceVersion = 2;
-    interface->pfnGetInstanceProcAddr = instance_address;
-    interface->pfnGetDeviceProcAddr = layer_GetDeviceProcAddr;
-    interface->pfnGetPhysicalDeviceProcAddr = physical_device_address;
+    pVersionStruct->loaderLayerInterfaceVersion = 2;
+    pVersionStruct->pfnGetInstanceProcAddr = instance_address;
+    pVersionStruct->pfnGetDeviceProcAddr = layer_GetDeviceProcAddr;
+    pVersionStruct->pfnGetPhysicalDeviceProcAddr = physical_device_address;
     return VK_SUCCESS;
 }

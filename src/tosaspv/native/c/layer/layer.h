@@ -112,7 +112,8 @@ void withdraw(const keyed *entry);
 tosaspv_gpu gpu_beneath(VkPhysicalDevice physical_device);
 
 /* devices.c. Every queue of the device may use the buffer. */
-__typeof__(vkCreateBuffer) create_shared_buffer;
+VkResult create_shared_buffer(VkDevice handle, const VkBufferCreateInfo *given,
+                              const VkAllocationCallbacks *allocator, VkBuffer *buffer);
 
 static inline void lock(layer_device *device) { pthread_mutex_lock(&device->lock); }
 static inline void unlock(layer_device *device) { pthread_mutex_unlock(&device->lock); }

@@ -69,6 +69,6 @@ void sha256_finish(sha256 *hash, uint8_t digest[DIGEST_BYTES]) {
         sha256_add(hash, &(uint8_t){(uint8_t)(bits >> shift)}, 1);
     }
     for (size_t i = 0; i < DIGEST_BYTES; i++) {
-        digest[i] = (uint8_t)(hash->state[i / 4] >> (24 - 8 * (i % 4)));
+        digest[i] = (uint8_t)(hash->state[i / 4] >> (24 - (8 * (i % 4))));
     }
 }

@@ -27,7 +27,7 @@ typedef struct placed_tensor {
 } placed_tensor;
 
 /* With the device locked. */
-tosaspv_status place_tensor(layer_device *device, VkTensorViewARM view, placed_tensor *placed);
+tosaspv_status place_tensor(layer_device *device, VkTensorViewARM handle, placed_tensor *placed);
 
 /* For all that a kernel or a copy does. */
 tosaspv_status create_working_buffer(const layer_device *device, VkDeviceSize size,
