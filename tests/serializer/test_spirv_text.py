@@ -20,7 +20,12 @@ def text(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "encoding", "ending"),
-    [("a.spvasm", "utf-8", "\n"), ("a.txt", "utf-8-sig", "\r\n"), ("a.spvasm", "utf-16", "\r\n")],
+    [
+        ("a.spvasm", "utf-8", "\n"),
+        ("a.spvasm", "utf-8", "\r"),
+        ("a.txt", "utf-8-sig", "\r\n"),
+        ("a.spvasm", "utf-16", "\r\n"),
+    ],
 )
 def test_it_is_the_same_module(tmp_path, text, name, encoding, ending):
     (tmp_path / name).write_text(text, encoding, newline=ending)
@@ -31,6 +36,13 @@ def test_it_is_the_same_module(tmp_path, text, name, encoding, ending):
 def test_a_mistake_has_its_line(tmp_path, text):
     (tmp_path / "a.spvasm").write_text(text.replace(" SUB ", " SUBTRACT "))
     with pytest.raises(FormatError, match=r"spirv-as refused it: \d+: .*SUBTRACT"):
+        tosaspv.load(tmp_path / "a.spvasm")
+
+
+def test_a_nul_does_not_hide_the_rest(tmp_path, text):
+    (tmp_path / "a.spvasm").write_text(f"{text}\0OpNonsense")
+    line = text.count("\n") + 1
+    with pytest.raises(FormatError, match=f"spvasm:{line}: the text has a NUL"):
         tosaspv.load(tmp_path / "a.spvasm")
 
 

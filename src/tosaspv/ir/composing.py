@@ -55,7 +55,7 @@ def by_name(
             raise _bad_call(f"{takes}, and {name!r} is not given")
     for name, value in given.items():
         if not isinstance(value, Value):
-            found = f"input {name!r} is given a {type(value).__name__}, not a tensor of a graph"
+            found = f"input {name!r} needs a tensor of a graph, and got {type(value).__name__}"
             raise _bad_call(f"{found}; ops.const makes one, and a Session runs a graph on arrays")
     return given
 

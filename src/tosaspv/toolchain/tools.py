@@ -71,6 +71,11 @@ def spirv_as(text: bytes, file: str) -> bytes:
     """The module that `spirv-dis` text stands for. Ids that are numbers are kept."""
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = text.decode("utf-16", "replace").encode()
+    lines = text.splitlines()  # `spirv-as` ends a comment only at a line feed.
+    for number, line in enumerate(lines, 1):
+        if b"\0" in line:  # `spirv-as` would silently take it for the end of the text.
+            raise FormatError(f"{file}:{number}: the text has a NUL character")
+    text = b"\n".join(lines)
     stated = re.search(rb"(?m)^; Version: (1\.[0-6])\s*$", text[:_HEADER_BYTES])
     version = stated[1].decode() if stated else "1.6"
     options = ["--preserve-numeric-ids", "--target-env", f"spv{version}", "-o", "-"]
