@@ -95,6 +95,13 @@ def test_links_lead_to_files_and_headings(page):
     assert broken == []
 
 
+def test_the_readme_lists_every_page():
+    readme = ROOT / "README.md"
+    rows = "".join(re.findall(r"^\|.*", prose_of(readme), re.MULTILINE))
+    others = [page.relative_to(ROOT).as_posix() for page in PAGES if page != readme]
+    assert [name for name in others if f"({name})" not in rows] == []
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_documented(name):
     own = {"quantize": "quantizing"}.get(name, name)
