@@ -50,12 +50,14 @@ static void describe_device(VkPhysicalDevice device, VkPhysicalDeviceProperties2
     all->properties.deviceType = (VkPhysicalDeviceType)number_at(2);
     all->properties.vendorID = number_at(4);
     all->properties.limits.minStorageBufferOffsetAlignment = 64;
-    if (more && more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES) {
-        fill_after_header(more, sizeof(VkPhysicalDeviceVulkan12Properties));
-        ((VkPhysicalDeviceVulkan12Properties *)more)->driverID = (VkDriverId)number_at(3);
+    if (more && more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES) {
+        fill_after_header(more, sizeof(VkPhysicalDeviceDriverProperties));
+        ((VkPhysicalDeviceDriverProperties *)more)->driverID = (VkDriverId)number_at(3);
     } else if (more && more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES) {
         fill_after_header(more, sizeof(VkPhysicalDeviceSubgroupProperties));
-    } else if (more) {
+    } else if (more && more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES) {
+        fill_after_header(more, sizeof(VkPhysicalDeviceFloatControlsProperties));
+    } else if (more && more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TENSOR_PROPERTIES_ARM) {
         fill_after_header(more, sizeof(VkPhysicalDeviceTensorPropertiesARM));
     }
 }

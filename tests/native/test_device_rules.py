@@ -7,7 +7,8 @@ from support import libraries
 from support.programs import program_for, write_program_file
 
 from tosaspv import DeviceError, Graph, ops
-from tosaspv.program.device_profile import FAMILIES, family_of
+from tosaspv.program.device_profile import FAMILIES
+from tosaspv.program.device_rules import rule_for
 from tosaspv.runtime.vulkan import graph_queries
 from tosaspv.runtime.vulkan.devices import choose_device
 
@@ -52,7 +53,7 @@ def route_on(pair, build, tmp_path_factory):
     ],
 )
 def test_the_family(route_on, device, family):
-    assert family_of(*device) == route_on("either", *device) == family
+    assert rule_for(*device).family == route_on("either", *device) == family
 
 
 def session_takes_the_graph(monkeypatch, part, names):

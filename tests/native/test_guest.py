@@ -8,7 +8,7 @@ import pytest
 from support import libraries
 from support.commands import ROOT
 
-from tosaspv.native.features import STRUCTURES
+from tosaspv.native.features import BEFORE_PROMOTION, STRUCTURES
 from tosaspv.toolchain.cache import C_LINTER, HEADERS
 
 GUEST = Path(__file__).with_name("guest.c")
@@ -56,7 +56,7 @@ def test_as_cplusplus_with_headers_that_predate_the_extensions(pair, tmp_path):
 
 def test_features_are_where_the_headers_have_them(tmp_path):
     lines = ["#include <stddef.h>", "#include <vulkan/vulkan_core.h>"]
-    for structure, (number, members, _) in STRUCTURES.items():
+    for structure, (number, members, _) in (STRUCTURES | BEFORE_PROMOTION).items():
         words = re.findall(r"[A-Z]{3}$|[A-Z][a-z]+(?:8|16)?|\d", structure.removeprefix("Vk"))
         is_basic = structure == "VkPhysicalDeviceFeatures"
         constant = "_".join(words).upper() + ("_2" if is_basic else "")

@@ -48,7 +48,10 @@ def execute(arguments: argparse.Namespace) -> int:
             families,
             native=native,
             target=target or tosaspv.Target(level=arguments.level),
+            suits_mali=not (target or arguments.no_fold),
         )
+    for note in exported.notes:
+        terminal.note(note)
     ports = exported.ports
     sides = {"input": ports.inputs, "output": ports.outputs, "state": [p[0] for p in ports.states]}
     rows = [("wrote", f"{name}_model in {arguments.output}")]

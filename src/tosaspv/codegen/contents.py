@@ -37,6 +37,11 @@ class Catalog:
         self.entries: WeakValueDictionary[Hashable, Content] = WeakValueDictionary()
         self.buffer_numbers = itertools.count()
 
+    def forget_places(self) -> None:
+        """Later plans get buffers of their own, with the same contents in the same layouts."""
+        for content in self.entries.values():
+            content.place = None
+
 
 class Contents:
     """Finds the values of one variant in a program's catalog, and adds those that are new."""

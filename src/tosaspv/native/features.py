@@ -64,6 +64,29 @@ STRUCTURES = {
 }
 _HOMES = {name: structure for structure in STRUCTURES.values() for name in structure.members}
 
+FLOAT_CONTROLS = "VK_KHR_shader_float_controls"
+BEFORE_PROMOTION = {
+    "VkPhysicalDeviceShaderFloat16Int8Features": Structure(
+        1000082000, {"shaderFloat16": 0}, "VK_KHR_shader_float16_int8"
+    ),
+    "VkPhysicalDeviceBufferDeviceAddressFeatures": Structure(
+        1000257000, {"bufferDeviceAddress": 0}, "VK_KHR_buffer_device_address"
+    ),
+    "VkPhysicalDeviceShaderIntegerDotProductFeatures": Structure(
+        1000280000, {"shaderIntegerDotProduct": 0}, "VK_KHR_shader_integer_dot_product"
+    ),
+}
+"""Where a device of an earlier Vulkan has the same features, as extensions."""
+_EARLIER_HOMES = {name: each for each in BEFORE_PROMOTION.values() for name in each.members}
+_SINCE = {
+    STRUCTURES[f"VkPhysicalDeviceVulkan1{minor}Features"].type: (1, minor) for minor in (2, 3)
+}
+
+
+def _home_of(feature: str, version: tuple[int, int]) -> Structure:
+    home = _HOMES[feature]
+    return _EARLIER_HOMES[feature] if version < _SINCE.get(home.type, version) else home
+
 
 def route_for(
     program: tables.Program,
@@ -74,7 +97,7 @@ def route_for(
     usage: Usage,
 ) -> tables.Route:
     """The program, with what its device must be created with."""
-    homes = {name: _HOMES[name] for name in features}
+    homes = {name: _home_of(name, version) for name in features}
     implied = (home.extension for home in homes.values() if home.extension)
     major, minor = version
     return tables.Route(
@@ -84,4 +107,6 @@ def route_for(
         features=[tables.Feature(name, of.type, of.members[name]) for name, of in homes.items()],
         buffer_usage=usage,
         program=program,
+        rung=0,
+        uses="",
     )

@@ -92,7 +92,7 @@ def _program(
         scratch_sizes=[padded(each.type.nbytes) for each in scratch],
         uploads=(),
         states=ports.state_table(whole_states, weights),
-        plans=[tables.Plan(first_copies, 0, [0], last_copies)],
+        plans=[tables.Plan(first_copies, 0, 0, last_copies)],
         compute=None,
         graph=graph,
     )

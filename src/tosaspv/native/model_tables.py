@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import BinaryIO, Self
 
 from tosaspv.ir import Graph
-from tosaspv.native.compute_route import compute_route
+from tosaspv.native.compute_route import compute_routes
 from tosaspv.native.graph_route import graph_routes
 from tosaspv.native.ports import Ports
 from tosaspv.native.weights_file import Weights
@@ -33,10 +33,15 @@ class ModelTables:
     def add_module(self, module: Module, needs: Requirements) -> None:
         """A module has fixed shapes, so this is for a model of one variant."""
         [ports] = self.ports
-        self._routes += graph_routes(module, needs, ports, self.weights)
+        self._add(graph_routes(module, needs, ports, self.weights))
 
     def add_program(self, program: Program) -> None:
-        self._routes.append(compute_route(program, self.ports[0], self.weights))
+        self._add(compute_routes(program, self.ports[0], self.weights))
+
+    def _add(self, routes: Sequence[tables.Route]) -> None:
+        """They are the next rung of those with their name."""
+        rung = len({each.rung for each in self._routes if each.name == routes[0].name})
+        self._routes += [each._replace(rung=rung) for each in routes]
 
     def model(self) -> tables.Model:
         variants = [

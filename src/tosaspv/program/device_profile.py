@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tosaspv.ir import DType, UnsupportedError
-from tosaspv.program.tables import FamilyRule
 
 SAFE_FAMILY = "generic"
 """Its typical device is the least that Vulkan allows, so its kernels run on any."""
+SMALL_GPU_WORK = 2**31
+"""A fraction of a second on a phone or a small integrated GPU. Drivers end a job in 0.5 to 2 s."""
 
 
 class MatrixShape(NamedTuple):
@@ -44,8 +45,10 @@ class Architecture(NamedTuple):
 _ARCHITECTURES = {
     "mali": Architecture(lanes=64, has_spare_registers=False),
     "adreno": Architecture(lanes=128, workgroups=16),
+    "powervr": Architecture(lanes=128, workgroups=16),
     "radeon": Architecture(lanes=64, accumulators=128, workgroups=128, shared_words=2),
     "nvidia": Architecture(lanes=64, accumulators=64, workgroups=128, shared_words=4),
+    "intel": Architecture(lanes=64, workgroups=64, shared_words=4),
     "apple": Architecture(lanes=64, workgroups=64, shared_words=4),
     "cpu": Architecture(lanes=8, accumulators=64, workgroups=1, gathers=True),
     "generic": Architecture(lanes=64),
@@ -70,7 +73,7 @@ class DeviceProfile:
     max_buffer_bytes: int = 2**30
     """The smaller of the limits on a buffer and on an allocation."""
     binding_alignment: int = 256
-    max_submission_work: int = 2**31
+    max_submission_work: int = SMALL_GPU_WORK
     """The `Dispatch.work` that the slowest device of its class does before a driver gives up."""
     buffer_addresses: bool = False
     """`bufferDeviceAddress` is enabled."""
@@ -92,6 +95,8 @@ class DeviceProfile:
     """`shaderDenormPreserveFloat16`, without which only a CPU driver keeps them."""
     has_lanes_in_order: bool = False
     """A workgroup of `subgroup_size` is one subgroup, numbered alike. Vulkan does not say so."""
+    cuts_long_loops: bool = False
+    """It is an old lavapipe, and would end a kernel's loops after 65,535 turns in all."""
 
     @property
     def architecture(self) -> Architecture:
@@ -123,36 +128,31 @@ _RECENT_GPU = DeviceProfile(
     rounds_to_nearest=True,
     half_subnormals_on_request=True,
 )
-_DESKTOP_GPU = replace(
-    _RECENT_GPU,
-    max_binding_bytes=2**30,
-    max_submission_work=2**35,
-    matrix_shapes=(MatrixShape(16, 16, 16, DType.FP16, DType.FP32),),
-)
+_PHONE_GPU = replace(_RECENT_GPU, max_workgroup_size=256, max_shared_bytes=16384)
+"""The limits that Android asks of recent phones."""
+_HALF_MATRICES = MatrixShape(16, 16, 16, DType.FP16, DType.FP32)
 
 FAMILIES = {
-    "mali": replace(_RECENT_GPU, family="mali", subgroup_size=16),
-    "adreno": replace(_RECENT_GPU, family="adreno", subgroup_size=128),
+    "mali": replace(_PHONE_GPU, family="mali", subgroup_size=16),
+    "adreno": replace(_PHONE_GPU, family="adreno", subgroup_size=128),
+    "powervr": replace(_PHONE_GPU, family="powervr", subgroup_size=128),
     "radeon": replace(
-        _DESKTOP_GPU,
+        _RECENT_GPU,
         family="radeon",
         subgroup_size=64,
-        max_shared_bytes=65536,
-        matrix_shapes=(
-            *_DESKTOP_GPU.matrix_shapes,
-            MatrixShape(16, 16, 16, DType.INT8, DType.INT32),
-        ),
+        max_binding_bytes=2**30,
+        matrix_shapes=(_HALF_MATRICES, MatrixShape(16, 16, 16, DType.INT8, DType.INT32)),
     ),
     "nvidia": replace(
-        _DESKTOP_GPU,
+        _RECENT_GPU,
         family="nvidia",
         subgroup_size=32,
         max_shared_bytes=49152,
-        matrix_shapes=(
-            *_DESKTOP_GPU.matrix_shapes,
-            MatrixShape(16, 16, 32, DType.INT8, DType.INT32),
-        ),
+        max_binding_bytes=2**30,
+        max_submission_work=2**33,
+        matrix_shapes=(_HALF_MATRICES, MatrixShape(16, 16, 32, DType.INT8, DType.INT32)),
     ),
+    "intel": replace(_RECENT_GPU, family="intel", subgroup_size=32, max_binding_bytes=2**29),
     "apple": replace(
         _RECENT_GPU,
         family="apple",
@@ -164,40 +164,17 @@ FAMILIES = {
         _RECENT_GPU,
         family="cpu",
         subgroup_size=8,
-        max_submission_work=2**62,
+        max_submission_work=2**62,  # It has no watchdog.
         fast_dot_product=False,
-        float16=False,
+        half_subnormals_on_request=False,
+        has_lanes_in_order=True,
     ),
     "generic": DeviceProfile(),
 }
-"""A typical device of each family, for writing its kernels where there is no such device."""
+"""The best device of each family, for writing its kernels where there is no such device.
 
-FAMILY_OF_VENDOR = {
-    0x13B5: "mali",
-    0x5143: "adreno",
-    0x1002: "radeon",
-    0x144D: "radeon",  # Samsung's Xclipse is an RDNA design.
-    0x10DE: "nvidia",
-    0x106B: "apple",
-}
-"""By `vendorID`."""
-
-FAMILY_RULES = (
-    FamilyRule("cpu", device_type=4),  # VK_PHYSICAL_DEVICE_TYPE_CPU, whoever made it.
-    FamilyRule("apple", driver=26),  # Mesa's Honeykrisp, whose vendor is Mesa.
-    *(FamilyRule(family, vendor=vendor) for vendor, family in FAMILY_OF_VENDOR.items()),
-    FamilyRule(SAFE_FAMILY),
-)
-"""Sessions use these, and libraries carry them."""
-
-
-def family_of(device_type: int, driver: int, vendor: int) -> str:
-    own = device_type, driver, vendor
-    return next(
-        family
-        for family, *wanted in FAMILY_RULES
-        if all(number in (0, found) for number, found in zip(wanted, own, strict=True))
-    )
+Its submissions are those of the family's slowest, so that every dispatch is short enough for all.
+"""
 
 
 def typical_device(family: str) -> DeviceProfile:

@@ -3,8 +3,10 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from tosaspv.program import device_rules
 from tosaspv.program.device_profile import DeviceProfile
-from tosaspv.program.plan import Dispatch, Needs
+from tosaspv.program.device_rules import ANY
+from tosaspv.program.plan import Dispatch, Needs, Program
 from tosaspv.program.tables import Bound
 from tosaspv.spirv import Capability, ExecutionMode, Op, read_instructions
 
@@ -24,11 +26,12 @@ _FLOAT_CONTROLS = {
     ExecutionMode.RoundingModeRTE: "shaderRoundingModeRTEFloat",
     ExecutionMode.DenormPreserve: "shaderDenormPreserveFloat",
 }
-_SUBGROUP_OPERATIONS = {Capability.GroupNonUniform: 0x1, Capability.GroupNonUniformArithmetic: 0x4}
+_SUBGROUP_OPERATIONS = {
+    Capability.GroupNonUniform: device_rules.SUBGROUP_BASICS,
+    Capability.GroupNonUniformArithmetic: device_rules.SUBGROUP_ARITHMETIC,
+    Capability.GroupNonUniformBallot: device_rules.SUBGROUP_BALLOT,
+}
 _AXES_LIMITED = {"maxComputeWorkGroupCount": 3, "maxComputeWorkGroupSize": 1}
-_ANY = 2**32 - 1
-_INDEPENDENCE_OF_ALL = 1
-"""`VkShaderFloatControlsIndependence`. Above it, f16 cannot keep subnormals unless f32 does."""
 _HEADER = {
     Op.Capability,
     Op.Extension,
@@ -46,6 +49,7 @@ def needs_of(dispatches: Sequence[Dispatch], device: DeviceProfile) -> Needs:
     if any(dispatch.full_subgroups for dispatch in dispatches):
         features.append(((1, 3), "computeFullSubgroups"))
     properties = [f"{_FLOAT_CONTROLS[mode]}{n}" for mode, n in modes if mode in _FLOAT_CONTROLS]
+    in_order = device.has_lanes_in_order and Capability.GroupNonUniform in capabilities
     lanes = max((n for mode, n in modes if mode == ExecutionMode.LocalSize), default=0)
     bound = [
         [argument.region.size for argument in dispatch.arguments if not argument.by_address]
@@ -72,26 +76,47 @@ def needs_of(dispatches: Sequence[Dispatch], device: DeviceProfile) -> Needs:
         subgroup_operations=sum(
             flag for capability, flag in _SUBGROUP_OPERATIONS.items() if capability in capabilities
         ),
-        subgroup_size=device.subgroup_size if matrix_shapes else 0,
+        subgroup_size=device.subgroup_size if matrix_shapes or in_order else 0,
         matrix_shapes=tuple(matrix_shapes),
+        lanes_in_order=in_order,
+        loop_turns=max((dispatch.loop_turns for dispatch in dispatches), default=0),
     )
+
+
+def needs_of_program(program: Program) -> Needs:
+    preparations = (each.preparations for each in program.constants)
+    runs = (plan.dispatches for plan in program.variants)
+    return needs_of([*itertools.chain(*preparations, *runs)], program.device)
 
 
 def bounds_of(needs: Needs) -> Iterator[Bound]:
     """Each number of a device that the needs restrict."""
     for name, least in needs.limits:
         members = [f"{name}[{axis}]" for axis in range(_AXES_LIMITED.get(name, 0))] or [name]
-        yield from (Bound(member, least, _ANY, "a limit is too low") for member in members)
+        yield from (Bound(member, least, ANY, "a limit is too low") for member in members)
     # Both alignments are powers of two.
     yield Bound(
         "minStorageBufferOffsetAlignment", 0, needs.binding_alignment, "a limit is too high"
     )
-    lacking = "the device lacks a property"
-    yield from (Bound(name, 1, _ANY, lacking) for name in needs.properties)
-    if "shaderDenormPreserveFloat16" in needs.properties:
-        yield Bound("denormBehaviorIndependence", 0, _INDEPENDENCE_OF_ALL, lacking)
+    for name in needs.properties:
+        if name == "shaderDenormPreserveFloat16":
+            yield from device_rules.HALF_SUBNORMALS
+        elif name.endswith("16"):  # The runtime leaves out those of f32 that a device lacks.
+            yield Bound(name, 1, ANY, "the device lacks a property")
+    if needs.lanes_in_order:
+        yield from device_rules.LANES_IN_ORDER
+    if needs.loop_turns > device_rules.MOST_TURNS_ON_OLD_LAVAPIPE:
+        yield device_rules.LONG_LOOPS
     if size := needs.subgroup_size:
         yield Bound("subgroupSize", size, size, "the kernels are for subgroups of another size")
+
+
+def bounds_for_speed(needs: Needs, family: str) -> Iterator[Bound]:
+    """What tells the instructions that a device has from those that its driver emulates."""
+    if needs.matrix_shapes:
+        yield from device_rules.fast_matrices(family)
+    if "shaderIntegerDotProduct" in needs.features:
+        yield from device_rules.fast_dot_products(family)
 
 
 def _declared(codes: set[bytes]) -> tuple[set[int], set[tuple[int, int]]]:

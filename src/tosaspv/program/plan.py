@@ -77,6 +77,8 @@ class Dispatch:
     matrix_shape: MatrixShape | None = None
     work: int = 0
     """An estimate of its operations, in which a multiply-add counts as one."""
+    loop_turns: int = 0
+    """The most that one invocation takes, in all its loops together."""
     starts_submission: bool = False
     """The dispatches before it are submitted apart, so that no submission runs for too long.
 
@@ -106,7 +108,8 @@ class Needs:
     """To enable. Each is a member of `VkPhysicalDeviceVulkan12Features`, of its 1.1 or 1.3
     counterpart, or of `VkPhysicalDeviceCooperativeMatrixFeaturesKHR`."""
     properties: tuple[str, ...] = ()
-    """Members of `VkPhysicalDeviceVulkan12Properties` that must be true."""
+    """Members of `VkPhysicalDeviceVulkan12Properties` that must be true. The C runtime
+    leaves the controls of f32 out of its kernels where they are not."""
     limits: tuple[tuple[str, int], ...] = ()
     """The least value of members of `VkPhysicalDeviceLimits`. Of `maxComputeWorkGroupCount` it
     holds for each axis, and of `maxComputeWorkGroupSize` for x."""
@@ -117,6 +120,10 @@ class Needs:
     subgroup_size: int = 0
     """What `subgroupSize` must be, or 0 for any."""
     matrix_shapes: tuple[MatrixShape, ...] = ()
+    lanes_in_order: bool = False
+    """As `DeviceProfile.has_lanes_in_order`."""
+    loop_turns: int = 0
+    """The most of any kernel."""
 
 
 @dataclass(frozen=True, eq=False)

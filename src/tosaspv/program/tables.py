@@ -16,10 +16,12 @@ U64: TypeAlias = Annotated[int, "uint64_t"]
 I32: TypeAlias = Annotated[int, "int32_t"]
 I64: TypeAlias = Annotated[int, "int64_t"]
 
-REVISION = 3
+REVISION = 4
 """Raise it when the meaning of a table changes. A change of form alters the version by itself."""
 
 DEVICE_VALUES = {
+    "basics": ("driverVersion",),
+    "driver": ("driverID",),
     "limits": (
         "maxComputeWorkGroupCount[0]",
         "maxComputeWorkGroupCount[1]",
@@ -34,13 +36,15 @@ DEVICE_VALUES = {
         "minStorageBufferOffsetAlignment",
     ),
     "subgroups": ("subgroupSize",),
-    "of_1_2": (
+    "floats": (
         "shaderSignedZeroInfNanPreserveFloat16",
-        "shaderSignedZeroInfNanPreserveFloat32",
         "shaderRoundingModeRTEFloat16",
-        "shaderRoundingModeRTEFloat32",
         "shaderDenormPreserveFloat16",
         "denormBehaviorIndependence",
+    ),
+    "dots": (
+        "integerDotProduct4x8BitPackedSignedAccelerated",
+        "integerDotProduct4x8BitPackedMixedSignednessAccelerated",
     ),
 }
 """What a `Bound` may name, by the structure in which the runtime finds it."""
@@ -86,8 +90,10 @@ class State(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """A compute shader whose entry point is `main`."""
+    """A compute shader whose entry point is `main`. The runtime leaves out those of its float
+    controls for f32 that the device lacks."""
 
+    name: str
     code: Blob
     binding_count: U32
     full_subgroups: bool
@@ -106,6 +112,7 @@ class Dispatch(NamedTuple):
     y: U32
     z: U32
     waits: bool
+    work: U64
 
 
 class Bound(NamedTuple):
@@ -115,6 +122,7 @@ class Bound(NamedTuple):
     least: U64
     most: U64
     complaint: str
+    only_for_driver: U32 = 0
 
 
 class MatrixShape(NamedTuple):
@@ -128,18 +136,22 @@ class MatrixShape(NamedTuple):
 
 
 class Needs(NamedTuple):
-    """What kernels need of a device, besides their route's extensions and features."""
+    """What kernels need of a device, besides their route's extensions and features. Without
+    `for_speed` they run, but on a device of their own family a later plan is faster."""
 
     bounds: Sequence[Bound]
+    for_speed: Sequence[Bound]
     matrix_shapes: Sequence[MatrixShape]
     binding_alignment: U64
     subgroup_operations: U32
 
 
 class FamilyRule(NamedTuple):
-    """The first rule whose nonzero numbers are all a device's gives its family."""
+    """The first rule whose nonzero numbers are all a device's gives its family, and the work
+    that one submission may hold."""
 
     family: str
+    submission_work: U64
     device_type: U32 = 0
     driver: U32 = 0
     vendor: U32 = 0
@@ -222,11 +234,11 @@ class Graph(NamedTuple):
 
 class Plan(NamedTuple):
     """A variant makes its first copies, runs the graph or its dispatches, and makes the last ones.
-    Its dispatches are in parts, to be submitted apart: `part_ends` says where each stops."""
+    Its dispatches stop before `end_dispatch`."""
 
     first_copies: Annotated[Sequence[Copy], "first_copy_count"]
     first_dispatch: U32
-    part_ends: Annotated[Sequence[U32], "part_count"]
+    end_dispatch: U32
     last_copies: Annotated[Sequence[Copy], "last_copy_count"]
 
 
@@ -276,6 +288,8 @@ class Route(NamedTuple):
     features: Sequence[Feature]
     buffer_usage: U32
     program: Program | None
+    rung: U32
+    uses: str
 
 
 class Fault(NamedTuple):

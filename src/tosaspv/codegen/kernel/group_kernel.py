@@ -41,6 +41,7 @@ class Stage(NamedTuple):
     pieces: int
     """It is dispatched this many times, so that no dispatch runs for too long."""
     shared_bytes: int
+    loop_turns: int
     matrix_shape: MatrixShape | None
 
     def to_json(self) -> object:
@@ -50,14 +51,13 @@ class Stage(NamedTuple):
 
     @staticmethod
     def from_json(fields: Any) -> "Stage":
-        code, name, workgroups, buffers, pieces, shared_bytes, matrix = fields
+        code, name, workgroups, buffers, pieces, shared_bytes, turns, matrix = fields
         if matrix:
             rows, columns, depth, factors, sums = matrix
             matrix = MatrixShape(rows, columns, depth, DType[factors], DType[sums])
         buffers = tuple(map(tuple, buffers))
-        return Stage(
-            bytes.fromhex(code), name, tuple(workgroups), buffers, pieces, shared_bytes, matrix
-        )
+        needs = shared_bytes, turns, matrix
+        return Stage(bytes.fromhex(code), name, tuple(workgroups), buffers, pieces, *needs)
 
 
 class Kernel:
@@ -158,7 +158,7 @@ class Kernel:
         assert shader.shared_bytes <= device.max_shared_bytes, f"{name}: too much shared memory"
         opened = shader.buffers.opened
         buffers = tuple((key, opened[key].is_written, opened[key].by_address) for key in opened)
-        needs = shader.shared_bytes, shader.matrix_shape
+        needs = shader.shared_bytes, shader.loop_turns, shader.matrix_shape
         return Stage(shader.finish(), str(name), shader.workgroups, buffers, shader.pieces, *needs)
 
     def _element(self, value: Value, at: Position) -> Element:

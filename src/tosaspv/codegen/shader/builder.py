@@ -69,6 +69,10 @@ class Shader(Emitter):
         self.matrix_shape: MatrixShape | None = None
         self.on_launch: Callable[[Index, int], None] = lambda invocation, invocations: None
         """Writes what every invocation does first."""
+        self.loop_turns = 0
+        """The most that one invocation takes, in all its loops together."""
+        self._repeats = 1
+        """How often the code that is being written may run."""
         self._builtins: dict[int, int] = {}
 
     def integer(self, number: int) -> Int:
@@ -172,11 +176,15 @@ class Shader(Emitter):
         if count == 1:
             yield Index(self, 0)
             return
+        # A driver may move a loop's test to the start of one more turn.
+        self.loop_turns += self._repeats * (count + 1)
+        self._repeats *= count + 1
         with (
             self.hoisting() if hoists else contextlib.nullcontext(),
             self._loop(count, until, unrolls) as at,
         ):
             yield at
+        self._repeats //= count + 1
 
     @contextlib.contextmanager
     def _loop(self, count: int, until: Int | None, unrolls: bool) -> Iterator[Index]:

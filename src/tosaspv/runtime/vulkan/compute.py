@@ -250,5 +250,5 @@ def stopwatch(device: Device) -> Measure:
 
 
 def _open_for_compute(device: Device) -> Context:
-    features, extensions = enabling(device.profile)
+    features, extensions = enabling(device.profile, device.api_version)
     return Context(device, [ffi.addressof(item) for item in features], extensions)

@@ -47,7 +47,7 @@ class Device:
 
     @property
     def is_old_lavapipe(self) -> bool:
-        return "llvmpipe" in self.name and self.driver_version < vk.VK_MAKE_VERSION(26, 0, 0)
+        return self.profile.cuts_long_loops
 
     def as_family(self, gpu: str | None) -> "Device":
         """This device, running the kernels of the family `gpu`, or its own if that is None."""
@@ -118,12 +118,12 @@ def choose_device(wanted: Device | int | str | None = None, *, emulated: bool = 
 
 def _describe(owner: Handle, handle: Handle) -> Device:
     basics = vk.vkGetPhysicalDeviceProperties(handle)
-    has_1_2 = basics.apiVersion >= VULKAN_1_2
-    driver = properties(handle, vk.VkPhysicalDeviceDriverProperties(), has_1_2)
     kind = _KINDS.get(basics.deviceType, "other")
     uuid = bytes(ffi.buffer(basics.pipelineCacheUUID)).hex()
     offered = vk.vkEnumerateDeviceExtensionProperties(handle, None)
     extensions = frozenset(extension.extensionName for extension in offered)
+    names_driver = basics.apiVersion >= VULKAN_1_2 or "VK_KHR_driver_properties" in extensions
+    driver = properties(handle, vk.VkPhysicalDeviceDriverProperties(), names_driver)
     return Device(
         instance=owner,
         handle=handle,

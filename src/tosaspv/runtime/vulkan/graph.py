@@ -255,6 +255,8 @@ def _create_pipeline(
         arm_tensors.functions_of(scope).vkCreateDataGraphPipelinesARM(
             scope.context.handle, ffi.NULL, cache, 1, info, ffi.NULL, result
         )
+    if not result[0]:  # Some drivers fail with a null pipeline and no error.
+        raise DeviceError(f"the driver of {scope.context.device} cannot compile the graph")
     return scope.own(result[0], vk.vkDestroyPipeline)
 
 

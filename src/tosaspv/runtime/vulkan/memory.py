@@ -8,12 +8,15 @@ import numpy as np
 from tosaspv.ir import Array, DeviceError, Ints
 from tosaspv.runtime.vulkan.api import Handle, attempting, vk
 from tosaspv.runtime.vulkan.context import Context, Scope
+from tosaspv.runtime.vulkan.instance import VULKAN_1_2
 
 LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 VISIBLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT
 COHERENT = vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
 _WHOLE_SIZE = 2**64 - 1
+_FULL = ~0
+"""The flags of a type that had no room, which no placement takes."""
 
 
 class Placement(NamedTuple):
@@ -24,7 +27,9 @@ class Placement(NamedTuple):
 
 
 ON_DEVICE = Placement((LOCAL, 0), False)
-UNIFIED = Placement((LOCAL | VISIBLE | COHERENT | CACHED,), True)
+UNIFIED = Placement(
+    (LOCAL | VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT), True
+)
 FOR_WRITING = Placement((VISIBLE | COHERENT, VISIBLE), True)
 # Reading uncached memory is many times slower than invalidating a cache.
 FOR_READING = Placement((VISIBLE | CACHED | COHERENT, VISIBLE | CACHED, VISIBLE), True)
@@ -41,15 +46,9 @@ class Memory:
         self.size: int = needs.size
         self.is_mapped = placement.is_mapped
         flags = memory_flags(context)
-        index = choose_type(flags, needs.memoryTypeBits, placement)
-        if index is None:
-            raise DeviceError(f"{context.device.name} has no suitable type of memory")
-        _require_room(context, self.size, _heap_size(context, index))
         with attempting(f"allocate {self.size:,} bytes on {context.device.name}"):
-            info = vk.VkMemoryAllocateInfo(
-                pNext=extension, allocationSize=self.size, memoryTypeIndex=index
-            )
-            self.handle = scope.own(vk.vkAllocateMemory(self._device, info, None), vk.vkFreeMemory)
+            index, handle = _allocate(context, needs, placement, extension)
+            self.handle = scope.own(handle, vk.vkFreeMemory)
             if placement.is_mapped:
                 self._bytes = vk.vkMapMemory(self._device, self.handle, 0, self.size, 0)
         scope.allocated_bytes += self.size
@@ -88,12 +87,34 @@ class Buffer:
         self.address = 0
         if has_address:
             info = vk.VkBufferDeviceAddressInfo(buffer=self.handle)
-            self.address = vk.lib.vkGetBufferDeviceAddress(device, vk.ffi.addressof(info))
+            self.address = _address_query(scope.context)(device, vk.ffi.addressof(info))
+
+
+def _allocate(
+    context: Context, needs: Handle, placement: Placement, extension: Handle | None
+) -> tuple[int, Handle]:
+    """From the best type that has room. An integrated GPU's own heap may be a small carve-out."""
+    flags = [*memory_flags(context)]
+    failure: Exception = DeviceError(f"{context.device.name} has no suitable type of memory")
+    while (index := choose_type(flags, needs.memoryTypeBits, placement)) is not None:
+        info = vk.VkMemoryAllocateInfo(
+            pNext=extension, allocationSize=needs.size, memoryTypeIndex=index
+        )
+        try:
+            _require_room(context, needs.size, _heap_size(context, index))
+            return index, vk.vkAllocateMemory(context.handle, info, None)
+        except (DeviceError, vk.VkErrorOutOfDeviceMemory) as error:
+            flags[index], failure = _FULL, error
+    try:
+        raise failure
+    finally:
+        del failure  # Its traceback holds this frame, and the cycle would keep the device open.
 
 
 def is_unified(context: Context) -> bool:
     """Whether the host can work in the device's own memory at full speed."""
-    has_type = choose_type(memory_flags(context), ~0, UNIFIED) is not None
+    best = UNIFIED._replace(choices=UNIFIED.choices[:1])
+    has_type = choose_type(memory_flags(context), ~0, best) is not None
     return context.device.shares_memory and context.device.trusts_coherence and has_type
 
 
@@ -111,6 +132,13 @@ def choose_type(flags: Sequence[int], allowed: int, placement: Placement) -> int
 def memory_flags(context: Context) -> list[int]:
     properties = vk.vkGetPhysicalDeviceMemoryProperties(context.device.handle)
     return [kind.propertyFlags for kind in properties.memoryTypes][: properties.memoryTypeCount]
+
+
+def _address_query(context: Context) -> Handle:
+    if context.device.api_version >= VULKAN_1_2:
+        return vk.lib.vkGetBufferDeviceAddress
+    found = vk.lib.vkGetDeviceProcAddr(context.handle, b"vkGetBufferDeviceAddressKHR")
+    return vk.ffi.cast("PFN_vkGetBufferDeviceAddress", found)
 
 
 def _heap_size(context: Context, type_index: int) -> int:

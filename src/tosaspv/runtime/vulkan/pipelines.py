@@ -9,13 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tosaspv.ir import FileError
+from tosaspv.ir import DeviceError, FileError
+from tosaspv.program.device_rules import MOST_TURNS_ON_OLD_LAVAPIPE
 from tosaspv.program.plan import PUSH_CONSTANT_BYTES, Dispatch
 from tosaspv.runtime.vulkan.api import Handle, attempting, check, ffi, vk
 from tosaspv.runtime.vulkan.context import Scope
 from tosaspv.support.cache_entries import read_entry, write_entry
 
 _HEADER_BYTES = ffi.sizeof("VkPipelineCacheHeaderVersionOne")
+
+
+class KernelError(DeviceError):
+    """A driver cannot run one of a plan's kernels, though it may run another plan's."""
 
 
 class Layout(NamedTuple):
@@ -33,6 +38,7 @@ def create_pipelines(
 ) -> list[Pipeline]:
     """A pipeline for each dispatch. Dispatches with the same code share theirs."""
     kernels = {dispatch.code: dispatch for dispatch in dispatches}
+    _require_whole_loops(scope, kernels.values())
     bindings = {
         code: sum(not argument.by_address for argument in dispatch.arguments)
         for code, dispatch in kernels.items()
@@ -79,6 +85,17 @@ def pipeline_cache(scope: Scope, folder: Path | None, codes: Iterable[bytes]) ->
                 logging.getLogger("tosaspv").warning("%s; the pipelines are not kept", error)
 
 
+def _require_whole_loops(scope: Scope, kernels: Iterable[Dispatch]) -> None:
+    device = scope.context.device
+    for kernel in kernels if device.profile.cuts_long_loops else ():
+        if kernel.loop_turns > MOST_TURNS_ON_OLD_LAVAPIPE:
+            raise KernelError(
+                f"the kernel {kernel.name} may loop {kernel.loop_turns:,} times, and "
+                f"{device.driver or device} ends loops after {MOST_TURNS_ON_OLD_LAVAPIPE:,}",
+                remedy="run `tosaspv setup` for a current lavapipe",
+            )
+
+
 def _create_layout(scope: Scope, buffers: int) -> Layout:
     compute = vk.VK_SHADER_STAGE_COMPUTE_BIT
     bindings = [
@@ -107,5 +124,15 @@ def _create_pipeline(scope: Scope, kernel: Dispatch, layout: Layout, cache: Hand
             pName="main",
         )
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout.of_pipeline)
-        [handle] = vk.vkCreateComputePipelines(scope.context.handle, cache, 1, info, None)
+        try:
+            [handle] = vk.vkCreateComputePipelines(scope.context.handle, cache, 1, info, None)
+        except (vk.VkErrorOutOfHostMemory, vk.VkErrorOutOfDeviceMemory, vk.VkErrorDeviceLost):
+            raise
+        except (vk.VkError, vk.VkException, KeyError):  # The binding lacks some results.
+            handle = ffi.NULL
+    if not handle:  # Some drivers fail with a null pipeline and no error.
+        raise KernelError(
+            f"the driver of {scope.context.device} cannot compile the kernel {kernel.name}",
+            remedy="update the driver, or choose another device",
+        )
     return scope.own(handle, vk.vkDestroyPipeline)

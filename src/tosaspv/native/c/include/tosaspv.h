@@ -17,8 +17,9 @@
 extern "C" {
 #endif
 
-/* `result` is VK_SUCCESS, the error of a Vulkan call, or one of the five below. `message` says
-   what failed, and `subject` names the call, feature or limit, or is "". Both are constants. */
+/* `result` is VK_SUCCESS, the error of a Vulkan call, or one of the six below. `message` says
+   what failed, and `subject` names the call, feature, limit or kernel, or is "". Both are
+   constants. */
 typedef struct tosaspv_status {
     VkResult result;
     const char *message;
@@ -29,6 +30,7 @@ typedef struct tosaspv_status {
 #define TOSASPV_BAD_WEIGHTS VK_ERROR_INITIALIZATION_FAILED
 #define TOSASPV_BAD_FILE VK_ERROR_FORMAT_NOT_SUPPORTED
 #define TOSASPV_BAD_DATA VK_ERROR_UNKNOWN
+#define TOSASPV_BAD_KERNEL VK_ERROR_INVALID_SHADER_NV
 #define TOSASPV_MISUSE VK_ERROR_VALIDATION_FAILED_EXT
 
 /* An input, an output or a state: elements in C order, with no gaps. */
@@ -77,6 +79,10 @@ typedef struct tosaspv_route {
     const tosaspv_feature *features;
     VkBufferUsageFlags buffer_usage; /* Of the buffers given to `tosaspv_bind`. */
     const struct tosaspv_program *program;
+    /* A family's plans are numbered from 0, best first. Routes with one name and one rung run the
+       same plan, on different versions of Vulkan. */
+    uint32_t rung;
+    const char *uses; /* Such as "dot products, f16 arithmetic", or "". */
 } tosaspv_route;
 
 /* What an inference may find wrong with its data, such as an index out of range. */
@@ -131,12 +137,16 @@ typedef struct tosaspv_gpu {
 } tosaspv_gpu;
 
 /* The native graph if the device supports this one, else the best compute plan. Given `name`, the
-   route of that name, on any device that can run it; "compute" names the best compute plan. */
+   best route of that name, on any device that can run it. "compute" names the best compute
+   plan. */
 tosaspv_status tosaspv_choose(const tosaspv_model *model, const tosaspv_gpu *gpu, const char *name,
                               const tosaspv_route **route);
 
 /* What the device lacks for a route, if anything. This tells why a route was not chosen. */
 tosaspv_status tosaspv_check(const tosaspv_route *route, const tosaspv_gpu *gpu);
+
+/* The name of the routes that are tuned for the device, whether or not the model has them. */
+const char *tosaspv_family_of(const tosaspv_model *model, const tosaspv_gpu *gpu);
 
 bool tosaspv_has_extension(const tosaspv_gpu *gpu, const char *name);
 
@@ -174,8 +184,14 @@ typedef struct tosaspv_create_info {
 
 typedef struct tosaspv_session tosaspv_session;
 
-/* On failure nothing is left behind, and `*session` is NULL. */
+/* If the driver fails on a kernel, this tries each later plan that needs no more than the route
+   does, and then gives TOSASPV_BAD_KERNEL. On failure nothing is left behind, and `*session` is
+   NULL. */
 tosaspv_status tosaspv_create(const tosaspv_create_info *info, tosaspv_session **session);
+
+/* The route that a session runs. If that is a later one than it was created with, `*refusal` names
+   the kernel that the driver failed on, and is otherwise a success. It may be NULL. */
+const tosaspv_route *tosaspv_route_of(const tosaspv_session *session, tosaspv_status *refusal);
 
 /* None of the session's commands may be pending. NULL is ignored. */
 void tosaspv_destroy(tosaspv_session *session);

@@ -7,8 +7,8 @@
 #include "tosaspv.h"
 
 /* Models that are linked together share a runtime, and so must share its version. */
-#define TOSASPV_TABLES_VERSION 0x33d7db36a
-#define TOSASPV_TABLES_VERSION_NAME "3.3d7db36a"
+#define TOSASPV_TABLES_VERSION 0x42ff66b94
+#define TOSASPV_TABLES_VERSION_NAME "4.2ff66b94"
 #define TOSASPV_FILE_MAGIC "tosaspv program"
 
 enum { TOSASPV_PUSH_CONSTANT_BYTES = 128, TOSASPV_MOST_BINDINGS = 64 };
@@ -23,6 +23,8 @@ typedef enum tosaspv_kind {
 } tosaspv_kind;
 
 #define TOSASPV_DEVICE_VALUES(X) \
+    X(basics, driverVersion) \
+    X(driver, driverID) \
     X(limits, maxComputeWorkGroupCount[0]) \
     X(limits, maxComputeWorkGroupCount[1]) \
     X(limits, maxComputeWorkGroupCount[2]) \
@@ -35,12 +37,12 @@ typedef enum tosaspv_kind {
     X(limits, maxStorageBufferRange) \
     X(limits, minStorageBufferOffsetAlignment) \
     X(subgroups, subgroupSize) \
-    X(of_1_2, shaderSignedZeroInfNanPreserveFloat16) \
-    X(of_1_2, shaderSignedZeroInfNanPreserveFloat32) \
-    X(of_1_2, shaderRoundingModeRTEFloat16) \
-    X(of_1_2, shaderRoundingModeRTEFloat32) \
-    X(of_1_2, shaderDenormPreserveFloat16) \
-    X(of_1_2, denormBehaviorIndependence)
+    X(floats, shaderSignedZeroInfNanPreserveFloat16) \
+    X(floats, shaderRoundingModeRTEFloat16) \
+    X(floats, shaderDenormPreserveFloat16) \
+    X(floats, denormBehaviorIndependence) \
+    X(dots, integerDotProduct4x8BitPackedSignedAccelerated) \
+    X(dots, integerDotProduct4x8BitPackedMixedSignednessAccelerated)
 
 /* Bytes of the weights. */
 typedef struct tosaspv_blob {
@@ -76,8 +78,10 @@ typedef struct tosaspv_state {
     tosaspv_blob first;
 } tosaspv_state;
 
-/* A compute shader whose entry point is `main`. */
+/* A compute shader whose entry point is `main`. The runtime leaves out those of its float controls
+   for f32 that the device lacks. */
 typedef struct tosaspv_kernel {
+    const char *name;
     tosaspv_blob code;
     uint32_t binding_count;
     bool full_subgroups;
@@ -95,6 +99,7 @@ typedef struct tosaspv_dispatch {
     uint32_t y;
     uint32_t z;
     bool waits;
+    uint64_t work;
 } tosaspv_dispatch;
 
 /* One of TOSASPV_DEVICE_VALUES, the range that it must lie in, and what to say if not. */
@@ -103,6 +108,7 @@ typedef struct tosaspv_bound {
     uint64_t least;
     uint64_t most;
     const char *complaint;
+    uint32_t only_for_driver;
 } tosaspv_bound;
 
 /* A product of cooperative matrices. The types are `VkComponentTypeKHR`. */
@@ -114,19 +120,24 @@ typedef struct tosaspv_matrix_shape {
     int32_t sums;
 } tosaspv_matrix_shape;
 
-/* What kernels need of a device, besides their route's extensions and features. */
+/* What kernels need of a device, besides their route's extensions and features. Without `for_speed`
+   they run, but on a device of their own family a later plan is faster. */
 typedef struct tosaspv_needs {
     uint32_t bound_count;
     const tosaspv_bound *bounds;
+    uint32_t for_speed_count;
+    const tosaspv_bound *for_speed;
     uint32_t matrix_shape_count;
     const tosaspv_matrix_shape *matrix_shapes;
     uint64_t binding_alignment;
     uint32_t subgroup_operations;
 } tosaspv_needs;
 
-/* The first rule whose nonzero numbers are all a device's gives its family. */
+/* The first rule whose nonzero numbers are all a device's gives its family, and the work that one
+   submission may hold. */
 typedef struct tosaspv_family_rule {
     const char *family;
+    uint64_t submission_work;
     uint32_t device_type;
     uint32_t driver;
     uint32_t vendor;
@@ -211,13 +222,12 @@ typedef struct tosaspv_graph {
 } tosaspv_graph;
 
 /* A variant makes its first copies, runs the graph or its dispatches, and makes the last ones. Its
-   dispatches are in parts, to be submitted apart: `part_ends` says where each stops. */
+   dispatches stop before `end_dispatch`. */
 typedef struct tosaspv_plan {
     uint32_t first_copy_count;
     const tosaspv_copy *first_copies;
     uint32_t first_dispatch;
-    uint32_t part_count;
-    const uint32_t *part_ends;
+    uint32_t end_dispatch;
     uint32_t last_copy_count;
     const tosaspv_copy *last_copies;
 } tosaspv_plan;

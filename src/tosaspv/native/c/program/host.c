@@ -112,6 +112,53 @@ static bool choose_device(host *self, const char *wanted) {
     return best || host_fail(wanted ? wanted : "Vulkan", "there is no such Vulkan 1.1 device");
 }
 
+static void print_plan(const tosaspv_route *route) {
+    printf("the %s plan", route->name);
+    if (*route->uses) {
+        printf(" (%s)", route->uses);
+    }
+}
+
+static void print_route(const host *self, const tosaspv_route *route) {
+    VkPhysicalDeviceProperties device;
+    vkGetPhysicalDeviceProperties(self->gpu.physical_device, &device);
+    if (strcmp(route->name, "graph") == 0) {
+        fputs("route: graph", stdout);
+    } else {
+        fputs("route: compute, with ", stdout);
+        print_plan(route);
+    }
+    printf(", on %s\n", device.deviceName);
+}
+
+static void print_passed_over(const tosaspv_route *route, tosaspv_status why) {
+    fputs("passed over ", stdout);
+    print_plan(route);
+    print_status(stdout, "", why);
+}
+
+static bool is_same_plan(const tosaspv_route *left, const tosaspv_route *right) {
+    return left->rung == right->rung && strcmp(left->name, right->name) == 0;
+}
+
+/* A plan has routes for several versions of Vulkan. The reason is that of the device's own. */
+static void explain_better_plans(const host *self, const tosaspv_model *model, const char *family) {
+    VkPhysicalDeviceProperties device;
+    vkGetPhysicalDeviceProperties(self->gpu.physical_device, &device);
+    const tosaspv_route *told = NULL;
+    for (const tosaspv_route *each = model->routes; each < self->route; each++) {
+        const bool has_older =
+            each->api_version > device.apiVersion && is_same_plan(each, each + 1);
+        if (strcmp(each->name, family) == 0 && !has_older && !(told && is_same_plan(told, each))) {
+            told = each;
+            print_passed_over(each, tosaspv_check(each, &self->gpu));
+        }
+    }
+    if (!told && strcmp(self->route->name, family) != 0) {
+        printf("the library has no plan for the family %s\n", family);
+    }
+}
+
 /* Routes come best first, so this takes the queue family that allows the earliest. */
 static bool choose_route(host *self, const tosaspv_model *model, const char *name) {
     uint32_t count = 0;
@@ -129,14 +176,15 @@ static bool choose_route(host *self, const tosaspv_model *model, const char *nam
         host_succeeded(tosaspv_choose(model, &self->gpu, name, &route));
         return false;
     }
-    VkPhysicalDeviceProperties device;
-    vkGetPhysicalDeviceProperties(self->gpu.physical_device, &device);
-    const bool is_native = strcmp(self->route->name, "graph") == 0;
-    printf(is_native ? "route: %s" : "route: compute, with the %s plan", self->route->name);
-    printf(", on %s\n", device.deviceName);
-    if (!name && !is_native) {
+    print_route(self, self->route);
+    if (strcmp(self->route->name, "graph") == 0) {
+        return true;
+    }
+    if (!name) {
         print_status(stdout, "no native route", tosaspv_choose(model, &self->gpu, "graph", &route));
     }
+    const bool names_family = name && strcmp(name, "compute") != 0;
+    explain_better_plans(self, model, names_family ? name : tosaspv_family_of(model, &self->gpu));
     return true;
 }
 
@@ -194,7 +242,40 @@ bool host_load(host *self, const tosaspv_model *model, const char *weights, uint
         return false;
     }
     tosaspv_finish_upload(self->session);
+    tosaspv_status refusal;
+    const tosaspv_route *taken = tosaspv_route_of(self->session, &refusal);
+    if (taken != self->route) {
+        print_passed_over(self->route, refusal);
+        print_route(self, taken);
+    }
     return true;
+}
+
+/* From the first type with these flags that has room. */
+static VkResult allocate(const host *self, VkMemoryRequirements needs, VkMemoryPropertyFlags wanted,
+                         VkDeviceMemory *made) {
+    VkPhysicalDeviceMemoryProperties memory;
+    vkGetPhysicalDeviceMemoryProperties(self->gpu.physical_device, &memory);
+    STRUCTURE(VkMemoryAllocateFlagsInfo, addressable, MEMORY_ALLOCATE_FLAGS_INFO);
+    addressable.flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT;
+    STRUCTURE(VkMemoryAllocateInfo, info, MEMORY_ALLOCATE_INFO);
+    if (self->route->buffer_usage & VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT) {
+        info.pNext = &addressable;
+    }
+    info.allocationSize = needs.size;
+    VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    for (uint32_t i = 0; i < memory.memoryTypeCount && result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
+         i++) {
+        const VkMemoryType type = memory.memoryTypes[i];
+        /* The flags from this one up mark types that need a feature. */
+        const bool is_ordinary = type.propertyFlags < VK_MEMORY_PROPERTY_LAZILY_ALLOCATED_BIT;
+        if ((needs.memoryTypeBits >> i) & 1 && (type.propertyFlags & wanted) == wanted &&
+            is_ordinary && needs.size <= memory.memoryHeaps[type.heapIndex].size) {
+            info.memoryTypeIndex = i;
+            result = vkAllocateMemory(self->device, &info, NULL, made);
+        }
+    }
+    return result;
 }
 
 host_buffer *host_create_buffer(host *self, VkDeviceSize size, bool is_mapped) {
@@ -214,27 +295,17 @@ host_buffer *host_create_buffer(host *self, VkDeviceSize size, bool is_mapped) {
     }
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(self->device, made->buffer, &needs);
-    VkPhysicalDeviceMemoryProperties memory;
-    vkGetPhysicalDeviceMemoryProperties(self->gpu.physical_device, &memory);
-    /* Vulkan promises a type of each of these two kinds for every such buffer. */
     const VkMemoryPropertyFlags mappable =
         VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    const VkMemoryPropertyFlags wanted = is_mapped ? mappable : local;
-    uint32_t type = 0;
-    while (type + 1 < memory.memoryTypeCount &&
-           !((needs.memoryTypeBits >> type) & 1 &&
-             (memory.memoryTypes[type].propertyFlags & wanted) == wanted)) {
-        type++;
+    VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    if (!is_mapped) {
+        result = allocate(self, needs, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, &made->memory);
     }
-    STRUCTURE(VkMemoryAllocateFlagsInfo, addressable, MEMORY_ALLOCATE_FLAGS_INFO);
-    addressable.flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT;
-    STRUCTURE(VkMemoryAllocateInfo, allocation, MEMORY_ALLOCATE_INFO);
-    allocation.pNext = info.usage & VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT ? &addressable : NULL;
-    allocation.allocationSize = needs.size;
-    allocation.memoryTypeIndex = type;
+    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
+        result = allocate(self, needs, mappable, &made->memory);
+    }
     const bool is_made =
-        CALL(vkAllocateMemory, self->device, &allocation, NULL, &made->memory) &&
+        called(result, "vkAllocateMemory") &&
         CALL(vkBindBufferMemory, self->device, made->buffer, made->memory, 0) &&
         (!is_mapped ||
          CALL(vkMapMemory, self->device, made->memory, 0, VK_WHOLE_SIZE, 0, &made->mapped));

@@ -34,7 +34,7 @@ tosaspv_status tosaspv_check(const tosaspv_route *route, const tosaspv_gpu *gpu)
         return lacking("the queue family lacks a capability", "VK_QUEUE_COMPUTE_BIT");
     }
     if (route->program->compute) {
-        return tosaspv_check_compute(&route->program->compute->needs, gpu);
+        return tosaspv_check_compute(route->program->compute, gpu);
     }
     if (!(flags & VK_QUEUE_DATA_GRAPH_BIT_ARM)) {
         return lacking("the queue family lacks a capability", "VK_QUEUE_DATA_GRAPH_BIT_ARM");
@@ -64,4 +64,48 @@ tosaspv_status tosaspv_choose(const tosaspv_model *model, const tosaspv_gpu *gpu
         }
     }
     return status;
+}
+
+const char *tosaspv_family_of(const tosaspv_model *model, const tosaspv_gpu *gpu) {
+    for (uint32_t i = 0; i < model->route_count; i++) {
+        if (model->routes[i].program->compute) {
+            return tosaspv_rule_for(model->routes[i].program->compute, gpu)->family;
+        }
+    }
+    return "generic";
+}
+
+static bool enables_feature(const tosaspv_route *route, const char *name) {
+    for (uint32_t i = 0; i < route->feature_count; i++) {
+        if (strcmp(route->features[i].name, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool needs_no_more(const tosaspv_route *route, const tosaspv_route *enabled) {
+    bool is_covered = !(route->buffer_usage & ~enabled->buffer_usage);
+    for (uint32_t i = 0; i < route->extension_count; i++) {
+        is_covered = is_covered && tosaspv_enables_extension(enabled, route->extensions[i]);
+    }
+    for (uint32_t i = 0; i < route->feature_count; i++) {
+        is_covered = is_covered && enables_feature(enabled, route->features[i].name);
+    }
+    return is_covered;
+}
+
+const tosaspv_route *tosaspv_next_route(const tosaspv_model *model, const tosaspv_gpu *gpu,
+                                        const tosaspv_route *enabled, const tosaspv_route *failed) {
+    for (const tosaspv_route *next = failed + 1; next < model->routes + model->route_count;
+         next++) {
+        const bool is_below = strcmp(next->name, failed->name) == 0
+                                  ? next->rung != failed->rung
+                                  : is_candidate(next, gpu, "compute");
+        if (is_below && needs_no_more(next, enabled) &&
+            tosaspv_check(next, gpu).result == VK_SUCCESS) {
+            return next;
+        }
+    }
+    return NULL;
 }

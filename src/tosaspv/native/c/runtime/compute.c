@@ -15,7 +15,7 @@ static tosaspv_status create_kernel(const context *on, const tosaspv_kernel *ker
     const VkResult result = on->vk.CreateComputePipelines(on->device, on->pipeline_cache, 1, &info,
                                                           on->allocator, &made->handle);
     RELEASE(on, DestroyShaderModule, info.stage.module);
-    return called(result, "vkCreateComputePipelines");
+    return tosaspv_compiled(result, "vkCreateComputePipelines", kernel->name, made);
 }
 
 static VkDescriptorSet *set_of(const compute_work *work, uint32_t frame, uint32_t dispatch) {

@@ -4,11 +4,16 @@
 
 enum { MOST_MATRIX_SHAPES = 128 };
 
+static const char FLOAT_CONTROLS[] = "VK_KHR_shader_float_controls";
+
+/* A structure that the device does not know is zeros. */
 typedef struct device_values {
     VkPhysicalDeviceProperties basics;
     VkPhysicalDeviceLimits limits;
     VkPhysicalDeviceSubgroupProperties subgroups;
-    VkPhysicalDeviceVulkan12Properties of_1_2; /* Zeros before Vulkan 1.2. */
+    VkPhysicalDeviceDriverProperties driver;
+    VkPhysicalDeviceFloatControlsProperties floats;
+    VkPhysicalDeviceShaderIntegerDotProductProperties dots;
 } device_values;
 
 static void query_values(const tosaspv_gpu *gpu, device_values *values) {
@@ -16,11 +21,19 @@ static void query_values(const tosaspv_gpu *gpu, device_values *values) {
     values->subgroups.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES;
     values->basics = properties_of(gpu, &values->subgroups);
     values->limits = values->basics.limits;
-    if (gpu->api_version >= VK_API_VERSION_1_2 && values->basics.apiVersion >= VK_API_VERSION_1_2) {
-        values->of_1_2.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES;
-        properties_of(gpu, &values->of_1_2);
+#define QUERY(member, TYPE, since, extension)                                                      \
+    if ((gpu->api_version >= (since) && values->basics.apiVersion >= (since)) ||                   \
+        tosaspv_has_extension(gpu, extension)) {                                                   \
+        values->member.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE##_PROPERTIES;              \
+        properties_of(gpu, &values->member);                                                       \
     }
+    QUERY(driver, DRIVER, VK_API_VERSION_1_2, "VK_KHR_driver_properties")
+    QUERY(floats, FLOAT_CONTROLS, VK_API_VERSION_1_2, FLOAT_CONTROLS)
+    QUERY(dots, SHADER_INTEGER_DOT_PRODUCT, VK_API_VERSION_1_3, "VK_KHR_shader_integer_dot_product")
+#undef QUERY
 }
+
+static bool matches(uint32_t wanted, uint32_t found) { return !wanted || wanted == found; }
 
 static bool is_within(const device_values *values, const tosaspv_bound *bound) {
 #define NAME_AND_VALUE(home, member) {#member, (uint64_t)values->home.member},
@@ -37,20 +50,46 @@ static bool is_within(const device_values *values, const tosaspv_bound *bound) {
     return false;
 }
 
-static bool matches(uint32_t wanted, uint32_t found) { return !wanted || wanted == found; }
-
-bool tosaspv_is_tuned_for(const tosaspv_compute *compute, const tosaspv_gpu *gpu) {
-    device_values values;
-    query_values(gpu, &values);
-    for (uint32_t i = 0; *compute->family && i < compute->family_rule_count; i++) {
-        const tosaspv_family_rule *rule = &compute->family_rules[i];
-        if (matches(rule->device_type, (uint32_t)values.basics.deviceType) &&
-            matches(rule->driver, (uint32_t)values.of_1_2.driverID) &&
-            matches(rule->vendor, values.basics.vendorID)) {
-            return strcmp(rule->family, compute->family) == 0;
+static tosaspv_status check_bounds(const device_values *values, const tosaspv_bound *bounds,
+                                   uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (matches(bounds[i].only_for_driver, (uint32_t)values->driver.driverID) &&
+            !is_within(values, &bounds[i])) {
+            return lacking(bounds[i].complaint, bounds[i].name);
         }
     }
-    return !*compute->family;
+    return success();
+}
+
+const tosaspv_family_rule *tosaspv_rule_for(const tosaspv_compute *compute,
+                                            const tosaspv_gpu *gpu) {
+    device_values values;
+    query_values(gpu, &values);
+    const tosaspv_family_rule *rule = compute->family_rules;
+    while (rule + 1 < compute->family_rules + compute->family_rule_count &&
+           !(matches(rule->device_type, (uint32_t)values.basics.deviceType) &&
+             matches(rule->driver, (uint32_t)values.driver.driverID) &&
+             matches(rule->vendor, values.basics.vendorID))) {
+        rule++;
+    }
+    return rule;
+}
+
+bool tosaspv_is_tuned_for(const tosaspv_compute *compute, const tosaspv_gpu *gpu) {
+    return !*compute->family ||
+           strcmp(tosaspv_rule_for(compute, gpu)->family, compute->family) == 0;
+}
+
+float_controls tosaspv_float_controls(const tosaspv_route *route, const tosaspv_gpu *gpu) {
+    device_values values;
+    query_values(gpu, &values);
+    const bool is_enabled = route->api_version >= VK_API_VERSION_1_2 ||
+                            tosaspv_enables_extension(route, FLOAT_CONTROLS);
+    const float_controls offered = {
+        is_enabled && values.floats.shaderSignedZeroInfNanPreserveFloat32,
+        is_enabled && values.floats.shaderRoundingModeRTEFloat32,
+    };
+    return offered;
 }
 
 static bool is_shape(const VkCooperativeMatrixPropertiesKHR *offer,
@@ -86,13 +125,13 @@ static tosaspv_status check_matrices(const tosaspv_needs *needs, const tosaspv_g
     return success();
 }
 
-tosaspv_status tosaspv_check_compute(const tosaspv_needs *needs, const tosaspv_gpu *gpu) {
+tosaspv_status tosaspv_check_compute(const tosaspv_compute *compute, const tosaspv_gpu *gpu) {
+    const tosaspv_needs *needs = &compute->needs;
     device_values values;
     query_values(gpu, &values);
-    for (uint32_t i = 0; i < needs->bound_count; i++) {
-        if (!is_within(&values, &needs->bounds[i])) {
-            return lacking(needs->bounds[i].complaint, needs->bounds[i].name);
-        }
+    TRY(check_bounds(&values, needs->bounds, needs->bound_count));
+    if (tosaspv_is_tuned_for(compute, gpu)) {
+        TRY(check_bounds(&values, needs->for_speed, needs->for_speed_count));
     }
     const bool in_compute = (values.subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
     if (needs->subgroup_operations & ~(in_compute ? values.subgroups.supportedOperations : 0)) {

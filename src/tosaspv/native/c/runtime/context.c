@@ -1,11 +1,14 @@
 #include "context.h"
 
+#include "support.h"
+
 tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on) {
     on->gpu = info->gpu;
     on->device = info->device;
     on->pipeline_cache = info->pipeline_cache;
     on->allocator = info->allocator;
     on->buffer_usage = info->route->buffer_usage;
+    on->controls = tosaspv_float_controls(info->route, &info->gpu);
     on->weights = (const char *)info->weights;
     INSTANCE_FUNCTION(&on->gpu, vkGetPhysicalDeviceMemoryProperties)
     (on->gpu.physical_device, &on->memory_types);
@@ -17,7 +20,10 @@ tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on
     missing = on->vk.name ? missing : "vk" #name;
     CORE_FUNCTIONS(LOAD)
     if (uses_addresses(on)) {
-        ADDRESS_FUNCTIONS(LOAD)
+        const bool is_core = info->route->api_version >= VK_API_VERSION_1_2;
+        const char *name = is_core ? "vkGetBufferDeviceAddress" : "vkGetBufferDeviceAddressKHR";
+        on->vk.GetBufferDeviceAddress = (PFN_vkGetBufferDeviceAddress)find(on->device, name);
+        missing = on->vk.GetBufferDeviceAddress ? missing : name;
     }
     if (info->route->program->graph) {
         GRAPH_FUNCTIONS(LOAD)

@@ -3,7 +3,7 @@
 #ifndef TOSASPV_CONTEXT_H
 #define TOSASPV_CONTEXT_H
 
-#include "calls.h"
+#include "float_controls.h"
 
 /* clang-format off */
 #define CORE_FUNCTIONS(X)                                                                          \
@@ -14,7 +14,6 @@
     X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) X(DestroyPipeline)                      \
     X(DestroyPipelineLayout) X(DestroyShaderModule) X(FreeMemory) X(GetBufferMemoryRequirements)   \
     X(CmdUpdateBuffer) X(MapMemory) X(UpdateDescriptorSets)
-#define ADDRESS_FUNCTIONS(X) X(GetBufferDeviceAddress)
 #define GRAPH_FUNCTIONS(X)                                                                         \
     X(BindDataGraphPipelineSessionMemoryARM) X(BindTensorMemoryARM) X(CmdDispatchDataGraphARM)     \
     X(CreateDataGraphPipelineSessionARM) X(CreateDataGraphPipelinesARM) X(CreateTensorARM)         \
@@ -26,7 +25,7 @@
 #define DECLARE_FUNCTION(name) PFN_vk##name name;
 typedef struct device_functions {
     CORE_FUNCTIONS(DECLARE_FUNCTION)
-    ADDRESS_FUNCTIONS(DECLARE_FUNCTION)
+    DECLARE_FUNCTION(GetBufferDeviceAddress)
     GRAPH_FUNCTIONS(DECLARE_FUNCTION)
 } device_functions;
 
@@ -37,6 +36,7 @@ typedef struct context {
     const VkAllocationCallbacks *allocator;
     VkBufferUsageFlags buffer_usage;
     VkPhysicalDeviceMemoryProperties memory_types;
+    float_controls controls;
     device_functions vk;
     const char *weights; /* NULL once the session is made. */
 } context;

@@ -21,6 +21,15 @@ bool tosaspv_has_extension(const tosaspv_gpu *gpu, const char *name) {
     return found;
 }
 
+bool tosaspv_enables_extension(const tosaspv_route *route, const char *name) {
+    for (uint32_t i = 0; i < route->extension_count; i++) {
+        if (strcmp(route->extensions[i], name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static VkBool32 *flags_of(VkBaseOutStructure *structure) { return (VkBool32 *)(structure + 1); }
 
 static void begin(tosaspv_features *features, uint32_t structure) {

@@ -87,9 +87,10 @@ static tosaspv_status create_pipeline(const context *on, graph_work *work, pipel
     info.layout = work->compiled.layout;
     info.resourceInfoCount = graph->binding_count;
     info.pResourceInfos = parts->resources;
-    CALL(on, CreateDataGraphPipelinesARM, VK_NULL_HANDLE, on->pipeline_cache, 1,
-         &info, on->allocator, &work->compiled.handle);
-    return success();
+    const VkResult result =
+        on->vk.CreateDataGraphPipelinesARM(on->device, VK_NULL_HANDLE, on->pipeline_cache, 1, &info,
+                                           on->allocator, &work->compiled.handle);
+    return tosaspv_compiled(result, "vkCreateDataGraphPipelinesARM", "the graph", &work->compiled);
 }
 
 static tosaspv_status bind_memory(const context *on, graph_work *work,

@@ -52,18 +52,8 @@ static uint32_t memory_type(const context *on, uint32_t allowed,
     return UINT32_MAX;
 }
 
-tosaspv_status tosaspv_allocate(const context *on, VkMemoryRequirements needs, bool is_for_host,
-                                VkDeviceMemory *allocation) {
-    const VkMemoryPropertyFlags mappable =
-        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    uint32_t type = memory_type(on, needs.memoryTypeBits, is_for_host ? mappable : local);
-    if (type == UINT32_MAX && !is_for_host) {
-        type = memory_type(on, needs.memoryTypeBits, 0);
-    }
-    if (type == UINT32_MAX) {
-        return lacking("the device has no suitable type of memory", "");
-    }
+static tosaspv_status allocate_from(const context *on, uint32_t type, VkMemoryRequirements needs,
+                                    bool is_for_host, VkDeviceMemory *allocation) {
     const uint32_t heap = on->memory_types.memoryTypes[type].heapIndex;
     if (needs.size > on->memory_types.memoryHeaps[heap].size) {
         return failure(VK_ERROR_OUT_OF_DEVICE_MEMORY, "the device has too little memory", "");
@@ -78,6 +68,29 @@ tosaspv_status tosaspv_allocate(const context *on, VkMemoryRequirements needs, b
     CALL(on, AllocateMemory, &info, on->allocator, &made);
     *allocation = made;
     return success();
+}
+
+/* From the best type that has room. An integrated GPU's own heap may be a small carve-out. */
+tosaspv_status tosaspv_allocate(const context *on, VkMemoryRequirements needs, bool is_for_host,
+                                VkDeviceMemory *allocation) {
+    const VkMemoryPropertyFlags mappable =
+        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+    tosaspv_status status = lacking("the device has no suitable type of memory", "");
+    for (;;) {
+        uint32_t type = memory_type(on, needs.memoryTypeBits, is_for_host ? mappable : local);
+        if (type == UINT32_MAX && !is_for_host) {
+            type = memory_type(on, needs.memoryTypeBits, 0);
+        }
+        if (type == UINT32_MAX) {
+            return status;
+        }
+        status = allocate_from(on, type, needs, is_for_host, allocation);
+        if (status.result != VK_ERROR_OUT_OF_DEVICE_MEMORY) {
+            return status;
+        }
+        needs.memoryTypeBits &= ~(1U << type);
+    }
 }
 
 static tosaspv_status create_owned(const context *on, VkDeviceSize size, bool is_stage,

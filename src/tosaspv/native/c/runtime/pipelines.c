@@ -38,11 +38,32 @@ void tosaspv_release_pipeline(const context *on, pipeline *made) {
 }
 
 tosaspv_status tosaspv_create_module(const context *on, tosaspv_blob code, VkShaderModule *module) {
+    const size_t count = (size_t)code.size / sizeof(uint32_t);
+    uint32_t *words = NULL;
+    ALLOCATE(words, uint32_t, count);
     STRUCTURE(VkShaderModuleCreateInfo, info, SHADER_MODULE_CREATE_INFO);
-    info.codeSize = (size_t)code.size;
-    info.pCode = (const uint32_t *)data_of(on, code);
-    CREATE(on, ShaderModule, &info, *module);
+    info.codeSize = sizeof *words * tosaspv_with_controls((const uint32_t *)data_of(on, code),
+                                                          count, on->controls, words);
+    info.pCode = words;
+    VkShaderModule made = VK_NULL_HANDLE;
+    const VkResult result = on->vk.CreateShaderModule(on->device, &info, on->allocator, &made);
+    free(words);
+    TRY(called(result, "vkCreateShaderModule"));
+    *module = made;
     return success();
+}
+
+tosaspv_status tosaspv_compiled(VkResult result, const char *function, const char *kernel,
+                                pipeline *made) {
+    if (result < 0) {
+        made->handle = VK_NULL_HANDLE;
+    }
+    if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+        result == VK_ERROR_DEVICE_LOST) {
+        return called(result, function);
+    }
+    return made->handle ? success()
+                        : failure(TOSASPV_BAD_KERNEL, "the driver cannot compile a kernel", kernel);
 }
 
 tosaspv_status tosaspv_create_pool(const context *on, VkDescriptorType type, uint32_t set_count,

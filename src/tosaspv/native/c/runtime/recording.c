@@ -94,8 +94,7 @@ tosaspv_status tosaspv_bind_variant(tosaspv_session *session, uint32_t frame, ui
     TRY(bind_ports(session, frame, TOSASPV_OUTPUT, outputs));
     const tosaspv_plan *plan = &session->program->plans[variant];
     if (session->program->compute) {
-        const uint32_t end = plan->part_ends[plan->part_count - 1];
-        const dispatch_range all = {frame, plan->first_dispatch, end};
+        const dispatch_range all = {frame, plan->first_dispatch, plan->end_dispatch};
         tosaspv_write_sets(&session->on, &session->held, &session->compute, all);
     }
     session->plans[frame] = plan;
@@ -107,14 +106,7 @@ tosaspv_status tosaspv_bind(tosaspv_session *session, uint32_t frame, const tosa
     return tosaspv_bind_variant(session, frame, 0, inputs, outputs);
 }
 
-uint32_t tosaspv_part_count(const tosaspv_session *session) {
-    uint32_t most = 1;
-    for (uint32_t i = 0; i < session->program->plan_count; i++) {
-        const uint32_t count = session->program->plans[i].part_count;
-        most = count > most ? count : most;
-    }
-    return most;
-}
+uint32_t tosaspv_part_count(const tosaspv_session *session) { return session->part_count; }
 
 tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uint32_t part,
                                    VkCommandBuffer commands) {
@@ -128,7 +120,12 @@ tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uin
     if (part >= tosaspv_part_count(session)) {
         return misuse("the model has no such part");
     }
-    if (part >= plan->part_count) {
+    dispatch_range range = {frame, plan->first_dispatch, plan->first_dispatch};
+    for (uint32_t i = 0; i <= part; i++) {
+        range.first = range.end;
+        range.end = end_of_part(session, plan, range.first);
+    }
+    if (part && range.first == range.end) {
         return success();
     }
     full_barrier(session, commands);
@@ -136,14 +133,12 @@ tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uin
         record_copies(session, frame, plan->first_copies, plan->first_copy_count, commands);
     }
     if (session->program->compute) {
-        const uint32_t first = part ? plan->part_ends[part - 1] : plan->first_dispatch;
-        const dispatch_range range = {frame, first, plan->part_ends[part]};
         tosaspv_record_dispatches(&session->on, &session->held, &session->compute, range, commands);
     } else {
         tosaspv_record_graph(&session->on, &session->graph, commands);
     }
     full_barrier(session, commands);
-    if (part + 1 == plan->part_count) {
+    if (range.end == plan->end_dispatch) {
         record_copies(session, frame, plan->last_copies, plan->last_copy_count, commands);
     }
     return success();

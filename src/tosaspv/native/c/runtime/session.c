@@ -2,6 +2,7 @@
 
 #include "session.h"
 
+#include "support.h"
 #include "weights.h"
 
 enum { MOST_FRAMES = 64 };
@@ -22,19 +23,52 @@ static tosaspv_status keep_first_states(tosaspv_session *session) {
     return success();
 }
 
+static void count_parts(tosaspv_session *session) {
+    const tosaspv_program *program = session->program;
+    session->part_count = 1;
+    if (!program->compute) {
+        return;
+    }
+    const tosaspv_family_rule *rule = tosaspv_rule_for(program->compute, &session->on.gpu);
+    session->submission_work = rule->submission_work;
+    for (const tosaspv_plan *plan = program->plans; plan < program->plans + program->plan_count;
+         plan++) {
+        uint32_t count = 0;
+        for (uint32_t first = plan->first_dispatch; first < plan->end_dispatch; count++) {
+            first = end_of_part(session, plan, first);
+        }
+        session->part_count = count > session->part_count ? count : session->part_count;
+    }
+}
+
 static tosaspv_status fill(tosaspv_session *session, const tosaspv_create_info *info) {
     const context *on = &session->on;
     session->model = info->model;
+    session->route = info->route;
     session->program = info->route->program;
     TRY(tosaspv_open_context(info, &session->on));
     TRY(tosaspv_open_memory(info, &session->held));
     const VkPhysicalDeviceLimits limits = properties_of(&info->gpu, NULL).limits;
     session->binding_alignment = limits.minStorageBufferOffsetAlignment;
     ALLOCATE(session->plans, const tosaspv_plan *, info->frame_count);
+    count_parts(session);
     TRY(keep_first_states(session));
     TRY(session->program->compute ? tosaspv_create_compute(on, &session->held, &session->compute)
                                   : tosaspv_create_graph(on, &session->held, &session->graph));
     return tosaspv_stage_uploads(on, &session->held);
+}
+
+static tosaspv_status create_for_route(const tosaspv_create_info *info, tosaspv_session **session) {
+    tosaspv_session *made = NULL;
+    ALLOCATE(made, tosaspv_session, 1);
+    const tosaspv_status status = fill(made, info);
+    made->on.weights = NULL;
+    if (status.result == VK_SUCCESS) {
+        *session = made;
+    } else {
+        tosaspv_destroy(made);
+    }
+    return status;
 }
 
 static bool is_route_of(const tosaspv_model *model, const tosaspv_route *route) {
@@ -55,16 +89,27 @@ tosaspv_status tosaspv_create(const tosaspv_create_info *info, tosaspv_session *
         return failure(TOSASPV_MISUSE, "there must be from 1 to 64 frames", "frame_count");
     }
     TRY(tosaspv_check_weights(info->model, info->weights, info->weights_bytes));
-    tosaspv_session *made = NULL;
-    ALLOCATE(made, tosaspv_session, 1);
-    const tosaspv_status status = fill(made, info);
-    made->on.weights = NULL;
-    if (status.result == VK_SUCCESS) {
-        *session = made;
-    } else {
-        tosaspv_destroy(made);
+    const tosaspv_status first = create_for_route(info, session);
+    tosaspv_status status = first;
+    tosaspv_create_info lower = *info;
+    while (status.result == TOSASPV_BAD_KERNEL) {
+        lower.route = tosaspv_next_route(info->model, &info->gpu, info->route, lower.route);
+        if (!lower.route) {
+            return status;
+        }
+        status = create_for_route(&lower, session);
+    }
+    if (*session) {
+        (*session)->refusal = first;
     }
     return status;
+}
+
+const tosaspv_route *tosaspv_route_of(const tosaspv_session *session, tosaspv_status *refusal) {
+    if (refusal) {
+        *refusal = session->refusal;
+    }
+    return session->route;
 }
 
 void tosaspv_finish_upload(tosaspv_session *session) {

@@ -36,6 +36,7 @@ static void read_state(reader *from, tosaspv_state *made) {
 }
 
 static void read_kernel(reader *from, tosaspv_kernel *made) {
+    read_text(from, &made->name);
     read_blob(from, &made->code);
     read_uint32_t(from, &made->binding_count);
     read_bool(from, &made->full_subgroups);
@@ -51,6 +52,7 @@ static void read_dispatch(reader *from, tosaspv_dispatch *made) {
     read_uint32_t(from, &made->y);
     read_uint32_t(from, &made->z);
     read_bool(from, &made->waits);
+    read_uint64_t(from, &made->work);
 }
 
 static void read_bound(reader *from, tosaspv_bound *made) {
@@ -58,6 +60,7 @@ static void read_bound(reader *from, tosaspv_bound *made) {
     read_uint64_t(from, &made->least);
     read_uint64_t(from, &made->most);
     read_text(from, &made->complaint);
+    read_uint32_t(from, &made->only_for_driver);
 }
 
 static void read_matrix_shape(reader *from, tosaspv_matrix_shape *made) {
@@ -70,6 +73,7 @@ static void read_matrix_shape(reader *from, tosaspv_matrix_shape *made) {
 
 static void read_needs(reader *from, tosaspv_needs *made) {
     READ_LIST(tosaspv_bound, read_bound, made->bound_count, made->bounds);
+    READ_LIST(tosaspv_bound, read_bound, made->for_speed_count, made->for_speed);
     READ_LIST(tosaspv_matrix_shape, read_matrix_shape, made->matrix_shape_count, made->matrix_shapes);
     read_uint64_t(from, &made->binding_alignment);
     read_uint32_t(from, &made->subgroup_operations);
@@ -77,6 +81,7 @@ static void read_needs(reader *from, tosaspv_needs *made) {
 
 static void read_family_rule(reader *from, tosaspv_family_rule *made) {
     read_text(from, &made->family);
+    read_uint64_t(from, &made->submission_work);
     read_uint32_t(from, &made->device_type);
     read_uint32_t(from, &made->driver);
     read_uint32_t(from, &made->vendor);
@@ -143,7 +148,7 @@ static void read_graph(reader *from, tosaspv_graph *made) {
 static void read_plan(reader *from, tosaspv_plan *made) {
     READ_LIST(tosaspv_copy, read_copy, made->first_copy_count, made->first_copies);
     read_uint32_t(from, &made->first_dispatch);
-    READ_LIST(uint32_t, read_uint32_t, made->part_count, made->part_ends);
+    read_uint32_t(from, &made->end_dispatch);
     READ_LIST(tosaspv_copy, read_copy, made->last_copy_count, made->last_copies);
 }
 
@@ -190,6 +195,8 @@ static void read_route(reader *from, tosaspv_route *made) {
     READ_LIST(tosaspv_feature, read_feature, made->feature_count, made->features);
     read_uint32_t(from, &made->buffer_usage);
     READ_POINTER(tosaspv_program, read_program, made->program);
+    read_uint32_t(from, &made->rung);
+    read_text(from, &made->uses);
 }
 
 static void read_fault(reader *from, tosaspv_fault *made) {

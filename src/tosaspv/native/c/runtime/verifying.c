@@ -167,6 +167,7 @@ static const char *verify_dispatches(const scope *in, uint32_t first, uint32_t e
 static const char *verify_compute(const scope *in, const tosaspv_compute *compute) {
     const uint64_t alignment = compute->needs.binding_alignment;
     REQUIRE(alignment && alignment % VECTOR_BYTES == 0, "needs");
+    REQUIRE(compute->family_rule_count, "family rules");
     REQUIRE(compute->dispatch_count <= MOST_DISPATCHES, "dispatches");
     for (uint32_t i = 0; i < compute->kernel_count; i++) {
         REQUIRE(is_code(in, compute->kernels[i].code), "kernels");
@@ -211,12 +212,8 @@ static const char *verify_plans(scope in) {
         in.variant = &in.model->variants[number];
         VERIFY(verify_copies(&in, plan->first_copies, plan->first_copy_count));
         VERIFY(verify_copies(&in, plan->last_copies, plan->last_copy_count));
-        REQUIRE(plan->part_count && plan->first_dispatch == next, "plans");
-        REQUIRE(program->compute || plan->part_count == 1, "plans");
-        for (uint32_t part = 0; part < plan->part_count; part++) {
-            REQUIRE(plan->part_ends[part] >= next, "plans");
-            next = plan->part_ends[part];
-        }
+        REQUIRE(plan->first_dispatch == next && plan->end_dispatch >= next, "plans");
+        next = plan->end_dispatch;
         VERIFY(program->compute ? verify_dispatches(&in, plan->first_dispatch, next) : NULL);
     }
     REQUIRE(next == (program->compute ? program->compute->dispatch_count : 0), "plans");
