@@ -240,10 +240,24 @@ class Kernel:
                 "device can bind, and it lacks the feature bufferDeviceAddress"
             )
         # A CPU driver checks the bounds of each load from a binding, which costs more than the
-        # load. It scatters every store to an address.
+        # load. It scatters every store to an address, and gathers each load whose lanes differ
+        # unless `Lanes` takes it apart.
         is_faster = device.architecture.gathers and device.buffer_addresses and not is_written
+        is_faster = is_faster and (device.has_lanes_in_order or self._is_weights(key))
         by_address = is_too_large or is_faster
         return self.shader.buffers.open(key, is_written=is_written, by_address=by_address)
+
+    def _is_weights(self, key: int) -> bool:
+        if key < 0:
+            return key == TABLES
+        value, anchor = self.group.stored[key], self.group.anchor
+        factors = anchor.inputs[1:] if anchor else ()
+        return value.known is not None or value in map(self._behind_views, factors)
+
+    def _behind_views(self, value: Value) -> Value:
+        while value not in self._slots and value.producer and value.producer.inputs:
+            value = value.producer.inputs[0]
+        return value
 
 
 def table_layout(group: Group) -> tuple[dict[Value, int], int]:

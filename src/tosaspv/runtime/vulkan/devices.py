@@ -47,7 +47,7 @@ class Device:
 
     @property
     def is_old_lavapipe(self) -> bool:
-        return self.profile.cuts_long_loops
+        return "llvmpipe" in self.name and self.driver_version < vk.VK_MAKE_VERSION(26, 0, 0)
 
     def as_family(self, gpu: str | None) -> "Device":
         """This device, running the kernels of the family `gpu`, or its own if that is None."""

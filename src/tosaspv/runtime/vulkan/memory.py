@@ -27,9 +27,8 @@ class Placement(NamedTuple):
 
 
 ON_DEVICE = Placement((LOCAL, 0), False)
-UNIFIED = Placement(
-    (LOCAL | VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT), True
-)
+UNIFIED = Placement((LOCAL | VISIBLE | COHERENT | CACHED,), True)
+_UNIFIED_ON_THE_HOST = (VISIBLE | COHERENT | CACHED, VISIBLE | COHERENT)
 FOR_WRITING = Placement((VISIBLE | COHERENT, VISIBLE), True)
 # Reading uncached memory is many times slower than invalidating a cache.
 FOR_READING = Placement((VISIBLE | CACHED | COHERENT, VISIBLE | CACHED, VISIBLE), True)
@@ -95,6 +94,8 @@ def _allocate(
 ) -> tuple[int, Handle]:
     """From the best type that has room. An integrated GPU's own heap may be a small carve-out."""
     flags = [*memory_flags(context)]
+    if placement is UNIFIED:
+        placement = Placement((*UNIFIED.choices, *_UNIFIED_ON_THE_HOST), True)
     failure: Exception = DeviceError(f"{context.device.name} has no suitable type of memory")
     while (index := choose_type(flags, needs.memoryTypeBits, placement)) is not None:
         info = vk.VkMemoryAllocateInfo(
@@ -113,8 +114,7 @@ def _allocate(
 
 def is_unified(context: Context) -> bool:
     """Whether the host can work in the device's own memory at full speed."""
-    best = UNIFIED._replace(choices=UNIFIED.choices[:1])
-    has_type = choose_type(memory_flags(context), ~0, best) is not None
+    has_type = choose_type(memory_flags(context), ~0, UNIFIED) is not None
     return context.device.shares_memory and context.device.trusts_coherence and has_type
 
 
