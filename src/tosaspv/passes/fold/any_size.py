@@ -19,7 +19,7 @@ AT_EVERY_SIZE = frozenset(
 
 @rule(ops.reshape)
 def reshape_as_transpose(node: Node) -> Replacement:
-    """Make a RESHAPE that moves only unit axes a TRANSPOSE. Only with `keep_unknown=True`.
+    """Replace a RESHAPE that moves only unit axes with a TRANSPOSE, if `keep_unknown=True`.
 
     Neither changes the order of the elements, and a TRANSPOSE names no size.
     """

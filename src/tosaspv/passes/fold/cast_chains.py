@@ -101,7 +101,7 @@ def narrow_biased_convolution(node: Node, context: Context) -> Replacement:
 
 @rule(ops.rescale)
 def narrow_accumulator(node: Node, context: Context) -> Replacement:
-    """Make a MATMUL or convolution of i8 widened to i16 an i8 one, before a RESCALE.
+    """Compute a MATMUL or convolution in i8, if its i8 input was widened and a RESCALE follows.
 
     It applies where no sum can leave 32 bits, so the RESCALE reads the same numbers.
     """

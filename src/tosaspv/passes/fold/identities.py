@@ -77,7 +77,7 @@ def _is_neutral(element: float, node: Node) -> bool:
 
 @rule(*_ABSORBING)
 def absorb_operand(node: Node) -> Replacement:
-    """Make integer `x * 0`, `0 / x`, `x & 0`, `x or true` and the like constants.
+    """Replace integer `x * 0`, `0 / x`, `x & 0`, `x or true` and the like with constants.
 
     No integer changes the result. A float would: NaN, an infinity or a negative number.
     """
@@ -90,7 +90,7 @@ def absorb_operand(node: Node) -> Replacement:
 
 @rule(ops.equal, ops.greater, ops.greater_equal)
 def compare_with_itself(node: Node) -> Replacement:
-    """Make the comparison of an integer tensor with itself a constant.
+    """Replace the comparison of an integer tensor with itself by a constant.
 
     Every integer equals itself, unlike NaN.
     """

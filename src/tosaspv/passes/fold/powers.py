@@ -20,7 +20,7 @@ from tosaspv.passes.rules import Replacement, rule
 
 @rule(ops.pow)
 def square_as_mul(node: Node) -> Replacement:
-    """Make `x ** 2` a MUL, and `x ** 1` just `x`.
+    """Replace `x ** 2` with a MUL, and `x ** 1` with `x`.
 
     The product is the power, correctly rounded. It also holds for negative `x`, which exporters
     rely on and POW leaves undefined.
@@ -38,7 +38,7 @@ def _as_one_mul(node: Node) -> Value | None:
 
 @rule(ops.pow, changes_rounding=True)
 def power_as_muls(node: Node) -> Replacement:
-    """Make `x ** 3` and `x ** 4` two MULs.
+    """Replace `x ** 3` and `x ** 4` with two MULs.
 
     The square is rounded on the way. It overflows only where the power does.
     """

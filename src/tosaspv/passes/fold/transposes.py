@@ -66,7 +66,7 @@ def merge_transposes(node: Node) -> Replacement:
 
 @rule(ops.transpose)
 def transpose_as_reshape(node: Node) -> Replacement:
-    """Make a TRANSPOSE that moves only axes of one element a RESHAPE.
+    """Replace a TRANSPOSE that moves only axes of one element with a RESHAPE.
 
     The order of elements stays the same.
     """

@@ -45,7 +45,7 @@ def _widened(value: Value, dtype: DType) -> Value:
 
 @legalization(ops.cast)
 def cast_in_steps(node: Node, target: Target) -> Replacement:
-    """Make a CAST that the target lacks several: from bool through i8, and else through f32.
+    """Split a CAST that the target lacks: go through i8 from bool, and otherwise through f32.
 
     f32 holds every float, and every integer within an 8-bit float's range. True is not zero.
     """
@@ -70,7 +70,7 @@ def cast_in_steps(node: Node, target: Target) -> Replacement:
 
 @legalization(ops.clamp)
 def clamp_as_maximum_and_minimum(node: Node, target: Target) -> Replacement:
-    """Make a CLAMP of i16 or i32 a MAXIMUM and a MINIMUM of i32.
+    """Replace a CLAMP of i16 or i32 with a MAXIMUM and a MINIMUM of i32.
 
     The result lies between the bounds, so it fits the input's type.
     """
@@ -83,7 +83,7 @@ def clamp_as_maximum_and_minimum(node: Node, target: Target) -> Replacement:
 
 @legalization(*_LOGICAL)
 def bitwise_as_logical(node: Node, target: Target) -> Replacement:
-    """Make a bitwise operator on bool the logical one.
+    """Replace a bitwise operator on bool with the logical one.
 
     A bool is one bit.
     """
@@ -105,7 +105,7 @@ def widen_four_bit_weights(node: Node, target: Target) -> Replacement:
 
 @legalization(ops.matmul, *having(Trait.CONVOLVES))
 def multiply_in_f32(node: Node, target: Target) -> Replacement:
-    """Make a MATMUL or convolution of other floats one of f32, and round its result.
+    """Compute a MATMUL or convolution of other float types in f32, and round its result.
 
     The factors are the same numbers, and f32 is as precise as any accumulator.
     """
@@ -118,7 +118,7 @@ def multiply_in_f32(node: Node, target: Target) -> Replacement:
 
 @legalization(ops.matmul)
 def multiply_by_bytes(node: Node, target: Target) -> Replacement:
-    """Make a MATMUL of wider integers into i32 a sum of MATMULs of their bytes.
+    """Replace a MATMUL of wider integers into i32 with a sum of MATMULs of their bytes.
 
     The sums are linear in the bytes. A result that does not fit wraps.
     """
@@ -180,7 +180,7 @@ def compute_in_wider_type(node: Node, target: Target) -> Replacement:
 
 @legalization(ops.argmax)
 def argmax_as_reductions(node: Node, target: Target) -> Replacement:
-    """Make an ARGMAX of i16 or i32 the least position at which the greatest element stands.
+    """Compute an ARGMAX of i16 or i32 as the lowest position that holds the maximum.
 
     ARGMAX gives the first of several.
     """

@@ -17,7 +17,7 @@ from tosaspv.passes.rules import Replacement
 
 @legalization(tosa_1_1.avg_pool2d_adaptive, tosa_1_1.max_pool2d_adaptive)
 def adaptive_as_plain_pool(node: Node, target: Target) -> Replacement:
-    """Make an adaptive pooling a plain one.
+    """Replace an adaptive pooling with a plain one.
 
     Its kernel, stride and padding are constants, which become attributes.
     """
@@ -28,7 +28,7 @@ def adaptive_as_plain_pool(node: Node, target: Target) -> Replacement:
 
 @legalization(tosa_1_1.matmul_t)
 def transpose_then_matmul(node: Node, target: Target) -> Replacement:
-    """Make MATMUL_T a TRANSPOSE and a MATMUL.
+    """Replace MATMUL_T with a TRANSPOSE and a MATMUL.
 
     If one matrix serves the whole batch, the batch's rows are one long matrix.
     """
@@ -42,7 +42,7 @@ def transpose_then_matmul(node: Node, target: Target) -> Replacement:
 
 @legalization(tosa_1_1.row_gather)
 def gather_each_row(node: Node, target: Target) -> Replacement:
-    """Make ROW_GATHER a GATHER, with an index for each row.
+    """Replace ROW_GATHER with a GATHER that has an index for each row.
 
     The rows of one index follow each other.
     """
@@ -55,7 +55,7 @@ def gather_each_row(node: Node, target: Target) -> Replacement:
 
 @legalization(tosa_1_1.argmin)
 def argmin_as_argmax(node: Node, target: Target) -> Replacement:
-    """Make ARGMIN the ARGMAX of the negated floats, or of the inverted integers.
+    """Replace ARGMIN with the ARGMAX of the negated floats, or of the inverted integers.
 
     Both reverse the order and keep ties and NaN, and neither can overflow.
     """
@@ -69,7 +69,7 @@ def argmin_as_argmax(node: Node, target: Target) -> Replacement:
 
 @legalization(tosa_1_1.unsigned_cast)
 def extend_then_cast(node: Node, target: Target) -> Replacement:
-    """Make a CAST of unsigned integers a CAST of their values as i32.
+    """Zero-extend unsigned integers to i32 before their CAST.
 
     Unsigned i32 has no such value, and can only become another integer, with the same low bits.
     """

@@ -33,7 +33,7 @@ class _Part(NamedTuple):
 
 @legalization(ops.rescale)
 def sum_by_bytes(node: Node, target: Target) -> Replacement:
-    """Make an i16 convolution or MATMUL one for each byte, and its RESCALE a long multiplication.
+    """Split an i16 convolution or MATMUL by bytes, and do its RESCALE as a long multiplication.
 
     The sums are linear in the bytes. Digits of 16 bits times a 16-bit multiplier fit i32.
     """

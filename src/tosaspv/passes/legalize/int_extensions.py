@@ -30,7 +30,7 @@ def inexact_as_single_round(node: Node, target: Target) -> Replacement:
 
 @legalization(ops.rescale)
 def round_twice(node: Node, target: Target) -> Replacement:
-    """Make a DOUBLE_ROUND a MUL that rounds 31 bits away, less 1 if negative, and a RESCALE.
+    """Replace DOUBLE_ROUND with a MUL that shifts by 31, minus 1 if negative, and then a RESCALE.
 
     DOUBLE_ROUND adds 2 ** 30 to the product, as that MUL does, or else takes it away, which is 1
     less after the shift. A channel that shifts by 31 or less is shifted left to suit the MUL.
@@ -80,7 +80,7 @@ def shifted_into_result(value: Value, shifts: Array, rescale: Node) -> Value:
 
 @legalization(ops.table)
 def table_as_lines(node: Node, target: Target) -> Replacement:
-    """Make an i16 TABLE two GATHERs, of the slope and the intercept of each element's line.
+    """Replace an i16 TABLE with two GATHERs, for each element's slope and intercept.
 
     Between two entries the result is linear in the input, and neither term can overflow.
     """

@@ -144,7 +144,7 @@ def gather_windows(node: Node, target: Target) -> Replacement:
 
 @legalization(ops.transpose_conv2d)
 def spread_then_convolve(node: Node, target: Target) -> Replacement:
-    """Make a TRANSPOSE_CONV2D above the level a CONV2D, of spread pixels with the kernel reversed.
+    """Compute a TRANSPOSE_CONV2D above the level as a CONV2D: dilate the input, flip the kernel.
 
     Between the pixels lies the input's zero point, which adds nothing to a sum.
     """

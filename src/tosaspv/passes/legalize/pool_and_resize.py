@@ -22,7 +22,7 @@ from tosaspv.passes.rules import Replacement
 
 @legalization(ops.max_pool2d)
 def max_pool_by_doubling(node: Node, target: Target) -> Replacement:
-    """Make a MAX_POOL2D MAXIMUMs of slices, each of which doubles the window.
+    """Replace a MAX_POOL2D with MAXIMUMs of slices, each of which doubles the window.
 
     The order of comparisons does not matter, and the padding never wins.
     """
@@ -39,7 +39,7 @@ def max_pool_by_doubling(node: Node, target: Target) -> Replacement:
 
 @legalization(ops.avg_pool2d)
 def integer_average_by_doubling(node: Node, target: Target) -> Replacement:
-    """Make an integer AVG_POOL2D ADDs of slices, and a RESCALE for the size of each window.
+    """Replace an integer AVG_POOL2D with ADDs of slices, and a RESCALE by each window's size.
 
     It has the multiplier and the shift with which AVG_POOL2D divides.
     """
@@ -63,7 +63,7 @@ def _divided(sums: Value, counts: Array, zero_point: Value) -> Value:
 
 @legalization(ops.avg_pool2d, changes_rounding=True)
 def float_average_by_doubling(node: Node, target: Target) -> Replacement:
-    """Make a float AVG_POOL2D ADDs of slices, and a MUL by one over the size of each window.
+    """Replace a float AVG_POOL2D with ADDs of slices, and a MUL by one over each window's size.
 
     The sum is in f32, and the reciprocal is one more rounding.
     """
@@ -85,7 +85,7 @@ def _counts(pool: Node) -> Array:
 
 @legalization(ops.resize)
 def resize_by_picking(node: Node, target: Target) -> Replacement:
-    """Make a nearest-neighbour RESIZE a GATHER of rows and one of columns.
+    """Replace a nearest-neighbour RESIZE with a GATHER of rows and one of columns.
 
     Where each comes from is known when compiling.
     """

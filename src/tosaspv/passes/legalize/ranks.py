@@ -199,7 +199,7 @@ def _first_move(perms: list[int], max_rank: int) -> list[int]:
 
 @legalization(ops.conv3d)
 def depth_into_channels(node: Node, target: Target) -> Replacement:
-    """Make a CONV3D a CONV2D over its output planes, with the planes that each reads as channels.
+    """Replace a CONV3D with a CONV2D that takes the input planes of each output as channels.
 
     Each result is the sum of the same products.
     """

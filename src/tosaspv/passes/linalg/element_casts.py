@@ -12,7 +12,7 @@ SIGN_BIT = DType.INT32.range[0]
 
 @rule(wide.extsi, wide.extui, wide.trunci, wide.index_cast, wide.index_castui)
 def integer_cast_as_tosa(node: Node) -> Replacement:
-    """Make an integer cast a CAST, with a mask where it fills with zeros or keeps one bit.
+    """Lower an integer cast to a CAST, with a mask where it zero-extends or keeps one bit.
 
     CAST extends the sign and drops high bits, but makes true 1, and anything but 0 true.
     """
@@ -22,7 +22,7 @@ def integer_cast_as_tosa(node: Node) -> Replacement:
 
 @rule(wide.extf, wide.truncf)
 def float_cast_as_tosa(node: Node) -> Replacement:
-    """Make `extf` or `truncf` a CAST.
+    """Lower `extf` or `truncf` to a CAST.
 
     Both round to nearest, with ties to even.
     """
@@ -31,7 +31,7 @@ def float_cast_as_tosa(node: Node) -> Replacement:
 
 @rule(wide.sitofp, wide.uitofp)
 def integer_to_float_as_tosa(node: Node) -> Replacement:
-    """Make `sitofp` or `uitofp` a CAST. An unsigned i32 with its top bit set is halved first.
+    """Lower `sitofp` or `uitofp` to a CAST. An unsigned i32 with its top bit set is halved first.
 
     Halving keeps the lowest bit, so it rounds as the whole would, and doubling is exact.
     """
@@ -52,7 +52,7 @@ def integer_to_float_as_tosa(node: Node) -> Replacement:
 
 @rule(wide.fptosi, wide.fptoui)
 def float_to_integer_as_tosa(node: Node) -> Replacement:
-    """Make `fptosi` or `fptoui` a FLOOR or CEIL, and then a CAST.
+    """Lower `fptosi` or `fptoui` to a FLOOR or CEIL, and then a CAST.
 
     CAST has nothing left to round. From 2 ** 31 on, taking 2 ** 32 away keeps the low bits.
     """

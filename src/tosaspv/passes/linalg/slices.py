@@ -12,7 +12,7 @@ from tosaspv.passes.rules import BrokenGraph, Context, Replacement, rule
 
 @rule(slice_by, wide.extract)
 def extraction_as_tosa(node: Node, context: Context) -> Replacement:
-    """Make a slice or an extract a SLICE, and a GATHER for each strided or run-time axis.
+    """Lower a slice or an extract to a SLICE, and a GATHER for each strided or run-time axis.
 
     Each axis is indexed independently of the others.
     """
@@ -34,7 +34,7 @@ def extraction_as_tosa(node: Node, context: Context) -> Replacement:
 
 @rule(wide.from_elements)
 def from_elements_as_tosa(node: Node) -> Replacement:
-    """Make `from_elements` CONCATs, each within level 8K's length of list.
+    """Lower `from_elements` to CONCATs, each with no more operands than level 8K allows.
 
     CONCAT keeps the order of its operands.
     """

@@ -65,7 +65,7 @@ def extension_into_window(node: Node) -> Replacement:
 
 @rule(reduce_windows)
 def window_as_tosa(node: Node, context: Context) -> Replacement:
-    """Make a convolution or a pooling TOSA, and combine the initial value with it at the end.
+    """Lower a convolution or a pooling to TOSA, and combine the initial value with it at the end.
 
     The classifier admits only sums, maxima and minima, whose steps may be taken in any order.
     """

@@ -74,7 +74,7 @@ class Bounded(NamedTuple):
 
 @rule(*ARITHMETIC)
 def arithmetic_as_tosa(node: Node, context: Context) -> Replacement:
-    """Make arithmetic TOSA's, in i32 for narrow integers, and without overflow where it may wrap.
+    """Lower arithmetic to TOSA: in i32 for narrow integers, and without overflow if it may wrap.
 
     The low bits of a sum or product depend only on the low bits of its operands.
     """
