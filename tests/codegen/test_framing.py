@@ -1,5 +1,7 @@
 """Kernels that write into the PAD or CONCAT after them, and read through what is before them."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -132,7 +134,7 @@ def fits_beside(part, x, axis):
     return np.array_equal(np.delete(part.shape, axis), np.delete(x.shape, axis))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(*map(int, os.getenv("FRAMING_SEEDS", "0:6").split(":"))))
 def test_random_graphs_of_parts(draft, family, seed):
     draft.random = np.random.default_rng(seed)
     tensors = [draft.input((1, 3, 4, 16), ["i8", "f32"][seed % 2])]

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from support.kernels import run_plan
+from support.problem_cases import CASES
+from support.strategy_trials import Trials
 
 from tosaspv import Graph, ops
 from tosaspv.codegen import lower
@@ -34,27 +36,20 @@ def sample_of(example):
     return draft.within_bounds(example(draft))
 
 
-def novelties(candidate, example):
-    """Each candidate runs once, and each example once in each layout."""
-    return {candidate, (example, getattr(candidate, "layout", None))}
+@pytest.mark.parametrize("problem_type", CASES, ids=lambda each: each.__name__)
+def test_every_strategy_that_accepts_a_case_is_right(device, problem_type):
+    tried = Trials(device, only_new=True)
+    for seed in range(12 + 4 * len(CASES[problem_type])):
+        assert not [*tried.faults(problem_type, seed)]
+    assert {*tried.counts} == {each for each in STRATEGIES if each.solves is problem_type}
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES, ids=lambda each: each.__name__)
-def test_the_candidates_on_their_examples(device, strategy):
-    seen = set()
-    for example in strategy.examples:
-        sample = sample_of(example)
-        for family in FAMILIES:
-            profile = device.profile.as_family(family)
-            for problem in problems_of(sample.graph, profile):
-                for candidate in candidates(problem, profile):
-                    if type(candidate) is not strategy or novelties(candidate, example) <= seen:
-                        continue
-                    seen |= novelties(candidate, example)
-                    plan = plan_with(sample.graph, profile, forcing(candidate, problem, profile))
-                    results = run_plan(plan, device.masked(profile=profile), sample.inputs)
-                    assert sample.mismatch(results) is None, f"{candidate!r}, {example.__name__}"
-    assert seen, "none of its examples reaches it, on any family"
+def test_its_problem_has_cases_and_the_doctors_examples_reach_it(device, strategy):
+    assert strategy.solves in CASES
+    profiles = [device.profile.as_family(family) for family in FAMILIES]
+    graphs = (sample_of(example).graph for example in strategy.examples)
+    assert any(any(trials(strategy, graph, profile)) for graph in graphs for profile in profiles)
 
 
 def missing_from(strategy):
