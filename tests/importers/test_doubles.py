@@ -95,3 +95,67 @@ def test_tflite(tmp_path):
     assert [each.item() for each in session.run(np.int32([5])).values()] == [5]
     with pytest.raises(GraphError, match=r"\(CAST\).*precision"):
         session.run(np.int32([2**24 + 1]))
+
+
+NEARLY = 1 - 1e-12
+D = np.float64
+# Each has an input that it must get right, with ties, and then one that f32 would get wrong.
+DECISIONS = {
+    "equal": (lambda m, x: m.Equal(x, D(1)), [1, 0.3], [NEARLY, 0]),
+    "near constant": (lambda m, x: m.Greater(x, D(NEARLY)), [2, 0.3], [1, 0]),
+    "long constant": (lambda m, x: m.LessOrEqual(x, D(0.1)), [0, 0.3], [0.1 + 1e-12, 0]),
+    "tiny": (lambda m, x: m.Greater(x, D(0)), [0, -0.3], [1e-50, 1]),
+    "each other": (
+        lambda m, x: m.Less(*m.Split(x, outputs=2, num_outputs=2)),
+        [3, 3],
+        [0.7 * NEARLY, 0.7],
+    ),
+    "floor": (lambda m, x: m.Floor(m.Transpose(x)), [3, 0.3], [3 * NEARLY, 0]),
+    "ceil": (lambda m, x: m.Ceil(x), [1e6, -0.3], [3 / NEARLY, 0]),
+    "round": (lambda m, x: m.Round(x), [2.5, 0.3], [2.5 / NEARLY, 0]),
+    "cast": (lambda m, x: m.Cast(x, to=INT64), [-7, 0.3], [7 * NEARLY, 0]),
+    "sign": (lambda m, x: m.Sign(m.Sub(x, D(0.1))), [0.3, 0], [0.1 + 1e-12, 5]),
+    "cents": (lambda m, x: m.Floor(m.Mul(x, D(100))), [0.5, 0.123], [0.29, 0]),
+    "absorbed": (lambda m, x: m.Equal(m.Add(x, D(1)), D(1)), [0, 0.3], [2**-30, 1]),
+    "weeks": (lambda m, x: m.Ceil(m.Div(x, D(7))), [21, 0.3], [21 / NEARLY, 1]),
+    "bins": (lambda m, x: m.Floor(m.Div(m.Sub(x, D(50.1)), D(0.1))), [3.33, 50.25], [50.4, 1.11]),
+    "remainder": (lambda m, x: m.Mod(x, D(3), fmod=1), [21, 0.3], [21 * NEARLY, 1]),
+    "rectified": (lambda m, x: m.Greater(m.Max(x, D(0)), D(0)), [-0.3, 0.3], [1e-50, 1]),
+    "distance": (lambda m, x: m.Less(m.Abs(m.Sub(x, D(0.1))), D(0.2)), [0.1, 5], [0.3, 5]),
+    "saturated": (lambda m, x: m.Less(m.Tanh(x), D(1)), [0, 2], [12, 0]),
+    "arg max": (lambda m, x: m.ArgMax(x), [2, 2], [0.7 * NEARLY, 0.7]),
+    "top": (lambda m, x: m.TopK(x, [2], outputs=2)[1], [0.1, 0.7], [0.7 * NEARLY, 0.7]),
+    "one hot": (lambda m, x: m.Equal(x, m.ReduceMax(x)), [0.1, 0.7], [0.7 * NEARLY, 0.7]),
+    "product": (lambda m, x: m.MatMul(x, D([[1], [-1]])), [0.3, 0.1], [1000.00001, 1000]),
+    "side": (lambda m, x: m.Less(m.MatMul(x, D([[1, 3], [1, -1]])), D(0)), [1, 3], [0.1, 0.3]),
+}
+
+
+@pytest.mark.parametrize("name", DECISIONS)
+def test_a_decision_is_right_or_reported(name, tmp_path):
+    build, right, close = DECISIONS[name]
+    model = Model()
+    y = build(model, model.input(np.float64(close), "x"))
+    tosaspv.save(model.graph(y), tmp_path / "model.spv")
+    backend = "compute" if name in ("floor", "weeks", "arg max", "side") else "numpy"
+    with Session(tosaspv.load(tmp_path / "model.spv"), backend) as session:
+        assert_right(session, model, y, x=np.float64(right))
+        try:
+            assert_right(session, model, y)
+        except GraphError as error:
+            assert "[precision]" in str(error)
+
+
+def test_doubles_that_reach_no_decision_are_rounded_to_nearest():
+    model = Model()
+    y = model.Floor(model.Cast(model.input(np.float64([3 * NEARLY])), to=FLOAT))
+    assert_right(Session(model.graph(y), "numpy"), model, y)
+
+
+def test_an_ordinary_classifier_is_not_refused():
+    model, random = Model(), np.random.default_rng(0)
+    x = model.input(random.standard_normal((200, 32)))
+    for width in (32, 32):
+        x = model.Relu(model.Gemm(x, random.standard_normal((32, width)) / 6, random.random(width)))
+    scores = model.Softmax(model.MatMul(x, random.standard_normal((32, 5))))
+    model.assert_agrees([model.ArgMax(scores, axis=1), model.Greater(scores, D(0.5))])

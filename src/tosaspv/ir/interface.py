@@ -66,6 +66,8 @@ class InterfaceTensor(NamedTuple):
     """The caller's shape, if the graph holds the same elements at a lower rank."""
     state: State | None = None
     """Of an input that the graph feeds itself, and that a caller does not give."""
+    is_decisive: bool = False
+    """Doubles that are compared or rounded, and so must be narrowed by `close_calls.narrowed`."""
 
     @property
     def is_unsigned(self) -> bool:

@@ -23,13 +23,16 @@ class Conversion(NamedTuple):
     accepted: list[np.dtype[Any]]
     """The types that `to_graph` takes. The first is the one that `to_caller` gives."""
     caller_shape: Ints | None
+    is_decisive: bool
 
     @staticmethod
     def of(dtype: DType, record: InterfaceTensor, real_values: bool) -> "Conversion":
         stored = record.accepted(dtype)
         quantization = record.quantization if real_values and dtype.is_integer else None
         accepted = _REAL_TYPES if quantization else stored
-        return Conversion(dtype, stored[0], quantization, accepted, record.caller_shape)
+        return Conversion(
+            dtype, stored[0], quantization, accepted, record.caller_shape, record.is_decisive
+        )
 
     @property
     def is_unsigned(self) -> bool:
@@ -81,6 +84,10 @@ class Conversion(NamedTuple):
         if is_lost.any():
             first = array[is_lost][0]
             raise InputError(f"{subject} holds {first:.16g}, which does not fit {self.dtype}")
+        if self.is_decisive and array.itemsize == 8 and self.dtype is DType.FP32:
+            from tosaspv.decompose.math import close_calls
+
+            return close_calls.narrowed(array)
         return narrowed
 
     def _require_in_range(self, array: Array, subject: str) -> None:

@@ -98,6 +98,8 @@ def _details(record: InterfaceTensor) -> dict[str, Any]:
         details["aliases"] = record.aliases
     if record.has_unsigned_format:
         details["unsigned_format"] = True
+    if record.is_decisive:
+        details["decisive"] = True
     if record.caller_shape is not None:
         details["shape"] = record.caller_shape
     if record.state is not None:
@@ -196,6 +198,7 @@ def _record(fields: dict[str, Any]) -> InterfaceTensor:
         quantization=quantization,
         aliases=tuple(map(str, fields.get("aliases", ()))),
         has_unsigned_format=bool(fields.get("unsigned_format")),
+        is_decisive=bool(fields.get("decisive")),
         caller_shape=tuple(map(int, fields["shape"])) if "shape" in fields else None,
     )
 

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from tosaspv import ops
 from tosaspv.decompose.math.error_free import HALF_BITS, halves, less_product
 from tosaspv.decompose.math.estimates import preferred
+from tosaspv.decompose.math.float64 import is_on_doubles, step_apart
 from tosaspv.decompose.math.logic import is_finite, where
 from tosaspv.decompose.operands import filled
 from tosaspv.ir import Value
 
+LARGEST_INVERTIBLE = 2.0**126
 _MODERATE = 2.0**40
 """Operands beyond this, or below its inverse, are scaled by its square."""
 _NUDGE = 2.0**-30
@@ -89,6 +91,13 @@ def nearest_quotient(a: Value, b: Value) -> Value:
     return _restored(_moderate_quotient(top.value, bottom.value), top, bottom)
 
 
+def unflushed_quotient(a: Value, b: Value) -> Value:
+    """An estimate for a divisor whose reciprocal is subnormal, which a device may take for zero."""
+    scale = _either(ops.greater(ops.abs(b), LARGEST_INVERTIBLE), 0.25, 1)
+    quotient: Value = ops.mul(ops.mul(a, ops.reciprocal(ops.mul(b, scale))), scale)
+    return quotient
+
+
 def nearest_reciprocal(x: Value) -> Value:
     return nearest_quotient(filled(1, x.dtype, (1,) * x.rank), x)
 
@@ -110,7 +119,8 @@ def floor_of_quotient(a: Value, b: Value) -> Value:
     top, bottom = _Moderated.of(a), _Moderated.of(b)
     moderate = _moderate_quotient(top.value, bottom.value)
     quotient = preferred(_restored(moderate, top, bottom), ops.mul(a, ops.reciprocal(b)))
-    whole = ops.floor(quotient)
+    with step_apart():
+        whole = ops.floor(quotient)
     lacking = ops.mul(less_product(top.value, moderate, bottom.value), ops.reciprocal(bottom.value))
     is_short = ops.greater(0, where(ops.equal(quotient, 0), moderate, lacking))
     return where(ops.logical_and(ops.equal(whole, quotient), is_short), ops.sub(whole, 1), whole)
@@ -124,6 +134,9 @@ def remainder(a: Value, b: Value) -> Value:
         multiple = ops.mul(divisor, _either(ops.greater(1, divisor), 2.0**_QUOTIENT_BITS, 1))
         rest = _long_division(rest, multiple)
     rest = _long_division(rest, divisor)
+    if is_on_doubles():
+        # This changes nothing, but has the quotient's floor checked as a decision on doubles.
+        rest = where(ops.equal(floor_of_quotient(ops.abs(a), divisor), 0), ops.abs(a), rest)
     # A zero keeps its sign, unless the remainder is NaN.
     signed = where(ops.greater(0, a), ops.negate(rest), ops.mul(a, rest))
     return where(ops.greater(a, 0), rest, signed)

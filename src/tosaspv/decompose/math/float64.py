@@ -2,23 +2,26 @@
 
 A reader builds an operator on doubles as it would on f32, at a location that has `FITS_FLOAT32` as
 its requirement. `with_float64_checked` then has a run fail where a double outgrows f32's whole
-numbers, or where a sum cancels so far that mostly rounding is left. Doubles that only lie between
-narrower floats go unchecked: they are as precise as the model's own numbers.
+numbers, where a sum cancels so far that mostly rounding is left, or where a decision is too near to
+call. Doubles that only lie between narrower floats go unchecked: they are as precise as the model's
+own numbers.
 """
 
 import functools
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.guards import joins_branches, required
 from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.math.close_calls import CloseCalls, narrowed, product_like, sums_products
 from tosaspv.decompose.math.logic import where
 from tosaspv.ir import Array, Constant, DType, Graph, Node, TensorType, Value
 from tosaspv.ir.mapping import map_graph
 from tosaspv.ops.conditions import require, without_repeats
-from tosaspv.ops.declaration import located_at, operator_of
+from tosaspv.ops.declaration import current_location, located_at, operator_of
 from tosaspv.ops.traits import Trait
 from tosaspv.support.errors import Requirement
 
@@ -27,6 +30,8 @@ FITS_FLOAT32 = Requirement(
     "precision", "precision", f"a double must be less than 2^24 in magnitude, {_NO_FLOAT64}"
 )
 _KEEPS_DIGITS = f"a sum of doubles must not cancel to under 2^-10 of its terms, {_NO_FLOAT64}"
+_IS_CLEAR = f"a decision on doubles must not hang on their digits after the 24th bit, {_NO_FLOAT64}"
+_STEP_APART = FITS_FLOAT32._replace(condition="step")
 _WHOLE_BELOW = 2.0**24
 _LEAST_SHARE = 2.0**-10
 _FLOAT32 = np.finfo(np.float32)
@@ -47,8 +52,19 @@ def constant(data: Array, name: str = "") -> Value:
     fits = largest == 0 or _FLOAT32.tiny <= largest <= _FLOAT32.max
     statement = f"a constant of doubles must be within the range of f32, {_NO_FLOAT64}"
     require(fits, "precision", statement, magnitude=float(largest))
-    held = np.where(is_fill, np.copysign(_FILL, distinct), distinct).astype(np.float32)
+    held = narrowed(np.where(is_fill, np.copysign(_FILL, distinct), distinct))
     return Constant(TensorType(DType.FP32, data.shape), np.broadcast_to(held, data.shape), name)
+
+
+def is_on_doubles() -> bool:
+    """Whether the operator that is being built works on doubles."""
+    return current_location().requirement is FITS_FLOAT32
+
+
+def step_apart() -> AbstractContextManager[None]:
+    """On doubles, this block is checked as an operator of its own, as a rounding must be."""
+    location = current_location()
+    return located_at(location._replace(requirement=_STEP_APART) if is_on_doubles() else location)
 
 
 def with_float64_checked(graph: Graph) -> Graph:
@@ -58,11 +74,16 @@ def with_float64_checked(graph: Graph) -> Graph:
     narrowing = _Narrowing(graph)
     converted = map_graph(graph, narrowing.convert)
     outputs = zip(graph.outputs.values(), converted.outputs.values(), is_double, strict=True)
-    return converted.with_outputs(narrowing.output(*each) for each in outputs)
+    checked = converted.with_outputs(narrowing.output(*each) for each in outputs)
+    inputs = tuple(
+        record._replace(is_decisive=True) if value in narrowing.decisive_inputs else record
+        for value, record in zip(graph.inputs, graph.interface.inputs, strict=True)
+    )
+    return checked.with_interface(graph.interface._replace(inputs=inputs))
 
 
 def _is_float64(node: Node) -> bool:
-    return node.location.requirement is FITS_FLOAT32
+    return node.location.requirement in (FITS_FLOAT32, _STEP_APART)
 
 
 def _may_give_doubles(node: Node) -> bool:
@@ -121,7 +142,11 @@ class _Narrowing:
     def __init__(self, graph: Graph) -> None:
         self._inputs = _doubles_at(graph)[0]
         """The caller's doubles, which may have been moved, and which nothing has checked."""
-        self._checked = _visible(graph) & _last_steps(graph)
+        self._visible = _visible(graph)
+        self._checked = self._visible & _last_steps(graph)
+        doubles = [*filter(_may_give_doubles, graph.nodes)]
+        self._calls = CloseCalls(doubles, self._visible, frozenset(self._inputs))
+        self.decisive_inputs = self._inputs & self._calls.decisive
         self._filled: set[Value] = set()
         """The doubles that may hold a mask's fill."""
 
@@ -141,10 +166,20 @@ class _Narrowing:
                     for old, new in zip(node.inputs, operands, strict=True)
                 ]
             moved = node.with_inputs(operands, plain if _is_float64(node) else None)
-            if node not in self._checked or node.output.dtype is not DType.FP32:
-                return moved.outputs
-            result = _small(moved.output, node.op.name, node.op in _MAY_GIVE_INFINITY)
-            return [_uncancelled(result, moved) if node.op in _SUMS else result, *moved.outputs[1:]]
+            return [self._checked_result(node, moved), *moved.outputs[1:]]
+
+    def _checked_result(self, node: Node, moved: Node) -> Value:
+        result: Value = moved.output
+        name = node.op.name
+        if is_clear := self._calls.is_clear(node, moved.inputs, result):
+            result = required(result, is_clear, FITS_FLOAT32.rule, _IS_CLEAR, name)
+        if result.dtype is not DType.FP32:
+            return result
+        if node in self._checked:
+            result = _small(result, name, node.op in _MAY_GIVE_INFINITY)
+        is_sum = node.op in _SUMS and node in self._checked
+        is_product = sums_products(node) and node in self._visible
+        return _uncancelled(result, moved) if is_sum or is_product else result
 
     def output(self, old: Value, new: Value, is_double: bool) -> Value:
         if old.producer is None or not _may_give_doubles(old.producer):
@@ -195,7 +230,12 @@ def _uncancelled(result: Value, total: Node) -> Value:
         )
         return found
 
-    term = functools.reduce(ops.minimum, map(largest, total.inputs))
+    if sums_products(total):
+        # The root of a sum of squares is what terms of random signs come to.
+        squares = product_like(total, *(ops.mul(x, x) for x in total.inputs[:2]))
+        term = ops.reciprocal(ops.rsqrt(largest(squares)))
+    else:
+        term = functools.reduce(ops.minimum, map(largest, total.inputs))
     sizes = shapes.reshape(ops.abs(total.output), (-1,))
     has_cancelled = ops.reduce_all(ops.greater(ops.mul(term, _LEAST_SHARE), sizes), 0)
     holds = shapes.reshape(ops.logical_not(has_cancelled), (1,) * result.rank)
