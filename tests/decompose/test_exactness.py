@@ -302,3 +302,9 @@ def test_a_finite_constant_must_fit_its_type(number, dtype):
     with pytest.raises(tosaspv.GraphError, match="a finite constant must fit"):
         ops.const([1, number], dtype)
     assert np.isnan(ops.const(np.nan, dtype).known)
+
+
+def test_a_quotient_that_need_not_be_exact_still_takes_the_largest_divisors(run):
+    a, b = f32([3e38, 1e38, -1e36, 7, 1]), f32([3e38, -2e38, 9e37, 2, np.inf])
+    found = run(lambda x, y: ops.add(arithmetic.divide(x, y), 1), a, b)
+    np.testing.assert_allclose(found, a / b + 1, rtol=1e-6)

@@ -68,16 +68,16 @@ def without_refinements(graph: Graph) -> Graph:
 def _is_preference(node: Node) -> bool:
     if node.op is not ops.select or node.inputs[2].type != node.output.type:
         return False
-    test = unmoved(node.inputs[0]).producer
+    test = viewed(node.inputs[0]).producer
     if test is None or test.op is not ops.greater_equal or node.inputs[2].known is not None:
         return False
-    size, bound = unmoved(test.inputs[0]).producer, test.inputs[1].known
+    size, bound = viewed(test.inputs[0]).producer, test.inputs[1].known
     is_bounded = bound is not None and bound.size == 1 and bound.item() == _LEAST_NORMAL
     return is_bounded and size is not None and size.op is ops.abs
 
 
-def unmoved(value: Value) -> Value:
-    """What `value` is a view of."""
+def viewed(value: Value) -> Value:
+    """What `value` is a view of, perhaps of a part."""
     while (node := value.producer) and operator_of(node).has(Trait.VIEW):
         value = node.inputs[0]
     return value

@@ -5,17 +5,19 @@ the need for exactness starts at those operators and at the graph's outputs, and
 whatever would keep an exact value exact.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tosaspv import ops
-from tosaspv.decompose.math.estimates import Estimate, preferred, unmoved
+from tosaspv.decompose.math.division import LARGEST_INVERTIBLE, nearest_quotient, unflushed_quotient
+from tosaspv.decompose.math.estimates import Estimate, preferred, viewed
 from tosaspv.decompose.operands import single
-from tosaspv.ir import Graph, Node, Value
+from tosaspv.ir import DType, Graph, Node, Value
 from tosaspv.ir.mapping import copied
 from tosaspv.ir.resizable import resizable_like
+from tosaspv.ops.conditions import without_repeats
 from tosaspv.ops.declaration import located_at, operator_of
 from tosaspv.ops.numerics import is_whole
 from tosaspv.ops.traits import Trait
@@ -32,7 +34,7 @@ _INSPECTED_WEIGHTS = 256
 def with_exact_arithmetic(graph: Graph) -> Graph:
     """The graph with each `Estimate` refined whose last place can change an answer."""
     has_estimates = any(isinstance(node, Estimate) for node in graph.nodes)
-    needed = _needed(graph) if has_estimates else set()
+    needed = _needed(graph) if has_estimates else {}
     if not needed:
         return resizable_like(graph, graph, with_exact_arithmetic)
     mapped: dict[Value, Value] = {}
@@ -40,7 +42,7 @@ def with_exact_arithmetic(graph: Graph) -> Graph:
         results = copied(node, [mapped.get(value, value) for value in node.inputs])
         if isinstance(node, Estimate) and node in needed:
             with located_at(node.location):
-                refined = node.refine(*(mapped.get(value, value) for value in node.operands))
+                refined = needed[node](*(mapped.get(value, value) for value in node.operands))
                 exact = preferred(refined, results[0])
             exact.name, results[0].name = node.output.name, ""
             results = [exact]
@@ -59,27 +61,41 @@ class _Statistic(NamedTuple):
     """An exponential or an added epsilon has left no exact quotient to find."""
 
 
-def _needed(graph: Graph) -> set[Node]:
+def _needed(graph: Graph) -> dict[Node, Callable[..., Value]]:
+    """How to refine each estimate that needs it."""
     statistics = _statistics(graph.nodes)
     returned, decisive = set(graph.outputs.values()), set[Value]()
-    needed: set[Node] = set()
+    needed: dict[Node, Callable[..., Value]] = {}
     for node in reversed(graph.nodes):
         divisor = _normalizing_divisor(node, statistics)
         if _is_decision(node, statistics):
             decisive.update(node.inputs)
         elif node.output in decisive and not (divisor and divisor.is_inexact):
             if isinstance(node, Estimate):
-                needed.add(node)
+                needed[node] = node.refine
                 decisive.update(node.operands)
             elif _keeps_exact(node):
                 decisive.update(node.inputs)
         if node.output in returned and not divisor:
             if isinstance(node, Estimate) and node.is_worth_returning:
-                needed.add(node)
+                needed[node] = node.refine
                 returned.update(node.operands)
             elif _copies(node):
                 returned.update(node.inputs)
+        if not divisor and _may_flush(node):
+            needed.setdefault(node, unflushed_quotient)
     return needed
+
+
+def _may_flush(node: Node) -> bool:
+    """Whether it is a quotient whose divisor may be too large to have a normal reciprocal."""
+    if not isinstance(node, Estimate) or node.refine is not nearest_quotient:
+        return False
+    divisor = viewed(node.operands[1])
+    if divisor.known is not None:
+        return bool((np.abs(without_repeats(divisor.known)) > LARGEST_INVERTIBLE).any())
+    maker = divisor.producer
+    return maker is None or maker.op is not ops.cast or maker.inputs[0].dtype is DType.BF16
 
 
 def _is_decision(node: Node, statistics: Mapping[Value, _Statistic]) -> bool:
@@ -113,9 +129,9 @@ def _keeps_exact(node: Node) -> bool:
 
 def _is_trained(factor: Value) -> bool:
     """Sums of products with such weights round at every step, in an order that is not fixed."""
-    factor = unmoved(factor)
+    factor = viewed(factor)
     if (widening := factor.producer) and widening.op is ops.cast:
-        factor = unmoved(widening.inputs[0])
+        factor = viewed(widening.inputs[0])
     if factor.known is None or not factor.dtype.is_float:
         return False
     # Halves, quarters and so on are exact too.
