@@ -7,6 +7,7 @@ from support.tflite_models import Kind, Model, filled_in, litert_results, ours
 
 import tosaspv
 from tosaspv import FormatError, GraphError, UnsupportedError
+from tosaspv.passes.reporting import open_checks
 
 X = np.float32([[1, -2, 3], [-4, 5, -6]])
 
@@ -113,3 +114,37 @@ def test_data_at_which_litert_stops(tmp_path, backend, name, dtype, wrong, messa
         litert_results(bytes(model), model.arrays)
     with pytest.raises(tosaspv.TosaError, match=message):
         session.run(model.arrays)
+
+
+def summing_shorts(operator, bias, scale):
+    """1,024 terms of 127 times the input pass 32 bits from an input of 16,514."""
+    model, result = Model(), Kind("int16", scale)
+    x = model.input(np.zeros((1, 1, 1, 1024), np.int16), Kind("int16", 1.0))
+    weights = np.full((1, 1, 1, 1024), 127, np.int8)
+    if operator == "BATCH_MATMUL":
+        right = model.constant(weights.astype(np.int16), Kind("int16", 1.0))
+        model.apply(operator, [x, right], result, table="BatchMatMul", adj_y=True)
+        return model
+    operands = [x, model.constant(weights, Kind("int8", 1.0))]
+    operands.append(model.constant(np.zeros(1, bias), Kind(bias, 1.0)))
+    options = {"stride_h": 1, "stride_w": 1, "quantized_bias_type": 2 if bias == "int32" else 4}
+    model.apply(operator, operands, result, table="Conv2D", **options)
+    return model
+
+
+@pytest.mark.parametrize("backend", ["numpy", "compute"])
+@pytest.mark.parametrize(
+    "case", [("CONV_2D", "int64", 1.0), ("CONV_2D", "int32", 2.0**16), ("BATCH_MATMUL", "", 1.0)]
+)
+def test_a_sum_of_shorts_that_litert_would_wrap_is_reported(tmp_path, backend, case):
+    model = summing_shorts(*case)
+    fitting, wrapping = (np.full((1, 1, 1, 1024), x, np.int16) for x in (-16_513, 16_514))
+    with tosaspv.Session(tosaspv.load(model.saved(tmp_path)), backend) as session:
+        assert [*session.run(fitting).values()] == litert_results(bytes(model), [fitting])
+        with pytest.raises(GraphError, match=r"\[overflow\]"):
+            session.run(wrapping)
+
+
+def test_a_sum_of_shorts_that_cannot_wrap_has_no_check(tmp_path):
+    model = summing_shorts("CONV_2D", "int64", 2.0)
+    assert not open_checks(tosaspv.load(model.saved(tmp_path)))

@@ -1,12 +1,18 @@
 """Multiplying integers by real numbers."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tosaspv import ops
+from tosaspv.decompose.guards import required
 from tosaspv.decompose.quantized.encoding import beside
 from tosaspv.ir import Array, DType, RoundingMode, Value
 from tosaspv.ops.numerics import multiplier_and_shift
+
+_SCALE_ROUNDED_UP = 1 + 2**-14
+"""At most, to a multiplier of 16 bits."""
 
 
 def rescale(
@@ -67,6 +73,21 @@ def rescale_by(
         output_zero_point,
         rounding_mode=RoundingMode.SINGLE_ROUND if is_single else rounding,
         out_type=dtype,
+    )
+
+
+def unless_overflowing(result: Value, sums: Value, scale: ArrayLike, bound: ArrayLike) -> Value:
+    """`result`, but a run fails if i48 `sums` times `scale` pass 32 bits, as a RESCALE's must not.
+
+    `bound` is the greatest magnitude of the sums. Mostly it shows that no check is needed.
+    """
+    spare_bits = math.frexp(np.max(np.multiply(bound, scale)) * _SCALE_ROUNDED_UP)[1] - 30
+    if sums.dtype is not DType.INT48 or spare_bits < 2:
+        return result
+    coarse = rescale(sums, np.multiply(scale, 2.0**-spare_bits), DType.INT32)
+    fits = ops.greater(2 ** max(31 - spare_bits, 0), ops.abs(coarse))
+    return required(
+        result, fits, "overflow", "a sum must fit 32 bits, once it is scaled", "RESCALE"
     )
 
 

@@ -10,7 +10,7 @@ from tosaspv.decompose.litert.dense import dense
 from tosaspv.decompose.litert.unary_kernels import rescaled
 from tosaspv.decompose.math import casts, products
 from tosaspv.decompose.nn import convolution
-from tosaspv.decompose.quantized.scaling import rescale
+from tosaspv.decompose.quantized.scaling import rescale, unless_overflowing
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, translates
 from tosaspv.importers.tflite.fused_activation import activated
@@ -18,6 +18,7 @@ from tosaspv.importers.tflite.options import Padding
 from tosaspv.importers.tflite.schema import ELEMENT_TYPES
 from tosaspv.importers.tflite.tensors import channel_encodings
 from tosaspv.ir import Array, DType, UnsupportedError, Value
+from tosaspv.ops.quantized_types import Quantized
 from tosaspv.ops.windows import Window
 
 _Convolve = Callable[[Value, Value, Value | None, int, int], Value]
@@ -128,7 +129,28 @@ def _batch_matmul(call: Call) -> Value:
         raise UnsupportedError("its second operand must have one scale, or one a result's column")
     scale = left.scale * scales / call.encoding.scale
     operands = a, casts.cast(b, a.dtype), left.zero_point, zero_point
-    return products.matmul(*operands, finish=lambda sums: rescaled(sums, scale, call.encoding))
+    bound = a.shape[-1] * _reach(a, left.zero_point) * _reach(b, zero_point)
+
+    def finish(sums: Value) -> Value:
+        return unless_overflowing(rescaled(sums, scale, call.encoding), sums, scale, bound)
+
+    return products.matmul(*operands, finish=finish)
+
+
+def _reach(x: Value, zero_point: int) -> float:
+    """How far an integer of its type can be from the zero point."""
+    return float(-x.dtype.range[0] + abs(zero_point))
+
+
+def _greatest_sums(x: Quantized, weight: Value, bias: Value | None, channels: int) -> Array:
+    """For each channel. Those are the last axis of depthwise weights, and else the first."""
+    if weight.known is None:
+        total = np.array(weight.type.size // channels * _reach(weight, 0))
+    else:
+        filters = weight.known if weight.shape[0] == channels else weight.known.T
+        total = np.abs(filters.astype(np.int16)).reshape(channels, -1).sum(axis=1)
+    offset = np.abs(bias.known) if bias and bias.known is not None else 0
+    return np.asarray(total * _reach(x.value, x.zero_point) + offset)
 
 
 def _planar_window(given: options.Conv2D | options.DepthwiseConv2D, weight: Value) -> Window:
@@ -179,11 +201,17 @@ def _convolved(
     sum_type = call.record(bias).type if biases else ELEMENT_TYPES.get(bias_type)
     for part in range(parts):
         operands = share(x.value, -1, part), share(weight, 0, part)
-        sums = convolve(*operands, biases and share(biases, 0, part), x.zero_point, zero_point)
-        if sums.dtype is DType.INT48 and sum_type and sum_type.name == "int32":
-            sums = rescale(sums, 1, DType.INT32)
+        own_bias = biases and share(biases, 0, part)
+        sums = convolve(*operands, own_bias, x.zero_point, zero_point)
         own_scales = np.split(scales, parts)[part] if len(scales) > 1 else scales
-        results.append(rescaled(sums, x.scale * own_scales / call.encoding.scale, call.encoding))
+        scale = x.scale * own_scales / call.encoding.scale
+        if sums.dtype is not DType.INT48:
+            results.append(rescaled(sums, scale, call.encoding))
+            continue
+        bound = _greatest_sums(x, operands[1], own_bias, sums.shape[-1])
+        if sum_type and sum_type.name == "int32":
+            sums = unless_overflowing(rescale(sums, 1, DType.INT32), sums, 1, bound)
+        results.append(unless_overflowing(rescaled(sums, scale, call.encoding), sums, scale, bound))
     return shapes.concatenate(results, -1)
 
 
