@@ -86,3 +86,25 @@ def test_ends_of_different_scales_are_refused():
     ]
     with pytest.raises(tosaspv.GraphError, match="'after' has another sign or scale"):
         graph.with_interface(graph.interface.with_tensors(records)).with_state({"after": "total"})
+
+
+@pytest.mark.parametrize("to", ["int8", "f16"])
+def test_quantizing_keeps_the_pairs_that_it_is_given(to):
+    x, h = (ops.input(name, (1, 8), "f32") for name in "xh")
+    graph = tosaspv.Graph([x, h], {"y": ops.negate(h), "next": ops.add(ops.mul(h, 0.5), x)})
+    stream = np.random.default_rng(0).uniform(-2, 2, (40, 1, 8)).astype(np.float32)
+    quantized = tosaspv.quantize(graph, stream, to=to, state={"next": "h"})
+    assert quantized.interface.state == {"next": "h"}
+
+
+def test_a_resized_graph_starts_at_what_the_first_array_held_when_it_was_given(tmp_path):
+    (tmp_path / "m.mlir").write_text("""
+        func.func @main(%x: tensor<?xi32>, %h: tensor<1xi32>) -> (tensor<?xi32>, tensor<1xi32>) {
+          %y = tosa.add %x, %h : (tensor<?xi32>, tensor<1xi32>) -> tensor<?xi32>
+          return %y, %h : tensor<?xi32>, tensor<1xi32>
+        }""")
+    graph, first = tosaspv.load(tmp_path / "m.mlir"), np.int32([7])
+    (_, h), (y, next) = graph.interface.names
+    graph = graph.with_state({next: h}, {h: first})
+    first[0] = 99
+    assert tosaspv.Session(graph, "numpy").run(np.int32([1, 2]))[y].tolist() == [8, 9]

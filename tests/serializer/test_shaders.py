@@ -199,3 +199,20 @@ def test_damage_gives_a_report_and_a_graph_or_a_refusal(tmp_path):
         tosaspv.save(tosaspv.load(path), tmp_path / "b.vgf", validate=False)
 
     assert 0 < fuzz(compile_again, tmp_path / "mutant.vgf", data, 400) < 400
+
+
+def test_a_vgf_keeps_a_state_that_passes_through_a_shader(tmp_path):
+    graph = tosaspv.load(between_graphs(tmp_path))
+    [x], [y] = graph.interface.names
+    first = np.arange(16, dtype=np.float32).reshape(1, 2, 2, 4)
+    for source in (
+        graph,
+        tosaspv.load(model(tmp_path, f"%a = tosa.abs %x : ({T}) -> {T}", shader("%y", "%a"))),
+    ):
+        tosaspv.save(source.with_state({y: x}, {x: first}), tmp_path / "model.vgf")
+        again = tosaspv.load(tmp_path / "model.vgf")
+        assert again.interface.state == {y: x}
+        np.testing.assert_array_equal(again.first_state()[x], first)
+    alone = tosaspv.load(model(tmp_path, shader("%y", "%x"))).with_state({y: x})
+    with pytest.raises(tosaspv.InputError, match="cannot record the state"):
+        tosaspv.save(alone, tmp_path / "model.vgf")

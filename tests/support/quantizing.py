@@ -120,7 +120,7 @@ def safely_quantized(graph, samples, target=PLAIN, **options):
     with tracked_bounds() as check:
         quantized = tosaspv.quantize(graph, samples, target, **options)
     assert not any(dtype.is_float for dtype in types_in(quantized))
-    session = tosaspv.Session(quantized, "numpy", fold=False, target=target)
+    session = tosaspv.Session(quantized, "numpy", state={}, fold=False, target=target)
     indices = _legal_indices(quantized)
     for extreme in extremes(quantized, np.random.default_rng(0)):
         inputs = [indices.get(position, array) for position, array in enumerate(extreme)]

@@ -57,8 +57,8 @@ def quantize(
     `nhwc` turns the named NCHW tensors, or with True those that the model transposes. `normalize`
     gives inputs a mean and a standard deviation, which the result then applies itself.
 
-    Both ends of each state get one scale. `state` names further pairs, as for `Session`, and the
-    samples give those inputs too. Samples that leave out the graph's own state are run in order.
+    Both ends of each state get one scale. `state` names further pairs, as for `Session`, which the
+    result keeps. Samples that leave out the state are run in order.
     """
     _require_floats(graph)
     require_target(target)
@@ -71,9 +71,8 @@ def quantize(
     if not isinstance(normalize, Mapping | None):
         raise InputError(f"normalize must map inputs to a mean and a deviation, not {normalize!r}")
 
-    if isinstance(state, Mapping) and not state:
-        graph = stateful(graph, state)
-    pairs = state_pairs(graph, state)
+    graph = stateful(graph, state)
+    pairs = graph.interface.state
     images = images_of(graph, nhwc)
     images += [end for pair in pairs.items() if set(pair) & set(images) for end in pair]
     graph = adapted(graph, images, normalize or {})
@@ -87,7 +86,7 @@ def quantize(
         first = list(itertools.islice(given, 1))
         if isinstance(graph, ResizableGraph) and first:
             graph = graph.resized(_with_state_shapes(graph, reader.shapes))
-            state_pairs(graph, state)  # The two ends must be alike at these sizes too.
+            state_pairs(graph, pairs)  # The two ends must be alike at these sizes too.
         stream = Samples(
             graph,
             with_running_state(graph, itertools.chain(first, given)),

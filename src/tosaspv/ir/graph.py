@@ -111,7 +111,7 @@ class Graph:
         return Graph(self.inputs, self.outputs, self.name, self.origin, interface)
 
     def with_state(
-        self, pairs: Mapping[str, str], first: Mapping[str, Array] | None = None
+        self, pairs: Mapping[str, str], first: Mapping[str, Array | None] | None = None
     ) -> "Graph":
         """With exactly this state. `pairs` names each input by the output that feeds it.
 

@@ -45,10 +45,14 @@ class ResizableGraph(Graph):
         return self if is_own else self.resized(shapes)
 
     def with_state(
-        self, pairs: Mapping[str, str], first: Mapping[str, Array] | None = None
+        self, pairs: Mapping[str, str], first: Mapping[str, Array | None] | None = None
     ) -> Graph:
         result = super().with_state(pairs, first)
-        return resizable_like(self, result, lambda resized: resized.with_state(pairs, first))
+        # The caller may change what it gave. The result has copies.
+        records = [each for each in result.interface.inputs if each.name in (first or ())]
+        firsts = {x.name: x.state.first for x in records if x.state}
+        own = result.interface.state
+        return resizable_like(self, result, lambda resized: resized.with_state(own, firsts))
 
 
 def input_patterns(graph: Graph) -> tuple[Ints, ...]:

@@ -236,3 +236,18 @@ def test_an_unused_state_takes_the_batch_of_the_inputs(tmp_path):
 def test_commands_ask_for_no_state(tmp_path, words):
     printed = succeeding(words[0], with_a_variable_tensor().saved(tmp_path), *words[1:]).out
     assert "agree" in printed or "fed by output" in printed
+
+
+@pytest.mark.parametrize("name", ["memory=", ""])
+def test_run_takes_a_state_to_start_from(tmp_path, name):
+    path = with_a_variable_tensor().saved(tmp_path)
+    with tosaspv.Session(tosaspv.load(path), "numpy") as session:
+        session.run([X])
+        np.save(tmp_path / "memory.npy", session.read_state()["memory"])
+        [second] = session.run([X]).values()
+    np.save(tmp_path / "x.npy", X)
+    inputs = "-i", tmp_path / "x.npy", "-i", f"{name}{tmp_path / 'memory.npy'}"
+    succeeding("run", path, *inputs, "--backend", "numpy", "-o", tmp_path / "out")
+    np.testing.assert_allclose(np.load(tmp_path / "out/output_0.npy"), second, 0, 1e-6)
+    with pytest.raises(tosaspv.InputError, match=r"'memory' is f32.*cannot be"):
+        tosaspv.load(path, {"memory": (1, 1)})

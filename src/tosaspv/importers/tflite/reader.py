@@ -21,7 +21,7 @@ from tosaspv.ir import (
     State,
     UnsupportedError,
 )
-from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes, unique
+from tosaspv.ir.input_shapes import Declared, FixedInputs, InputShapes, NameOrPosition, unique
 from tosaspv.ops.declaration import located_at
 
 
@@ -125,6 +125,7 @@ class _Source:
                 (own.name, _declared(records[tensor], is_given=bool(keys & {own.name, str(n)})))
                 for n, (tensor, own) in enumerate(inputs)
             ]
+        shapes, for_state = _apart(shapes, [name for name, _ in declared])
         fixed = FixedInputs(declared, shapes)
         # Which variables change shows only once the model is read. As constants, those may have
         # hidden a branch that changes others.
@@ -136,6 +137,9 @@ class _Source:
             while keeps_state and not carried <= kept:
                 kept |= carried
                 graph, carried = self._translated(inputs, outputs, fixed, kept)
+        # The model decides the shapes of its state, so any that are given must agree.
+        whole = [(value.name, Declared(*value.type)) for value in graph.inputs]
+        FixedInputs(whole, for_state)
         graph = with_exact_arithmetic(graph)
         return fixed.resizable(graph, lambda shapes: self.graph(inputs, outputs, shapes))
 
@@ -214,6 +218,21 @@ def _declared(record: Record, is_given: bool) -> Declared:
     if record.pattern is None and is_given:
         return Declared(dtype_of(record), None)
     return Declared(dtype_of(record), (record.pattern or ()) + (2,) * record.type.is_complex)
+
+
+def _apart(
+    shapes: InputShapes | None, names: Sequence[str]
+) -> tuple[InputShapes | None, InputShapes | None]:
+    """Those for the file's own inputs, and the others, which can only be for its state."""
+    if not isinstance(shapes, Mapping):
+        return shapes, None
+    known = {..., *names, *range(len(names)), *map(str, range(len(names)))}
+    own = {
+        key: shape
+        for key, shape in shapes.items()
+        if not known.isdisjoint(key if isinstance(key, NameOrPosition) else [key])
+    }
+    return own, {key: shape for key, shape in shapes.items() if key not in own}
 
 
 def _without_aliases(shapes: InputShapes | None, inputs: Sequence[_Port]) -> InputShapes | None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tosaspv.ir import Array, Graph, Input, Interface, InterfaceTensor, Node, Value
+from tosaspv.ir import Array, Graph, Input, InputError, Interface, InterfaceTensor, Node, Value
 from tosaspv.ir.input_shapes import unique
 from tosaspv.ir.interface import Binding
 from tosaspv.ir.mapping import map_nodes
@@ -148,10 +148,21 @@ class _Partition:
                 given_ids += sorted(given.constants)
                 sparse |= sparse_axes(part, module)
                 steps.append(Step(module, _as_tensors(read), _as_tensors(written)))
+        self._require_state_recorded(steps)
         for step in steps:
             for use in (*step.inputs, *step.outputs):
                 use.tensor.view = use.tensor.view or use.view
         return Segments(self._graph.name, steps, self._inputs, self._outputs, sparse, given_ids)
+
+    def _require_state_recorded(self, steps: Sequence[Step]) -> None:
+        modules = (step for step in steps if isinstance(step.code, Module))
+        recorded = {use.tensor for step in modules for use in step.inputs}
+        for tensor in self._inputs:
+            if tensor.record.state and tensor not in recorded:
+                raise InputError(
+                    f"a VGF cannot record the state {tensor.record.name!r}, which no TOSA reads",
+                    remedy="make it an ordinary input, with --no-state or with_state({})",
+                )
 
     def _shader_step(self, node: Node) -> Step:
         def uses(values: Sequence[Value], ports: Sequence[ShaderPort]) -> list[Use]:
@@ -188,15 +199,16 @@ class _Partition:
         outputs = [mapped.get(tensor.value, tensor.value) for tensor in written]
         interface = Interface(_records(read, input_names), _records(written, output_names))
         named = dict(zip(output_names, outputs, strict=True))
-        return read, Graph(
-            list(inputs.values()), named, self._graph.name, self._graph.origin, interface
-        )
+        name, origin = self._graph.name, self._graph.origin
+        part = Graph([*inputs.values()], named, name, origin, interface.without_state())
+        # A state may be fed by another segment's output. Its module still has the record.
+        part.interface = interface
+        return read, part
 
 
 def _records(tensors: Sequence[Stored], names: Sequence[str]) -> tuple[InterfaceTensor, ...]:
-    """Only Arm's runner runs shaders, and it feeds no state back."""
     return tuple(
-        each.record._replace(name=name, binding=each.binding, state=None)
+        each.record._replace(name=name, binding=each.binding)
         for each, name in zip(tensors, names, strict=True)
     )
 
