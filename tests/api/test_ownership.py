@@ -13,7 +13,7 @@ from support import onnx_models, tflite_models
 
 import tosaspv
 from tosaspv import Graph, ops
-from tosaspv.support.mapped_files import contents_of, discard
+from tosaspv.support.file_contents import contents_of, discard
 
 SIDE = 600
 WEIGHT = np.random.default_rng(0).standard_normal((1, SIDE, SIDE), np.float32)

@@ -15,8 +15,8 @@ from numpy.lib import format as npy
 
 from tosaspv.ir import Array, DType, FormatError, Ints
 from tosaspv.support.atomic import Content
+from tosaspv.support.file_contents import opened
 from tosaspv.support.limits import MAX_RANK, MAX_TENSOR_BYTES
-from tosaspv.support.mapped_files import opened
 from tosaspv.support.npy import MOST_HEADER_BYTES, STAND_INS, read_header, stored_type
 
 

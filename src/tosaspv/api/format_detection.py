@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from tosaspv.ir import FormatError, UnsupportedError
-from tosaspv.support.mapped_files import opened
+from tosaspv.support.file_contents import opened
 
 _HEAD_BYTES = 4096
 _BINARY_SUFFIXES = (".tosa", ".tflite", ".mlirbc", ".spv", ".vgf", ".pte")

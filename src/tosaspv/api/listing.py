@@ -12,7 +12,7 @@ from tosaspv.serializer.vgf.segments import segments_of
 from tosaspv.serializer.vgf.shaders import SPIRV, Shader
 from tosaspv.serializer.writing import serialize
 from tosaspv.spirv import little_endian
-from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.file_contents import contents_of
 from tosaspv.toolchain.tools import spirv_dis
 
 

@@ -17,7 +17,7 @@ from tosaspv.ir.input_shapes import InputShapes
 from tosaspv.ir.labels import label_model
 from tosaspv.ops.checker import require_valid
 from tosaspv.ops.target import Target
-from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.file_contents import contents_of
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 

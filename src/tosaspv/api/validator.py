@@ -42,7 +42,7 @@ from tosaspv.serializer.vgf.shaders import SPIRV
 from tosaspv.serializer.writing import serialize
 from tosaspv.spirv import little_endian
 from tosaspv.support.allowance import Allowance
-from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.file_contents import contents_of
 from tosaspv.support.wording import counted
 
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from tosaspv.ir import Array, Constant, DType, Input, TensorType, Value
 from tosaspv.ops.conditions import Violation, require, require_all, require_within, without_repeats
 from tosaspv.ops.type_rows import BF16, EITHER, FP, FP8, INT4, INT16, Rows
+from tosaspv.support.file_contents import can_change
 from tosaspv.support.limits import MAX_RANK
-from tosaspv.support.mapped_files import can_change
 
 _MAX_DIMENSION = DType.INT32.range[1]  # A module holds its shapes in 32 bits.
 

@@ -18,7 +18,7 @@ from tosaspv.ir import Array, FormatError
 from tosaspv.serializer.constant_bits import as_bits, raw_bytes
 from tosaspv.support.allowance import Allowance
 from tosaspv.support.atomic import Content, Unnamed
-from tosaspv.support.mapped_files import opened
+from tosaspv.support.file_contents import opened
 from tosaspv.support.npy import read_header
 
 _npy: Any = np.lib.format  # Only some releases of numpy give it types.

@@ -18,7 +18,7 @@ from tosaspv.serializer.specialization import Specialization, require_declared
 from tosaspv.serializer.writing import Module
 from tosaspv.spirv import little_endian
 from tosaspv.support.allowance import Allowance
-from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.file_contents import contents_of
 
 IN_MEMORY = Path("<bytes>")
 """What messages call a model that has no file."""

@@ -17,7 +17,7 @@ from support.onnx_models import (
 
 import tosaspv
 from tosaspv import FormatError
-from tosaspv.support.mapped_files import can_change
+from tosaspv.support.file_contents import can_change
 
 WEIGHT = np.float32([[1, 2], [3, 4]])
 

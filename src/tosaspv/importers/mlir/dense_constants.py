@@ -9,8 +9,8 @@ from tosaspv.importers.mlir import literals
 from tosaspv.importers.mlir.syntax import STORAGES, Type
 from tosaspv.importers.stored_bytes import Storage
 from tosaspv.ir import UNKNOWN, Array, FormatError, Location, UnsupportedError
+from tosaspv.support.file_contents import discard
 from tosaspv.support.limits import MAX_TENSOR_BYTES
-from tosaspv.support.mapped_files import discard
 
 _ALIGNMENT_BYTES = 4
 """A resource begins with its alignment."""

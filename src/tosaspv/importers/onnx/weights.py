@@ -16,8 +16,8 @@ from tosaspv.importers.onnx.protobuf_parsing import OWN_FILE, text
 from tosaspv.importers.onnx.tensors import MOST_EVALUATED_ELEMENTS, OnnxTensor, data_of
 from tosaspv.ir import Array, Constant, FormatError, Ints, TensorType, TosaError
 from tosaspv.support.allowance import Allowance
+from tosaspv.support.file_contents import discard, opened, span_of
 from tosaspv.support.limits import MAX_RANK, MAX_TENSOR_BYTES
-from tosaspv.support.mapped_files import discard, opened, span_of
 
 
 class _Span(NamedTuple):

@@ -10,7 +10,7 @@ from tosaspv.api.loading import checked
 from tosaspv.api.pytorch import captured
 from tosaspv.inspect.divergence import Arrays
 from tosaspv.ir import Array, InputError, Location
-from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.file_contents import contents_of
 from tosaspv.support.wording import first_line
 
 

@@ -7,7 +7,7 @@ from tosaspv.api.loading import Cut
 from tosaspv.inspect.sources.comparison import Source
 from tosaspv.ir import UnsupportedError
 from tosaspv.ir.input_shapes import InputShapes
-from tosaspv.support.mapped_files import contents_of
+from tosaspv.support.file_contents import contents_of
 
 
 def open_source(path: Path, shapes: InputShapes, cut: Cut) -> Source:

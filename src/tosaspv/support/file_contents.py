@@ -1,4 +1,4 @@
-"""A file's bytes, in a private map of memory. Nothing that later happens to the file changes them.
+"""A file's bytes, read into memory. Nothing that later happens to the file changes them.
 
 Weights are views of those bytes, and so are never copied again.
 """
@@ -16,7 +16,7 @@ from tosaspv.support.aliases import Array
 from tosaspv.support.atomic import note_input
 from tosaspv.support.errors import FileError
 
-_LEAST_MAPPED_BYTES = 2**20
+_LEAST_DISCARDABLE_BYTES = 2**20
 
 
 class _Contents(mmap.mmap):
@@ -44,7 +44,7 @@ def opened(path: Path) -> Iterator[BufferedReader]:
 
 def span_of(file: BufferedReader, length: int) -> memoryview:
     """At most the next `length` bytes or, with -1, all that a pipe gives."""
-    if length < _LEAST_MAPPED_BYTES:
+    if length < _LEAST_DISCARDABLE_BYTES:
         return memoryview(file.read(length))
     contents = _Contents(-1, length, access=mmap.ACCESS_COPY)
     with contextlib.suppress(AttributeError, OSError):  # Linux fills large pages twice as fast.
