@@ -32,7 +32,7 @@ _COMPARISONS = (ops.equal, ops.greater, ops.greater_equal)
 _ROUNDINGS = (ops.floor, ops.ceil)
 _SIGNS = (ops.abs, ops.negate)
 _LINEAR = (ops.add, ops.sub, ops.mul, ops.reduce_sum, ops.matmul, ops.cast, *_SIGNS, *_ROUNDINGS)
-_TRANSCENDENTAL = (ops.exp, ops.log, ops.pow, ops.erf, ops.sigmoid, ops.tanh, ops.sin, ops.cos)
+_TRANSCENDENTAL = (ops.exp, ops.log, ops.erf, ops.sigmoid, ops.tanh, ops.sin, ops.cos)
 _KEEPING_EACH = (ops.reshape, ops.transpose, ops.negate, ops.reduce_max, ops.reduce_min)
 
 
@@ -133,13 +133,7 @@ class CloseCalls:
         made = {step.output for step in steps}
         taken = dict.fromkeys(x for step in steps for x in _floats(step.inputs) if x not in made)
         is_each_apart = all(map(_keeps_places, steps))
-        may_be_exact = not any(step.op in _TRANSCENDENTAL for step in steps)
-        # A factor is the reciprocal of a constant divisor, which other steps take as it is.
-        constants = (
-            x.known for step in steps if step.op is not ops.mul for x in _floats(step.inputs)
-        )
-        may_be_exact &= all(_is_benign(each) for each in constants if each is not None)
-        exact = [ops.logical_and(_is_plain(y, _EXACT_RESULTS_BELOW), may_be_exact)]
+        exact = [ops.logical_and(_is_plain(y, _EXACT_RESULTS_BELOW), _may_be_exact(steps))]
         share = filled(0, y.dtype, (1,) * y.rank)
         for old in (each for each in taken if each.known is None):
             if is_each_apart:
@@ -212,6 +206,18 @@ def _keeps_places(node: Node) -> bool:
     if node.op is ops.reshape:
         return node.output.shape[node.output.rank - node.inputs[0].rank :] == node.inputs[0].shape
     return operator_of(node).has(Trait.ELEMENTWISE)
+
+
+def _may_be_exact(steps: Sequence[Node]) -> bool:
+    """Whether an operator is a quotient, a root or a power, and its own constants are plain."""
+    if any(step.op is ops.pow for step in steps):
+        takers = [step for step in steps if step.op is ops.abs]  # Others take coefficients too.
+    elif any(step.op in _TRANSCENDENTAL for step in steps):
+        return False
+    else:
+        takers = [step for step in steps if step.op is not ops.mul]  # That takes a reciprocal.
+    constants = (x.known for step in takers for x in _floats(step.inputs))
+    return all(_is_benign(each) for each in constants if each is not None)
 
 
 def _is_benign(constant: Array) -> bool:
