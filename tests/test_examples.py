@@ -44,6 +44,13 @@ def test_resnet18_names_what_is_in_the_picture(printed_by):
     assert printed_by("resnet18.py", "--backend", "numpy").splitlines()[1].endswith("espresso")
 
 
+def test_search_finds_the_sentence_that_means_the_same(printed_by):
+    for module in ("huggingface_hub", "tokenizers"):
+        pytest.importorskip(module, reason="needs the examples extra, and downloads 90 MB")
+    best = printed_by("search_sentences.py", "Fixing a puncture on a bike").splitlines()[0]
+    assert "bicycle tyre" in best
+
+
 @pytest.mark.parametrize(("size", "kernel", "stride"), [(8, 7, 2), (8, 3, 1), (8, 3, 2), (8, 1, 2)])
 def test_resnet18_convolves_as_pytorch_defines_it(size, kernel, stride):
     random = np.random.default_rng(0)

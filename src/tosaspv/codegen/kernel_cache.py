@@ -11,16 +11,26 @@ from typing import Any
 from tosaspv import spirv
 from tosaspv.codegen.fuse.groups import Group
 from tosaspv.codegen.fuse.shared_code import structure
+from tosaspv.codegen.fuse.stretching import Rigid
 from tosaspv.codegen.kernel.group_kernel import Stage
 from tosaspv.codegen.problem import Problem
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import FileError
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.program.device_rules import MOST_TURNS_ON_OLD_LAVAPIPE
 from tosaspv.support.cache_entries import read_entry, write_entry
 
 
 class Cache:
-    def __init__(self, folder: Path | None, device: DeviceProfile) -> None:
+    """`lasting` is for stretched kernels, which other variants use. Without it there are none."""
+
+    def __init__(
+        self,
+        folder: Path | None,
+        device: DeviceProfile,
+        lasting: dict[Hashable, list[Stage]] | None = None,
+    ) -> None:
+        self._lasting = lasting
         self._folder = folder
         self._device = device
         self._seen: dict[str, Any] = {}
@@ -31,9 +41,34 @@ class Cache:
             return [stage.to_json() for stage in strategy.generate(group, problem, self._device)]
 
         key = (structure(group), strategy)
-        if key not in self._stages:
-            self._stages[key] = [Stage.from_json(each) for each in self.get(key, generated)]
-        return self._stages[key]
+        known = self._lasting if group.stretched and self._lasting is not None else self._stages
+        if (stages := known.get(key)) is None:
+            stages = known[key] = [Stage.from_json(each) for each in self.get(key, generated)]
+        return stages
+
+    def stretched(
+        self, group: Group, problem: Problem, strategy: Strategy[Any]
+    ) -> tuple[Stage, Group] | None:
+        """Its one stage, if the code can serve any number of rows, and the group at its capacity.
+
+        Only on a CPU is such code known to be as fast.
+        """
+        device = self._device
+        if self._lasting is None or not device.architecture.gathers:
+            return None
+        try:
+            stretching, problem = strategy.stretch(group, problem)
+            grown = stretching.applied(group, problem, device)
+        except Rigid:
+            return None
+        if grown.work > device.max_submission_work:
+            return None
+        [stage] = self.stages(grown, problem, strategy)
+        width, height, _ = stage.workgroups
+        workgroups = -(-width * stretching.length // stretching.capacity), height, 1
+        is_cut = device.cuts_long_loops and stage.loop_turns > MOST_TURNS_ON_OLD_LAVAPIPE
+        fits = max(workgroups) <= device.max_workgroup_count and not is_cut
+        return (stage._replace(workgroups=workgroups), grown) if fits else None
 
     def get(self, subject: object, make: Callable[[], object]) -> Any:
         """What `make` returned for a subject with this `repr`. It must be fit for JSON."""

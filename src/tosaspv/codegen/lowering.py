@@ -1,6 +1,6 @@
 """The way in: the plans of a program, by the cheapest strategies or by the fastest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from tosaspv.codegen.choosing import cheapest
 from tosaspv.codegen.contents import Catalog, Content, Contents
+from tosaspv.codegen.kernel.group_kernel import Stage
 from tosaspv.codegen.kernel_cache import Cache
 from tosaspv.codegen.planning import plan_with
 from tosaspv.codegen.tuning import Measure, fastest
@@ -38,13 +39,19 @@ class Planner:
     ) -> None:
         self._device, self._cache, self._state = device, cache, state
         self._catalog = catalog or Catalog()
+        self._stretched: dict[Hashable, list[Stage]] = {}
         self._used: WeakKeyDictionary[Plan, set[Content]] = WeakKeyDictionary()
         """What keeps the catalog's entries, for as long as a plan has them."""
 
-    def plan(self, graph: Graph, measure: Measure | None = None) -> Plan:
-        """For a checked TOSA graph. Giving `measure`, which runs a plan, turns the tuner on."""
+    def plan(
+        self, graph: Graph, measure: Measure | None = None, *, stretches: bool = False
+    ) -> Plan:
+        """For a checked TOSA graph. Giving `measure`, which runs a plan, turns the tuner on.
+
+        With `stretches`, kernels that can are written for any number of rows, for later variants.
+        """
         device, contents = self._device, Contents(self._catalog)
-        store = Cache(self._cache, device)
+        store = Cache(self._cache, device, self._stretched if stretches else None)
         choose = fastest(device, measure, store) if measure else cheapest(device)
         plan = plan_with(graph, device, choose, store, self._state, contents)
         self._used[plan] = contents.used
@@ -65,7 +72,8 @@ class Planner:
 
     def program(self, graphs: Sequence[Graph]) -> Program:
         """A variant for each graph. The first to use a weight decides its layout."""
-        return Program(self._device, tuple(map(self.plan, graphs)))
+        plans = (self.plan(graph, stretches=len(graphs) > 1) for graph in graphs)
+        return Program(self._device, tuple(plans))
 
 
 def lower(

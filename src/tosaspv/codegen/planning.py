@@ -46,5 +46,9 @@ def plan_with(
         origin = sorted(sources, key=places.__getitem__)
         problem = problem_of(group)
         choice = group.anchor.attributes["choice"] if group.anchor else choose(problem, origin)
-        schedule.run(group, store.stages(group, problem, choice.strategy), choice.reason)
+        if stretched := store.stretched(group, problem, choice.strategy):
+            stage, grown = stretched
+            schedule.run(group, [stage], choice.reason, grown)
+        else:
+            schedule.run(group, store.stages(group, problem, choice.strategy), choice.reason)
     return schedule.plan()

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from tosaspv.codegen.fuse.groups import Group
+from tosaspv.codegen.fuse.stretching import Rigid, Stretching
 from tosaspv.codegen.kernel.group_kernel import Kernel, Stage
 from tosaspv.codegen.kernel.storage import Element
 from tosaspv.codegen.problem import Fusing, Problem
@@ -77,6 +78,12 @@ class Strategy(ABC, Generic[P]):
     def generate(self, group: Group, problem: P, device: DeviceProfile) -> list[Stage]:
         """The shaders for a group. They may depend on no data but its immediates."""
         raise NotImplementedError(f"strategy {self.name!r} has no `generate`")
+
+    def stretch(self, group: Group, problem: P) -> tuple[Stretching, P]:
+        """If its code can serve any number of rows: the root and the anchor's operands, marked, and
+        the problem at the capacity. `generate` must then keep to the real rows.
+        """
+        raise Rigid
 
     def element(self, kernel: Kernel, anchor: Node, at: Position) -> Element:
         """One result of its anchor, if `fusing` says that it has elements."""

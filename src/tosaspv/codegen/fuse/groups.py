@@ -9,7 +9,7 @@ compute an operand from another. Or it has reductions over one set of rows, as s
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from tosaspv import ops
@@ -18,7 +18,7 @@ from tosaspv.codegen.fuse.sites import Site
 from tosaspv.codegen.kernel.elements import INDEXED, POINTWISE, READS_STORED
 from tosaspv.codegen.kernel.reducers import REDUCERS, Rows
 from tosaspv.codegen.kernel.storage import VECTOR_BYTES
-from tosaspv.codegen.kernel.tensor_access import Pushed, buffers_for, immediate, users_in
+from tosaspv.codegen.kernel.tensor_access import Pushed, Stretched, buffers_for, immediate, users_in
 from tosaspv.codegen.problem import Fusing
 from tosaspv.ir import Graph, Node, ResizeMode, Value
 from tosaspv.ops.declaration import operator_of
@@ -99,6 +99,24 @@ class Group(Fused):
     site: Site = field(default_factory=Site)
     pushed: Mapping[tuple[Value, int], Pushed] = field(default_factory=dict)
     """The numbers in which it differs from others that share its code."""
+    stretched: Stretched | None = None
+
+    def renamed(
+        self, nodes: Mapping[Node, Node], values: Mapping[Value, Value], rows: Rows | None
+    ) -> "Group":
+        """The same group of other nodes, whose shapes may differ."""
+
+        def moved(step: Hashable) -> Hashable:
+            return type(step)(rows) if rows and isinstance(step, _Spread | _Reduced) else step
+
+        return replace(
+            self,
+            nodes=tuple(nodes[node] for node in self.nodes),
+            stored=tuple(values[value] for value in self.stored),
+            paths={nodes[node]: tuple(map(moved, self.paths[node])) for node in self.nodes},
+            anchor=self.anchor and nodes[self.anchor],
+            rows=rows,
+        )
 
     @staticmethod
     def at(site: Site, fused: Fused) -> "Group":

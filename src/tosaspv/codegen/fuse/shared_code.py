@@ -49,7 +49,10 @@ def structure(group: Group) -> Hashable:
         group.pushed[key].encoding if key in group.pushed else number
         for key, number in numbers_of(group).items()
     ]
-    return outline(group), tuple(numbers)
+    if not (stretched := group.stretched):
+        return outline(group), tuple(numbers)
+    extents = tuple(stretched.extents.get(value) for value in (group.root, *group.stored))
+    return outline(group), tuple(numbers), stretched.slot, extents
 
 
 def outline(group: Group) -> Hashable:

@@ -21,6 +21,7 @@ from tosaspv.codegen.kernel.storage import (
 from tosaspv.codegen.kernel.tensor_access import FRAME_START, immediate, is_table
 from tosaspv.codegen.shader import Index, Int, Position, Shader, ravel, unravel
 from tosaspv.codegen.shader.buffers import VECTOR_WORDS, Words
+from tosaspv.codegen.shader.stretch import Stretch
 from tosaspv.ir import DType, Node, UnsupportedError, Value
 from tosaspv.ops.declaration import operator_of
 from tosaspv.program.device_profile import DeviceProfile, MatrixShape
@@ -72,6 +73,9 @@ class Kernel:
         self.is_loose = is_loose and elements_per_word(group.root.dtype) > 1
         self.given: dict[Value, Element] = {}
         """The elements that the generator has computed itself, for the position in hand."""
+        if stretched := group.stretched:
+            length = self.shader.buffers.scalar(stretched.slot)
+            self.shader.stretch = Stretch(length, stretched.capacity)
         self._slots = {value: slot for slot, value in enumerate(group.stored)}
         self._table_starts, self._table_bytes = table_layout(group)
         if group.site.margins and not self.is_loose:
@@ -211,6 +215,11 @@ class Kernel:
         return self._whole(value, self._slots[value], False)
 
     def _whole(self, value: Value, key: int, is_written: bool) -> StoredTensor:
+        stretched, stretch = self.group.stretched, self.shader.stretch
+        if stretched and stretch and value in stretched.extents:
+            place = functools.partial(stretch.placed, extents=stretched.extents[value])
+            words = self._open(key, 0, is_written)  # Only what fits a binding is stretched.
+            return StoredTensor(words, value.dtype, elements_per_word(value.dtype), stretch=place)
         words = self._open(key, self.group.site.bytes_of(value), is_written)
         frame = self.group.site.frames.get(value)
         first = self._offset(value, FRAME_START, frame.first) if frame else 0

@@ -4,7 +4,7 @@ A tensor has the bytes of its C-order numpy array. In a shader, a narrow integer
 an `Int`, and a narrow float is a `Float` that its type holds exactly.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -105,6 +105,8 @@ class StoredTensor(NamedTuple):
     frame: Frame | None = None
     frame_start: Index | int = 0
     """`frame.first`, which the code may get from a push constant."""
+    stretch: Callable[[Index], Index] | None = None
+    """In a stretched kernel, from an offset in the code's shape to one in the tensor's."""
 
     def load(self, offset: Index) -> Element:
         offset = self._placed(offset)
@@ -148,6 +150,8 @@ class StoredTensor(NamedTuple):
             self.words.store(place + self.start + copy // self.per_word, words)
 
     def _placed(self, offset: Index) -> Index:
+        if self.stretch:
+            return self.stretch(offset)
         return self.frame.distance(offset) + self.frame_start if self.frame else offset
 
 

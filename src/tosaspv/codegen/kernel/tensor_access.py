@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosaspv.ir import Array, DType, Graph, Node, Value
+from tosaspv.ir import Array, DType, Graph, Ints, Node, Value
 from tosaspv.ops.conditions import without_repeats
 
 _TABLE_BYTES = 2**14
@@ -36,6 +36,17 @@ class Pushed(NamedTuple):
     @property
     def word(self) -> int:
         return (self.number - self.least) // self.step if self.is_offset else self.number % 2**32
+
+
+class Stretched(NamedTuple):
+    """A group whose shapes have `capacity` rows, for tensors that have `length`."""
+
+    length: int
+    capacity: int
+    slot: int
+    """The length's place in `Dispatch.scalars`."""
+    extents: Mapping[Value, Ints]
+    """For each such tensor in memory, the sizes before, between and after those axes."""
 
 
 def immediate(value: Value) -> Array | None:

@@ -60,7 +60,10 @@ class Schedule:
     def alias(self, value: Value, source: Value) -> None:
         self._blocks[value] = self._block_of(source)
 
-    def run(self, group: Group, stages: Sequence[Stage], reason: str) -> None:
+    def run(
+        self, group: Group, stages: Sequence[Stage], reason: str, grown: Group | None = None
+    ) -> None:
+        """`grown` is the group as its code was written, if that is stretched."""
         root, site, now = group.root, group.site, len(self._steps)
         kinds = {self._blocks[value].kind for value in group.stored if value in self._blocks}
         is_fixed = kinds <= {Kind.CONSTANT} and not (site.overwrites or site.home)
@@ -78,22 +81,24 @@ class Schedule:
                 self._blocks[home] = self._memory.add(block)
             self._blocks[root] = self._blocks[home]
         keys = dict.fromkeys(key for stage in stages for key, _, _ in stage.buffers)
-        blocks = {key: self._buffer(group, key, is_prepared=bool(content)) for key in keys}
+        owners = {key: grown if grown and key == TABLES else group for key in keys}
+        blocks = {key: self._buffer(owners[key], key, is_prepared=bool(content)) for key in keys}
+        lengths = [grown.stretched.length] if grown and grown.stretched else []
         sequence = self._preparations if content else self._steps
-        for stage, dispatch in self._dispatches_of(group, stages, reason):
+        for stage, dispatch in self._dispatches_of(group, stages, reason, lengths):
             sequence.append(_Step(dispatch, stage, [blocks[key] for key, _, _ in stage.buffers]))
         for block in blocks.values():
             block.last = max(block.last, len(self._steps) - 1)
 
     def _dispatches_of(
-        self, group: Group, stages: Sequence[Stage], reason: str
+        self, group: Group, stages: Sequence[Stage], reason: str, lengths: Sequence[int]
     ) -> Iterator[tuple[Stage, Dispatch]]:
         sources = (self._origins.get(node, (node,)) for node in reversed(group.nodes))
         originals = dict.fromkeys(node for origin in sources for node in origin)
         named = (node for node in originals if node.location.layer)
         heaviest_first = sorted(named, key=multiply_adds, reverse=True)
         layers = dict.fromkeys(node.location.layer for node in heaviest_first)
-        pushed = [each.word for each in group.pushed.values()]
+        pushed = [*(each.word for each in group.pushed.values()), *lengths]
         products = sum(self._multiply_adds.get(node, 0) for node in group.nodes)
         for stage in stages:
             is_main = stage is stages[0]

@@ -11,6 +11,7 @@ from tosaspv.codegen.shader.indices import Index
 from tosaspv.codegen.shader.lanes import Lanes
 from tosaspv.codegen.shader.long import Long
 from tosaspv.codegen.shader.scalars import Bool, Float, Int, Q, Quantity, S
+from tosaspv.codegen.shader.stretch import Stretch
 from tosaspv.codegen.shader.vectors import Vector
 from tosaspv.ir import UnsupportedError
 from tosaspv.program.device_profile import DeviceProfile, MatrixShape
@@ -73,6 +74,7 @@ class Shader(Emitter):
         """The most that one invocation takes, in all its loops together."""
         self._repeats = 1
         """How often the code that is being written may run."""
+        self.stretch: Stretch | None = None
         self._builtins: dict[int, int] = {}
 
     def integer(self, number: int) -> Int:
@@ -81,15 +83,37 @@ class Shader(Emitter):
     def real(self, number: float) -> Float:
         return Float.constant(self, number)
 
-    def launch(self, workgroups: int, size: int) -> tuple[Index, Index]:
+    def launch(self, workgroups: int, size: int, *, along: int = 0) -> tuple[Index, Index]:
         """Run `workgroups` of `size` invocations, and give the workgroup's number and the lane's.
 
         A count beyond what one axis allows is folded into a grid. Its spare workgroups return.
+        In a stretched kernel, each `along` of them, or else all, cover the rows. That is axis x,
+        of which a dispatch launches only the real part.
         """
         self.module.execution_modes.add(
             Op.ExecutionMode, self.function, ExecutionMode.LocalSize, size, 1, 1
         )
         self.workgroup_size = size
+        if self.stretch:
+            self.workgroups = (along or workgroups, workgroups // (along or workgroups), 1)
+            x, y = (
+                Index.of(self._builtin(BuiltIn.WorkgroupId, axis), 0, count - 1)
+                for axis, count in enumerate(self.workgroups[:2])
+            )
+            workgroup = y * self.workgroups[0] + x
+        else:
+            workgroup = self._in_a_grid(workgroups)
+        if self.device.has_lanes_in_order and size == self.device.subgroup_size:
+            # LLVM knows these numbers to be 0, 1, 2 and so on.
+            self.module.require(Capability.GroupNonUniform)
+            lane = Index.of(self._builtin(BuiltIn.SubgroupLocalInvocationId), 0, size - 1)
+            self.buffers.lanes = Lanes(lane, self.when)
+        else:
+            lane = Index.of(self._builtin(BuiltIn.LocalInvocationId, 0), 0, size - 1)
+        self.on_launch(workgroup * size + lane, workgroups * size)
+        return workgroup, lane
+
+    def _in_a_grid(self, workgroups: int) -> Index:
         limit, at_once = self.device.max_workgroup_count, -(-workgroups // self.pieces)
         depth = -(-at_once // limit**2)
         height = -(-at_once // (limit * depth))
@@ -105,16 +129,11 @@ class Shader(Emitter):
         self.pieces = -(-workgroups // launched)
         if self.pieces > 1:
             number += self.buffers.scalar(0) * launched
-        workgroup = self.only_below(Index.of(number, 0, self.pieces * launched - 1), workgroups)
-        if self.device.has_lanes_in_order and size == self.device.subgroup_size:
-            # LLVM knows these numbers to be 0, 1, 2 and so on.
-            self.module.require(Capability.GroupNonUniform)
-            lane = Index.of(self._builtin(BuiltIn.SubgroupLocalInvocationId), 0, size - 1)
-            self.buffers.lanes = Lanes(lane, self.when)
-        else:
-            lane = Index.of(self._builtin(BuiltIn.LocalInvocationId, 0), 0, size - 1)
-        self.on_launch(workgroup * size + lane, workgroups * size)
-        return workgroup, lane
+        return self.only_below(Index.of(number, 0, self.pieces * launched - 1), workgroups)
+
+    def limited(self, index: Index, count: int) -> Index:
+        """One of `count` rows. In a stretched kernel, those past the real ones repeat the last."""
+        return self.stretch.limited(index, count) if self.stretch else index
 
     def _builtin(self, builtin: int, component: int | None = None) -> Int:
         type = self.int_type
@@ -200,7 +219,7 @@ class Shader(Emitter):
         module.do(Op.Label, body)
         with self.scope():
             (step,) = counter.get()
-            if until is None:
+            if until is None or until.id not in self.varying:
                 self.varying.discard(step.id)
             yield Index.of(step, 0, count - 1)
             module.do(Op.Branch, latch)

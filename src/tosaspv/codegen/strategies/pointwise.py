@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tosaspv import ops
 from tosaspv.codegen.fuse.groups import Group
+from tosaspv.codegen.fuse.stretching import Stretching
 from tosaspv.codegen.kernel.group_kernel import Kernel, Stage
 from tosaspv.codegen.kernel.storage import Element, elements_per_word
 from tosaspv.codegen.kernel.tensor_access import is_table
@@ -50,6 +51,12 @@ class Pointwise(Strategy[Elementwise]):
     def cost(self, problem: Elementwise, device: DeviceProfile) -> float:
         return 0
 
+    def stretch(self, group: Group, problem: Elementwise) -> tuple[Stretching, Elementwise]:
+        size, row = group.root.type.size, group.root.shape[-1]
+        stretching = Stretching(size // row if size > row else size)
+        stretching.mark(group.root, 1)
+        return stretching, problem
+
     def generate(self, group: Group, problem: Elementwise, device: DeviceProfile) -> list[Stage]:
         kernel = Kernel(group, device)
         fill_root(kernel, lambda offset: kernel.read_offset(group.root, offset))
@@ -62,6 +69,8 @@ def one_invocation_each(shader: Shader, count: int) -> Index:
     if device.has_lanes_in_order and count % device.subgroup_size == 0:
         size = device.subgroup_size
     workgroup, lane = shader.launch(-(-count // size), size)
+    if shader.stretch and count // shader.stretch.capacity % size:
+        return shader.limited(workgroup * size + lane, count)
     return shader.only_below(workgroup * size + lane, count)
 
 

@@ -12,6 +12,7 @@ from typing import Self
 
 from tosaspv import ops
 from tosaspv.codegen.fuse.groups import Group
+from tosaspv.codegen.fuse.stretching import Rigid, Stretching
 from tosaspv.codegen.kernel.group_kernel import Kernel, Stage
 from tosaspv.codegen.kernel.reducers import REDUCERS, Rows, neutral_element
 from tosaspv.codegen.kernel.storage import Element, elements_per_word, kind_of
@@ -102,6 +103,13 @@ class AlongRows(Strategy[Reduction]):
     def notes(self) -> list[str]:
         notes = [f"teams of {self.team}" if self.team > 1 else "an invocation each"]
         return [*notes, f"{self.width} at once"] if self.width > 1 else notes
+
+    def stretch(self, group: Group, problem: Reduction) -> tuple[Stretching, Reduction]:
+        if self.team > 1 or problem.rows.inner > 1:
+            raise Rigid
+        stretching = Stretching(problem.rows.outer)
+        stretching.mark(group.root, 1)
+        return stretching, Reduction(problem.rows._replace(outer=stretching.capacity))
 
     def generate(self, group: Group, problem: Reduction, device: DeviceProfile) -> list[Stage]:
         rows = _RowKernel(group, device, self)

@@ -20,7 +20,7 @@ from tosaspv.runtime.vulkan.commands import COPIES, HOST, SHADERS, Runner, barri
 from tosaspv.runtime.vulkan.context import Context, Scope, shared_context
 from tosaspv.runtime.vulkan.devices import Device
 from tosaspv.runtime.vulkan.memory import FOR_READING, FOR_WRITING
-from tosaspv.runtime.vulkan.pipelines import Pipeline, create_pipelines
+from tosaspv.runtime.vulkan.pipelines import Pipeline, SharedPipelines, create_pipelines
 from tosaspv.runtime.vulkan.profile import enabling
 from tosaspv.runtime.vulkan.program_memory import Addresses, ProgramMemory
 from tosaspv.runtime.vulkan.recorded_work import Executor, Link, Recorded, Submission, Turn
@@ -30,7 +30,6 @@ _TIMED_RUNS = 5
 
 class _Compiled(NamedTuple):
     plan: Plan
-    scope: Scope
     pipelines: Sequence[Pipeline]
 
 
@@ -48,6 +47,7 @@ class ComputeExecutor(Executor):
         self._current: Hashable = None
         with self._preparing():
             self._memory = ProgramMemory(self._scope)
+            self._pipelines = SharedPipelines(self._scope, cache)
             self.add(plan)
             self.switch_to(plan)
 
@@ -59,9 +59,7 @@ class ComputeExecutor(Executor):
                     if not self._memory.holds(constants):
                         self._memory.upload(constants)
                         self._prepare(constants)
-                with self._scope.inner() as scope:
-                    pipelines = create_pipelines(scope, plan.dispatches, self._cache)
-                self._compiled[plan] = _Compiled(plan, scope, pipelines)
+                self._compiled[plan] = _Compiled(plan, self._pipelines.of(plan.dispatches))
             finally:
                 self._memory.keep_only(self._plans)
 
@@ -83,7 +81,8 @@ class ComputeExecutor(Executor):
         with self._idle():
             if key in self._recorded:
                 self._recorded.pop(key).scope.close()
-            self._compiled.pop(key).scope.close()
+            del self._compiled[key]
+            self._pipelines.keep_only(each for plan in self._plans for each in plan.dispatches)
             self._memory.keep_only(self._plans)
 
     def dispatch_seconds(self, inputs: Sequence[Data]) -> list[float]:
@@ -92,7 +91,7 @@ class ComputeExecutor(Executor):
         bits = context.compute_queue.timestamp_bits
         if not bits:
             raise DeviceError(f"{context.device} has no timestamp queries")
-        plan, _, pipelines = self._compiled[self._current]
+        plan, pipelines = self._compiled[self._current]
         if not plan.dispatches:
             return []
         ticks = np.zeros((len(plan.dispatches), 2), np.uint64)
@@ -133,7 +132,7 @@ class ComputeExecutor(Executor):
                 self._runner.run(once.commands)
 
     def _record(self, compiled: _Compiled) -> Recorded:
-        plan, _, pipelines = compiled
+        plan, pipelines = compiled
         addresses = self._memory.addresses(plan)
         near_inputs = inputs = addresses.slots(plan.inputs)
         near_outputs = outputs = addresses.slots(plan.outputs)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tosaspv.codegen import Planner
 from tosaspv.ir import Graph, TosaError
+from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import Target
 from tosaspv.passes.fold.powers import with_defined_powers
 from tosaspv.runtime.run_checks import RunChecks
@@ -42,13 +43,16 @@ class ComputeBackend:
         self._cache = kernel_folder(device.cache_key)
         self._planner = Planner(device.profile, self._cache, options.state)
         self._executor: ComputeExecutor | None = None
+        self._has_other_sizes = False
 
     def prepare(self, graph: Graph) -> Variant:
         options, device = self._options, self._device
+        self._has_other_sizes |= isinstance(graph, ResizableGraph)
         graph = self._planner.with_known_constants(runnable(graph, options, options.target))
         _note_weaknesses(device, graph)
         checks = RunChecks(graph, options.state.values())
-        plan = self._planner.plan(checks.graph, stopwatch(device) if options.tune else None)
+        measure = stopwatch(device) if options.tune else None
+        plan = self._planner.plan(checks.graph, measure, stretches=self._has_other_sizes)
         if self._executor:
             self._executor.add(plan)
         else:

@@ -33,6 +33,30 @@ class Pipeline(NamedTuple):
     layout: Layout
 
 
+class SharedPipelines:
+    """Those of a program's plans. A kernel is compiled once, however many variants have it."""
+
+    def __init__(self, scope: Scope, folder: Path | None) -> None:
+        self._scope, self._folder = scope, folder
+        self._batches: dict[Scope, dict[bytes, Pipeline]] = {}
+        """Those that were compiled together share their layouts, and are freed together."""
+
+    def of(self, dispatches: Sequence[Dispatch]) -> list[Pipeline]:
+        known = {code: each for batch in self._batches.values() for code, each in batch.items()}
+        if new := [each for each in dispatches if each.code not in known]:
+            with self._scope.inner() as scope:
+                made = create_pipelines(scope, new, self._folder)
+            self._batches[scope] = dict(zip((each.code for each in new), made, strict=True))
+            known |= self._batches[scope]
+        return [known[each.code] for each in dispatches]
+
+    def keep_only(self, dispatches: Iterable[Dispatch]) -> None:
+        codes = {each.code for each in dispatches}
+        for scope in [scope for scope, batch in self._batches.items() if codes.isdisjoint(batch)]:
+            del self._batches[scope]
+            scope.close()
+
+
 def create_pipelines(
     scope: Scope, dispatches: Sequence[Dispatch], folder: Path | None
 ) -> list[Pipeline]:

@@ -145,13 +145,16 @@ class Factors:
     def left(self, row: Index, place: Index) -> Element:
         """Term number `place` of a row's window. Past the last row it is one that is safe."""
         problem = self.problem
-        row = self.batch * problem.rows + row.confined(problem.rows)
+        row = self.batch * problem.rows + self._real(row)
         image, *pixel = unravel(row, problem.result.shape[:-1])
         *tap, channel = unravel(place.confined(self.depth), self.window)
         fill = self.kernel.read_scalar(self._fill)
         term = read_tap(self._input, problem.geometry, image, pixel, tap, channel, fill)
         # The weights past the window's end are 0, but 0 times an infinity is not.
         return select(problem.input.dtype.is_integer or place.within(self.depth), term, 0)
+
+    def _real(self, row: Index) -> Index:
+        return self.kernel.shader.limited(row.confined(self.problem.rows), self.problem.rows)
 
     def right(self, column: Index, place: Index) -> Element:
         """Term number `place` of a column's weights, which is 0 past their end."""
@@ -194,7 +197,7 @@ class Factors:
         top = (split * problem.batches + self.batch) * problem.rows
         with when(column.within(problem.columns)):
             first = column.confined(problem.columns)
-            rows = (top + run.row.confined(problem.rows) for run in runs)
+            rows = (top + self._real(run.row) for run in runs)
             starts = [row * problem.columns + first for row in rows]
             results: list[list[Element]] = [[] for _ in runs]
             for place in range(len(runs[0].sums)):

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+from tosaspv.codegen.fuse.groups import Group
+from tosaspv.codegen.fuse.stretching import Rigid, Stretching
 from tosaspv.codegen.kernel.storage import elements_per_word
 from tosaspv.codegen.strategies.products.factors import Layout, Terms
 from tosaspv.codegen.strategies.products.problem import Product, Weights
@@ -44,6 +46,18 @@ class RowLanes(Tiled):
 
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         return problem.work * (1 if problem.rows >= 4 else 3)
+
+    def stretch(self, group: Group, problem: Product) -> tuple[Stretching, Product]:
+        if not problem.is_pointwise or problem.batches * self.splits > 1:
+            raise Rigid
+        assert group.anchor
+        stretching, (input, *others) = Stretching(problem.rows), group.anchor.inputs
+        for value in (group.root, group.anchor.output, input):
+            stretching.mark(value, 1)
+        for value in others:
+            stretching.mark(value)
+        grown = (stretching.grown(type, (1,)) for type in (problem.input, problem.result))
+        return stretching, replace(problem, input=next(grown), result=next(grown))
 
 
 def _step(problem: Product, longest: int) -> int:

@@ -196,7 +196,8 @@ class Tile:
         self.run = math.gcd(problem.columns, tiling.columns, 4)
         self.kernel = Kernel(group, device, is_loose=self.run < elements_per_word(group.root.dtype))
         self.shader = self.kernel.shader
-        workgroup, lane = self.shader.launch(math.prod(tiling.blocks(problem)), tiling.lanes)
+        blocks = tiling.blocks(problem)
+        workgroup, lane = self.shader.launch(math.prod(blocks), tiling.lanes, along=blocks[-1])
         self._number = workgroup * tiling.lanes + lane
         self._number_value = self._number.value
         self._place(self._number)
