@@ -120,6 +120,7 @@ DECISIONS = {
     "weeks": (lambda m, x: m.Ceil(m.Div(x, D(7))), [21, 0.3], [21 / NEARLY, 1]),
     "bins": (lambda m, x: m.Floor(m.Div(m.Sub(x, D(50.1)), D(0.1))), [3.33, 50.25], [50.4, 1.11]),
     "cube root": (lambda m, x: m.Floor(m.Pow(x, D(1 / 3))), [2, 30], [64, 1]),
+    "long divisor": (lambda m, x: m.Ceil(m.Div(x, D(0.7))), [1, 0.3], [21, 1]),
     "remainder": (lambda m, x: m.Mod(x, D(3), fmod=1), [21, 0.3], [21 * NEARLY, 1]),
     "rectified": (lambda m, x: m.Greater(m.Max(x, D(0)), D(0)), [-0.3, 0.3], [1e-50, 1]),
     "distance": (lambda m, x: m.Less(m.Abs(m.Sub(x, D(0.1))), D(0.2)), [0.1, 5], [0.3, 5]),

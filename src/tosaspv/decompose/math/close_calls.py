@@ -79,8 +79,11 @@ class CloseCalls:
         self._opaque = {node.location for node in doubles if not _is_linear(node)}
         """Source operators whose own steps say nothing of their error, as those of a quotient."""
         self._steps: dict[Location, list[Node]] = defaultdict(list)
+        """Of each of those, the steps so far that a decision depends on."""
         users: dict[Value, list[Node]] = defaultdict(list)
+        self._operators: dict[Location, list[Node]] = defaultdict(list)
         for node in doubles:
+            self._operators[node.location].append(node)
             for operand in node.inputs:
                 users[operand].append(node)
         self._decisions = {
@@ -133,7 +136,8 @@ class CloseCalls:
         made = {step.output for step in steps}
         taken = dict.fromkeys(x for step in steps for x in _floats(step.inputs) if x not in made)
         is_each_apart = all(map(_keeps_places, steps))
-        exact = [ops.logical_and(_is_plain(y, _EXACT_RESULTS_BELOW), _may_be_exact(steps))]
+        may_be_exact = _may_be_exact(self._operators[steps[0].location])
+        exact = [ops.logical_and(_is_plain(y, _EXACT_RESULTS_BELOW), may_be_exact)]
         share = filled(0, y.dtype, (1,) * y.rank)
         for old in (each for each in taken if each.known is None):
             if is_each_apart:
