@@ -75,3 +75,9 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(3000):
         total = ops.add(total, one)
     assert Ranges().of(total) == (0, 3001)
+
+
+def test_a_clamp_that_lets_nan_through_bounds_nothing():
+    x = ops.input("x", SHAPE, "f32")
+    assert Ranges().of(ops.cast(ops.clamp(x, 0, 7, "IGNORE"), "i32")) == (0, 7)
+    assert Ranges().of(ops.cast(ops.clamp(x, 0, 7), "i32")) == (-(2**31), 2**31 - 1)

@@ -134,3 +134,12 @@ def test_real_networks_give_arms_results_unfolded(shared):
             expected = np.load(model.with_name(f"expected_{n}.npy"))
             tolerance = 1e-4 * np.abs(expected).max() if expected.dtype.kind == "f" else 0
             np.testing.assert_allclose(result, expected, 0, tolerance, err_msg=model.parent.name)
+
+
+def test_an_average_saturates_after_its_zero_point_is_added():
+    image = np.int8([127, 101, 0, 2]).reshape(1, 1, 4, 1)
+    for zero_points, means in {(0, 100): [127, 101], (-100, -100): [114, 1]}.items():
+        found = run(
+            lambda x, z=zero_points: [ops.avg_pool2d(x, *z, kernel=(1, 2), stride=(1, 2))], image
+        )
+        assert found.ravel().tolist() == means

@@ -302,3 +302,22 @@ def test_state_that_ctrl_c_left_half_changed_is_not_used(monkeypatch):
                 call()
         session.reset_state()
         np.testing.assert_array_equal(session.run(X)["twice"], 0 * X)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda old: ops.reverse(ops.bitwise_not(old), 1),
+        lambda old: ops.scatter(old, np.arange(999, -1, -1, np.int32)[None], old),
+    ],
+    ids=["reversed", "scattered"],
+)
+def test_a_state_that_moves_is_not_overwritten_while_it_is_read(step):
+    old, first = ops.input("old", (1, 1000, 4), "i32"), np.arange(4000, dtype=np.int32)
+    graph = Graph([old], {"new": step(old)}).with_state({"new": "old"}, {"old": first})
+    states = []
+    for backend in ("numpy", "compute"):
+        with Session(graph, backend, fold=False) as session:
+            session.run()
+            states.append(session.read_state())
+    np.testing.assert_equal(*states)

@@ -164,3 +164,14 @@ def test_the_command(tmp_path):
     assert "--legalize" in command(*line).error
     assert "legalized 1 CAST: operators went from 1 to 2" in succeeding(*line, "--legalize").err
     succeeding(*line, "--legalize", "--profiles", "fp")
+
+
+def test_rows_that_a_dilated_window_leaves_over_are_dropped(tmp_path):
+    image = NUMBERS.integers(-9, 9, (1, 8, 1, 1)).astype(np.float32)
+    expected = image[:, 0:5:2] + 10 * image[:, 2:7:2]
+    zero = np.float32([0])
+    constants = np.float32([1, 10]).reshape(1, 2, 1, 1), zero, zero, zero
+    window = "pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 2, 1>, dilation = array<i64: 2, 1>"
+    path = source(tmp_path, "conv2d", [image], expected, constants, f"{window}, acc_type = f32")
+    [found] = Session(load(path, legalize=True), "numpy").run(image).values()
+    np.testing.assert_array_equal(found, expected)

@@ -72,3 +72,15 @@ def test_a_fourier_transform_stays_in_f32():
     graph = graph_of(lambda x: ops.sin(ops.rfft2d(x)[0]), ROWS)
     converted = halved(graph, drawn(graph, 2))
     assert in_f32(converted) == {ops.rfft2d} and DType.FP16 in types_in(converted)
+
+
+def test_windows_are_summed_in_f32():
+    def build(x):
+        return ops.avg_pool2d(ops.conv2d(x, weights(4, 3, 3, 8) / 8), kernel=(2, 2))
+
+    graph = graph_of(build, (1, 6, 6, 8))
+    converted = halved(graph, drawn(graph, 8))
+    summing = [node for node in converted.nodes if "acc_type" in node.attributes]
+    assert [(x.output.dtype, x.attributes["acc_type"]) for x in summing] == [
+        (DType.FP16, DType.FP32)
+    ] * 2
