@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from processes import driver_environment, require_expected, run
-from steady import median_on_compute
+from turns import Side, in_turns, typical
 
 from tosaspv.toolchain.cache import HEADERS, VULKAN
 
@@ -46,7 +46,7 @@ def main():
             scratch = Path(folder)
             program, rounds = built(case, scratch), []
             for _ in range(_ROUNDS):
-                in_python = median_on_compute(case)
+                in_python = typical(in_turns({"": Side("compute", case, processes=1)}, 1)[""])
                 runs = int(np.clip(1 / in_python, 5, 500))
                 rounds.append((median_in_c(program, case, scratch, runs), in_python))
         c, python = 1e3 * np.median(rounds, axis=0)

@@ -17,6 +17,23 @@ def download_weights():
     return load_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
 
 
+def write_onnx(path):
+    """The published export of the same weights, with the inputs that `build` has."""
+    import onnx
+    from huggingface_hub import hf_hub_download
+    from onnx import TensorProto, helper, numpy_helper
+
+    model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    graph = model.graph
+    del graph.input[:]
+    for ours, theirs in ("ids", "input_ids"), ("mask", "attention_mask"):
+        graph.input.append(helper.make_tensor_value_info(ours, TensorProto.INT32, (1, TOKENS)))
+        graph.node.insert(0, helper.make_node("Cast", [ours], [theirs], to=TensorProto.INT64))
+    types = numpy_helper.from_array(np.zeros((1, TOKENS), np.int64), "token_type_ids")
+    graph.initializer.append(types)
+    onnx.save(model, path)
+
+
 def sample_inputs():
     ids = np.random.default_rng(0).integers(1000, 20000, (1, TOKENS), np.int32)
     return [ids, (np.arange(TOKENS) < 20).astype(np.int32)[None]]

@@ -1,8 +1,11 @@
 """The results as Markdown tables and as a chart."""
 
+from functools import partial
 from statistics import geometric_mean, median
 
 import numpy as np
+from peers import ON_CPU, ON_VULKAN
+from turns import typical
 
 _HEAVY_SHARE = 0.05
 """A kernel is heavy when it takes this much of a large workload's time."""
@@ -12,17 +15,24 @@ _LARGE_WORK = 10**8
 def as_markdown(results):
     machine, workloads = results["machine"], results["workloads"]
     peaks = ", ".join(f"{rate / 1e9:.0f} G/s in {type}" for type, rate in machine["peak"].items())
+
+    def having(*keys):
+        return {name: w for name, w in workloads.items() if all(key in w for key in keys)}
+
+    with_peers = {name: w for name, w in having("turns").items() if "iree" in w["turns"]}
     sections = {
-        "Inference": _inference(workloads),
-        "Other peers": _other_peers(workloads),
-        "First result": _first_results(workloads),
-        "Compiling": _compiling(workloads),
-        "Heavy kernels": _kernels(workloads, machine["peak"]),
+        "Against Arm's layer": (_against_arm, having("turns", "arm")),
+        "Against other Vulkan runtimes": (partial(_against, ON_VULKAN), with_peers),
+        "Against CPU runtimes": (partial(_against, ON_CPU), with_peers),
+        "The reference": (_references, having("reference")),
+        "First result": (_first_results, having("arm_first", "cold")),
+        "Compiling": (_compiling, having("compile")),
+        "Heavy kernels": (partial(_kernels, peak=machine["peak"]), workloads),
     }
+    versions = ", ".join(map(" ".join, machine["peers"].items()))
     heading = f"{machine['device']}, {machine['cores']} cores. Peak multiply-adds: {peaks}."
-    return "\n\n".join(
-        [heading, *(f"## {title}\n\n{_table(rows)}" for title, rows in sections.items())]
-    )
+    tables = [f"## {title}\n\n{_table(rows(of))}" for title, (rows, of) in sections.items() if of]
+    return "\n\n".join([heading, f"Peers: {versions}.", *tables])
 
 
 def _table(rows):
@@ -31,35 +41,55 @@ def _table(rows):
 
 
 def _milliseconds(times):
-    """The median, and half the distance between the quartiles as a share of it."""
-    low, middle, high = np.percentile(times, [25, 50, 75]) * 1e3
+    """The typical time, and half the distance between the quartiles as a share of it."""
+    low, high = np.percentile(times, [25, 75]) * 1e3
+    middle = typical(times) * 1e3
     decimals = 2 if middle < 10 else 1 if middle < 100 else 0
     return f"{middle:,.{decimals}f} ms ±{(high - low) / 2 / middle:.0%}"
 
 
 def _ratio(theirs, ours):
-    return float(np.median(theirs) / np.median(ours))
+    return typical(theirs) / typical(ours)
 
 
-def _inference(workloads):
-    yield "Workload", "tosaspv", "Arm's layer", "Times faster"
-    ratios = {name: _ratio(w["arm"], w["ours"]) for name, w in workloads.items()}
+def _compared(workloads, titles, times_of):
+    """Our times, and then each peer's with its ratios to them. `times_of` gives the peers'."""
+    yield "Workload", "tosaspv", "`mali` kernels", *titles.values()
+    ratios = {peer: [] for peer in titles}
     for name, w in workloads.items():
-        yield name, _milliseconds(w["ours"]), _milliseconds(w["arm"]), f"{ratios[name]:.1f}"
-    yield "geometric mean", "", "", f"{geometric_mean(ratios.values()):.1f}"
+        ours, theirs = (w["turns"]["ours"], w["turns"]["mali"]), times_of(w)
+        cells = dict.fromkeys(titles, "")
+        for peer in titles.keys() & theirs.keys():
+            if not theirs[peer]:
+                cells[peer] = "no right result"
+                continue
+            ratios[peer].append([_ratio(theirs[peer], each) for each in ours])
+            cells[peer] = f"{_milliseconds(theirs[peer])}: {_pair(*ratios[peer][-1])}"
+        yield name, *map(_milliseconds, ours), *cells.values()
+    means = (map(geometric_mean, zip(*each, strict=True)) for each in ratios.values())
+    yield "geometric mean", "", "", *(_pair(*mean) for mean in means)
 
 
-def _other_peers(workloads):
-    yield "Workload", "Backend", "tosaspv", "Peer", "Its time", "Times faster"
-    pairs = (
-        ("compute", "ours", "ncnn on Vulkan", "ncnn"),
-        ("numpy", "numpy", "Arm's reference model", "reference"),
-    )
-    for backend, ours, peer, theirs in pairs:
-        for name, w in workloads.items():
-            if theirs in w:
-                ratio = f"{_ratio(w[theirs], w[ours]):.1f}"
-                yield name, backend, _milliseconds(w[ours]), peer, _milliseconds(w[theirs]), ratio
+def _pair(*ratios):
+    texts = [f"{ratio:.{1 if ratio >= 1 else 2}f}" for ratio in ratios]
+    return "**{}** ({})".format(*texts) if texts else ""
+
+
+def _against_arm(workloads):
+    titles = {version: f"Arm's {version}" for w in workloads.values() for version in w["arm"]}
+    return _compared(workloads, dict(reversed(titles.items())), lambda w: w["arm"])
+
+
+def _against(peers, workloads):
+    titles = {name: peer.title for name, peer in peers.items()}
+    return _compared(workloads, titles, lambda w: w["turns"])
+
+
+def _references(workloads):
+    yield "Workload", "`numpy` backend", "Arm's reference model", "Times faster"
+    for name, w in workloads.items():
+        ours, theirs = w["numpy"], w["reference"]
+        yield name, _milliseconds(ours), _milliseconds(theirs), f"{_ratio(theirs, ours):.1f}"
 
 
 def _first_results(workloads):
@@ -110,12 +140,24 @@ def draw_chart(results, path):
     import matplotlib
     from matplotlib.figure import Figure
 
-    ratios = {name: _ratio(w["arm"], w["ours"]) for name, w in results["workloads"].items()}
+    ratios = {
+        name: [_ratio([*w["arm"].values()][-1], w["turns"][side]) for side in ("ours", "mali")]
+        for name, w in results["workloads"].items()
+        if "arm" in w and "turns" in w
+    }
+    if not ratios:
+        return
     names = sorted(ratios, key=ratios.get)
-    figure = Figure(figsize=(7, 1 + 0.28 * len(names)), layout="constrained")
+    places = np.arange(len(names))
+    figure = Figure(figsize=(7, 1 + 0.4 * len(names)), layout="constrained")
     axes = figure.subplots()
-    axes.bar_label(axes.barh(names, [ratios[name] for name in names]), fmt="%.1f", padding=3)
-    axes.set_xlabel("Times faster than Arm's emulation layer, per inference")
+    for side, label in enumerate(["kernels for lavapipe", "kernels for Mali, on lavapipe"]):
+        lengths = [ratios[name][side] for name in names]
+        bars = axes.barh(places + 0.2 - 0.4 * side, lengths, height=0.4, label=label)
+        axes.bar_label(bars, fmt="%.1f", padding=3, fontsize="small")
+    axes.set_yticks(places, names)
+    axes.legend(loc="lower right", frameon=False)
+    axes.set_xlabel("Times faster than Arm's newest emulation layer, per inference")
     axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "tosaspv"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -4,15 +4,15 @@ python benchmarks/revisions.py COMMIT CASE_DIR...
 """
 
 import argparse
+import compileall
 import io
 import subprocess
-import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from statistics import geometric_mean
 
-import numpy as np
-from processes import run
+from turns import Side, in_turns, typical
 
 _HERE = Path(__file__).resolve().parent
 
@@ -25,24 +25,30 @@ def sources_at(commit, folder):
     return folder / "src"
 
 
-def median_seconds(sources, case):
-    command = sys.executable, _HERE / "steady.py", case
-    return float(run(*command, environment={"PYTHONPATH": str(sources)}).output)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("commit")
     parser.add_argument("cases", type=Path, nargs="+", metavar="case")
-    parser.add_argument("--rounds", type=int, default=3, help="processes for each side")
+    parser.add_argument("--pairs", type=int, default=3, help="processes for each side")
+    parser.add_argument("--seconds", type=float, default=1.5, help="for each side of a case")
+    parser.add_argument("--cpu-time", action="store_true", help="on one thread, for a busy machine")
     arguments = parser.parse_args()
     print(f"| Workload | Now | {arguments.commit} | Times faster |\n|---|---|---|---|")
+    ratios = []
     with tempfile.TemporaryDirectory() as scratch:
-        sides = _HERE.parent / "src", sources_at(arguments.commit, Path(scratch))
+        trees = {"now": _HERE.parent / "src", "then": sources_at(arguments.commit, Path(scratch))}
+        for tree in trees.values():
+            compileall.compile_dir(tree, quiet=1)
         for case in arguments.cases:
-            rounds = [[median_seconds(s, case) for s in sides] for _ in range(arguments.rounds)]
-            now, then = 1e3 * np.median(rounds, axis=0)
+            sides = {
+                label: Side("compute", case, {"PYTHONPATH": str(tree)}, arguments.pairs)
+                for label, tree in trees.items()
+            }
+            times = in_turns(sides, arguments.seconds, arguments.cpu_time)
+            now, then = (1e3 * typical(each) for each in times.values())
+            ratios.append(then / now)
             print(f"| {case.name} | {now:.2f} ms | {then:.2f} ms | {then / now:.2f} |", flush=True)
+    print(f"| geometric mean | | | {geometric_mean(ratios):.2f} |")
 
 
 if __name__ == "__main__":

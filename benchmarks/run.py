@@ -1,6 +1,8 @@
 """Time tosaspv and its peers in turn, on the same device. Run it with nothing else running.
 
-python benchmarks/run.py [--shared DIR] [--case DIR] [--only NAME] [--out DIR]
+python benchmarks/run.py [--shared DIR] [--case DIR] [--only NAME] [--part NAME] [--out DIR]
+
+Each run updates what DIR holds of earlier ones, and prints all of it.
 """
 
 import argparse
@@ -26,22 +28,30 @@ def main():
         "--case", type=Path, action="append", default=[], help="another case folder"
     )
     parser.add_argument("--only", action="append", help="part of a workload's name")
+    parser.add_argument("--skip", action="append", default=[], help="the same, to leave out")
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"))
+    parser.add_argument("--part", action="append", choices=measures.PARTS, help="by default, all")
+    parser.add_argument("--seconds", type=float, default=0.8, help="for each engine on each case")
     arguments = parser.parse_args()
     logging.getLogger("tosaspv").setLevel(logging.ERROR)
     # An installed package has its bytecode, and an editable one may not.
     compileall.compile_dir(Path(tosaspv.__file__).parent, quiet=1)
 
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    cases = workloads.prepared(arguments.out / "cases", arguments.shared, arguments.only)
-    results = {"machine": measures.machine(), "workloads": {}}
+    out, parts = arguments.out.resolve(), arguments.part or measures.PARTS
+    out.mkdir(parents=True, exist_ok=True)
+    cases = workloads.prepared(out / "cases", arguments.shared, arguments.only)
+    cases = [case for case in cases if not any(part in case.name for part in arguments.skip)]
+    saved = out / "results.json"
+    results = json.loads(saved.read_text()) if saved.exists() else {"workloads": {}}
+    results["machine"] = measures.machine(out)
     for case in tqdm([*cases, *arguments.case], disable=None):
         with tempfile.TemporaryDirectory() as scratch:
-            results["workloads"][case.name] = measures.of_case(case.resolve(), Path(scratch))
-    (arguments.out / "results.json").write_text(json.dumps(results, indent=1))
-    report.draw_chart(results, arguments.out / "performance.svg")
+            found = measures.of_case(case.resolve(), out, Path(scratch), parts, arguments.seconds)
+        results["workloads"].setdefault(case.name, {}).update(found)
+        saved.write_text(json.dumps(results, indent=1))
+    report.draw_chart(results, out / "performance.svg")
     tables = report.as_markdown(results)
-    (arguments.out / "results.md").write_text(tables + "\n", encoding="utf-8")
+    (out / "results.md").write_text(tables + "\n", encoding="utf-8")
     print(tables)
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import arm
 import minilm
 import mlir_text
-import ncnn_peer
+import mobilenet
 import numpy as np
+import peer_models
 
 import tosaspv
 
@@ -28,11 +29,18 @@ func.func @main(%image: tensor<2x320x130x130xi8>, %filter: tensor<320x320x3x3xi8
 
 def _resnet18(folder):
     graph = tosaspv.fold(_RESNET["build"](_RESNET["download_weights"]()))
-    ncnn_peer.write_model(graph, folder)
+    peer_models.write_all(graph, folder)
     return graph, [_RESNET["read_picture"]()]
 
 
-def _minilm(_folder):
+def _mobilenet(folder):
+    graph = tosaspv.fold(mobilenet.build())
+    peer_models.write_all(graph, folder)
+    return graph, [_RESNET["read_picture"]()]
+
+
+def _minilm(folder):
+    minilm.write_onnx(folder / "model.onnx")
     return tosaspv.fold(minilm.build(minilm.download_weights())), minilm.sample_inputs()
 
 
@@ -46,6 +54,7 @@ def _widened_convolution(folder):
 
 _BUILT = {
     "resnet18_f32": _resnet18,
+    "mobilenet_v2_f32": _mobilenet,
     "minilm_f32": _minilm,
     "widen_signed_conv_large": _widened_convolution,
 }
