@@ -111,3 +111,23 @@ def test_exact_arithmetic_is_one_kernel(draft, function):
     graph = with_exact_arithmetic(draft.graph(function(x, y)))
     assert len(graph.nodes) > 64
     assert len(lower(graph, DeviceProfile(max_bindings=8)).dispatches) == 1
+
+
+def test_a_table_of_two_gathers_fuses_with_a_product_and_a_reduction(draft, any_device):
+    """Plain PRO-INT has no interpolating TABLE, so a quantized GELU or softmax looks like this."""
+
+    def interpolated(x):
+        flat = ops.reshape(ops.bitwise_and(x, 0x7FFF), (1, x.type.size))
+        entry = ops.arithmetic_right_shift(flat, 7, round=False)
+        tables = (np.arange(256, dtype=np.int32).reshape(1, 256, 1) ** n % 251 for n in (2, 3))
+        slope, base = (ops.reshape(ops.gather(table, entry), flat.shape) for table in tables)
+        return ops.reshape(ops.add(ops.mul(slope, flat), base), x.shape)
+
+    x = draft.input((1, 8, 8, 32), "i8")
+    y = interpolated(ops.conv2d(x, draft.const((32, 1, 1, 32), "i8")))
+    outputs = ops.sub(y, interpolated(ops.reduce_sum(y, 3)))
+    assert len(kernels(draft, outputs)) == 2
+    graph, inputs = draft.graph(outputs), [np.arange(2048).astype(np.int8).reshape(x.shape)]
+    [expected] = Session(graph, "numpy").run(inputs).values()
+    with Session(graph, "compute", device=any_device) as session:
+        np.testing.assert_array_equal(*session.run(inputs).values(), expected)

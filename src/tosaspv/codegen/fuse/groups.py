@@ -208,7 +208,9 @@ def _rows_of(reduction: Node) -> Rows:
 
 def _keeps_offset(node: Node, operand: int) -> bool:
     keeps_first = node.op is ops.reshape or _has(node, Trait.ELEMENTWISE)
-    is_pointwise = node.op in POINTWISE or (keeps_first and operand == 0)
+    # A GATHER of single elements is a table, which is how plain PRO-INT interpolates.
+    is_index = node.op is ops.gather and operand == 1
+    is_pointwise = node.op in POINTWISE or (keeps_first and operand == 0) or is_index
     return is_pointwise and node.inputs[operand].type.size == node.output.type.size
 
 
