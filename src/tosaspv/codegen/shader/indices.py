@@ -35,15 +35,30 @@ class _Term:
 
 
 class Index:
-    __slots__ = ("code", "constant", "high", "low", "terms")
+    __slots__ = ("_terms_hash", "code", "constant", "high", "low", "terms")
 
     def __init__(self, code: Emitter, constant: int, terms: Mapping[_Term, int] = {}) -> None:
         self.code = code
-        self.constant = self.low = self.high = constant
-        self.terms = {term: factor for term, factor in terms.items() if factor}
-        for term, factor in self.terms.items():
-            self.low += factor * (term.low if factor > 0 else term.high)
-            self.high += factor * (term.high if factor > 0 else term.low)
+        self.constant = low = high = constant
+        self.terms: dict[_Term, int] = {}
+        self._terms_hash = 0
+        for term, factor in terms.items():
+            if factor:
+                self.terms[term] = factor
+                self._terms_hash += hash(term) * factor
+                low += factor * (term.low if factor > 0 else term.high)
+                high += factor * (term.high if factor > 0 else term.low)
+        self.low, self.high = low, high
+
+    def _moved(self, distance: int) -> "Index":
+        """An unrolled kernel makes most of its indices so, and they share their terms."""
+        if not distance:
+            return self
+        moved = Index.__new__(Index)
+        moved.code, moved.terms, moved._terms_hash = self.code, self.terms, self._terms_hash
+        moved.constant = self.constant + distance
+        moved.low, moved.high = self.low + distance, self.high + distance
+        return moved
 
     @staticmethod
     def of(value: Int, low: int, high: int) -> "Index":
@@ -56,7 +71,7 @@ class Index:
         )
 
     def __hash__(self) -> int:
-        return hash((self.constant, frozenset(self.terms.items())))
+        return hash((self.constant, self._terms_hash))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Index):
@@ -86,7 +101,11 @@ class Index:
 
     def __add__(self, other: "Index | int") -> "Index":
         if isinstance(other, int):
-            return Index(self.code, self.constant + other, self.terms) if other else self
+            return self._moved(other)
+        if not other.terms:
+            return self._moved(other.constant)._rejoined()
+        if not self.terms:
+            return other._moved(self.constant)._rejoined()
         terms = dict(self.terms)
         for term, factor in other.terms.items():
             terms[term] = terms.get(term, 0) + factor
@@ -115,6 +134,14 @@ class Index:
     def __divmod__(self, divisor: int) -> "tuple[Index, Index]":
         if divisor == 1:
             return self, Index(self.code, 0)
+        # Indices that differ by a multiple of the divisor, as a tile's do, share the work.
+        carried, constant = divmod(self.constant, divisor)
+        key = (divisor, constant, *self.terms.items())
+        if (found := self.code.interned.get(key)) is None:
+            found = self.code.interned[key] = self._moved(-carried * divisor)._divided(divisor)
+        return found[0]._moved(carried), found[1]
+
+    def _divided(self, divisor: int) -> "tuple[Index, Index]":
         whole, rest = self._split(divisor)
         if rest.high < divisor:
             return whole, rest
@@ -137,19 +164,19 @@ class Index:
         return Index(self.code, carried, exact), rest - carried * divisor
 
     def _division(self, divisor: int) -> tuple[_Term, _Term]:
-        if (self, divisor) not in self.code.interned:
+        terms: tuple[_Term, _Term] | None = self.code.interned.get((self, divisor))
+        if terms is None:
             order = max(term.order for term in self.terms)
             varies = any(term.varies for term in self.terms)
-            self.code.interned[self, divisor] = (
+            terms = self.code.interned[self, divisor] = (
                 _Term(order, self.low // divisor, self.high // divisor, varies, 0, self, divisor),
                 _Term(order, 0, divisor - 1, varies, 0, self, divisor, is_remainder=True),
             )
-        terms: tuple[_Term, _Term] = self.code.interned[self, divisor]
         return terms
 
     def _rejoined(self) -> "Index":
         """Replace `x // n * n + x % n` by `x`."""
-        for term, factor in self.terms.items():
+        for term, factor in self.terms.items() if len(self.terms) > 1 else ():
             if term.is_remainder and term.dividend is not None:
                 quotient = term.dividend._division(term.divisor)[0]
                 if self.terms.get(quotient) == factor * term.divisor:
