@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import contextlib
 import functools
 import gc
 import importlib
@@ -9,7 +10,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 
 import tosaspv
@@ -36,6 +37,8 @@ _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_BLAS_PATIENCE = "OPENBLAS_THREAD_TIMEOUT"
+"""An idle thread spins for 2 to this power cycles before it sleeps. OpenBLAS's default is 28."""
 
 
 class UsageError(Exception):
@@ -116,11 +119,27 @@ def _imported(name: str) -> ModuleType:
     pending: list[int] = []
     usual = signal.signal(signal.SIGINT, lambda number, _: pending.append(number))
     try:
-        return importlib.import_module(f"tosaspv.cli.{name}")
+        with _without_spinning():
+            return importlib.import_module(f"tosaspv.cli.{name}")
     finally:
         signal.signal(signal.SIGINT, usual)
         if pending:
             signal.raise_signal(signal.SIGINT)
+
+
+@contextlib.contextmanager
+def _without_spinning() -> Iterator[None]:
+    """OpenBLAS starts a thread for each core as numpy loads, and each spins through a short run.
+
+    The programs that a command starts do not inherit the setting.
+    """
+    is_ours = _BLAS_PATIENCE not in os.environ
+    os.environ.setdefault(_BLAS_PATIENCE, "16")
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ[_BLAS_PATIENCE]
 
 
 def _overview() -> argparse.ArgumentParser:
