@@ -21,7 +21,7 @@ test: .venv/dev.stamp $(if $(filter yes,$(TORCH)),.venv/torch.stamp)
 benchmark: | $(BIN)/pip
 	$(BIN)/pip install --editable '.[benchmark]'
 	$(BIN)/tosaspv setup
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py --skip widen
 
 .venv/core.stamp: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable .

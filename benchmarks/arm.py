@@ -8,8 +8,6 @@ from importlib.metadata import distribution
 import numpy as np
 from processes import driver_environment, inputs_of, require_expected, run
 
-from tosaspv.toolchain.drivers import emulation_folder
-
 
 def _file(package, path):
     return distribution(package).locate_file(path)
@@ -64,13 +62,6 @@ def run_scenario(case, scratch, repeats, environment, engine, launcher=()):
         seconds[int(counter["name"].split()[-1])] += counter["value"] / 1e6
     first, *later = (seconds[iteration] for iteration in sorted(seconds))
     return counters["Pipeline Setup"]["total time"] / 1e6 + first, later
-
-
-def on_emulation_layer(case, scratch, repeats):
-    """As `run_scenario`, with an empty cache."""
-    write_scenario(case, scratch)
-    environment = emulating(emulation_folder(), scratch / "arm_shaders")
-    return run_scenario(case, scratch, repeats, environment, "Arm's layer")
 
 
 def on_reference_model(case, scratch, graph):

@@ -1,5 +1,6 @@
 """The results as Markdown tables and as a chart."""
 
+import re
 from functools import partial
 from statistics import geometric_mean, median
 
@@ -13,8 +14,28 @@ _LARGE_WORK = 10**8
 
 
 def as_markdown(results):
-    machine, workloads = results["machine"], results["workloads"]
+    machine = results["machine"]
     peaks = ", ".join(f"{rate / 1e9:.0f} G/s in {type}" for type, rate in machine["peak"].items())
+    versions = ", ".join(map(" ".join, machine["peers"].items()))
+    heading = f"{machine['device']}, {machine['cores']} cores. Peak multiply-adds: {peaks}."
+    tables = [f"## {title}\n\n{table}" for title, table in _tables(results).items()]
+    return "\n\n".join([heading, f"Peers: {versions}.", *tables])
+
+
+def update_page(results, path):
+    """Each table replaces the first one under its heading. The chart goes beside the page."""
+    page = path.read_text("utf-8")
+    for title, table in _tables(results).items():
+        found = re.search(rf"^## {re.escape(title)}\n(?:(?!\||## ).*\n)*((?:\|.*\n)+)", page, re.M)
+        if not found:
+            raise SystemExit(f"{path} has no table under the heading {title!r}")
+        page = f"{page[: found.start(1)]}{table}\n{page[found.end(1) :]}"
+    path.write_text(page, "utf-8")
+    draw_chart(results, path.with_suffix(".svg"))
+
+
+def _tables(results):
+    machine, workloads = results["machine"], results["workloads"]
 
     def having(*keys):
         return {name: w for name, w in workloads.items() if all(key in w for key in keys)}
@@ -29,10 +50,7 @@ def as_markdown(results):
         "Compiling": (_compiling, having("compile")),
         "Heavy kernels": (partial(_kernels, peak=machine["peak"]), workloads),
     }
-    versions = ", ".join(map(" ".join, machine["peers"].items()))
-    heading = f"{machine['device']}, {machine['cores']} cores. Peak multiply-adds: {peaks}."
-    tables = [f"## {title}\n\n{_table(rows(of))}" for title, (rows, of) in sections.items() if of]
-    return "\n\n".join([heading, f"Peers: {versions}.", *tables])
+    return {title: _table(rows(of)) for title, (rows, of) in sections.items() if of}
 
 
 def _table(rows):
@@ -76,7 +94,7 @@ def _pair(*ratios):
 
 
 def _against_arm(workloads):
-    titles = {version: f"Arm's {version}" for w in workloads.values() for version in w["arm"]}
+    titles = {version: f"Arm's layer {version}" for w in workloads.values() for version in w["arm"]}
     return _compared(workloads, dict(reversed(titles.items())), lambda w: w["arm"])
 
 

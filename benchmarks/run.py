@@ -32,6 +32,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"))
     parser.add_argument("--part", action="append", choices=measures.PARTS, help="by default, all")
     parser.add_argument("--seconds", type=float, default=0.8, help="for each engine on each case")
+    parser.add_argument("--page", type=Path, help="a Markdown file whose tables to replace")
     arguments = parser.parse_args()
     logging.getLogger("tosaspv").setLevel(logging.ERROR)
     # An installed package has its bytecode, and an editable one may not.
@@ -53,6 +54,8 @@ def main():
     tables = report.as_markdown(results)
     (out / "results.md").write_text(tables + "\n", encoding="utf-8")
     print(tables)
+    if arguments.page:
+        report.update_page(results, arguments.page)
 
 
 if __name__ == "__main__":
