@@ -105,3 +105,19 @@ def test_samples_fill_in_the_dimensions_of_mlir():
         "[2, 5, 3]"
         in succeeding("quantize", "abs.mlir", "--calibrate", "rows.npy", "-o", "q.spv").out
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [
+        (["-o", "q.vfg"], "must end in .spv, .vgf or .tosa"),
+        (["-o", "q.spv", "--scenario"], "must end in .vgf"),
+        (["-o", "q.tosa", "--bind", "image=0:1"], "without bindings"),
+        (["-o", "folder.vgf"], "is a folder"),
+    ],
+)
+def test_a_bad_output_is_told_before_any_work(words, problem):
+    Path("folder.vgf").mkdir()
+    Path("model.onnx").write_bytes(b"It is never read.")
+    for start in (QUANTIZE, ("compile", "model.onnx")):
+        assert problem in command(*start, *words).err

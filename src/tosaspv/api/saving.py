@@ -117,10 +117,7 @@ def _encoded(
     """All but the writing: the result with no files yet, their contents, and the modules."""
     fold, target, scenario, validate, bindings, debug_names, keep_unknown, replicate = options
     require_target(target)
-    if format == "tosa" and (keep_unknown or debug_names or bindings):
-        raise InputError(
-            f"{path}: a .tosa is written without bindings, debug names or unknown sizes"
-        )
+    require_room(path, format, keep_unknown or debug_names or bool(bindings))
     if keep_unknown and not isinstance(graph, ResizableGraph):
         _log.warning("the graph has no unknown dimension to keep")
         keep_unknown = False
@@ -177,7 +174,10 @@ def _destination(
     if not isinstance(graph, Graph) or not isinstance(path, str | os.PathLike):
         found = f"{type(graph).__name__} and {type(path).__name__}"
         raise InputError(f"save takes a Graph and a path, not {found}")
-    path = Path(path)
+    return Path(path), chosen_format(Path(path), format, scenario)
+
+
+def chosen_format(path: Path, format: str | None, scenario: bool) -> str:
     chosen = str(format or path.suffix).lower().removeprefix(".")
     if chosen not in ("spv", "vgf", "tosa"):
         if format:
@@ -186,7 +186,15 @@ def _destination(
         raise InputError(f"{path}: {problem}")
     if scenario and chosen != "vgf":
         raise InputError(f"{path}: a scenario runs a VGF, so the name must end in .vgf")
-    return path, chosen
+    return chosen
+
+
+def require_room(path: Path, format: str, has_extras: bool) -> None:
+    """For bindings, debug names or unknown sizes."""
+    if format == "tosa" and has_extras:
+        raise InputError(
+            f"{path}: a .tosa is written without bindings, debug names or unknown sizes"
+        )
 
 
 def _rebound(interface: Interface, bindings: Mapping[str, tuple[int, int]]) -> Interface:

@@ -31,6 +31,7 @@ def _loaded(arguments: argparse.Namespace) -> Graph:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    writing.require_writable(arguments)
     source = options.with_state(_loaded(arguments), arguments)
     log = tosaspv.FoldLog() if arguments.verbose and not arguments.no_fold else None
     graph = options.folded(source, arguments, log)

@@ -116,6 +116,7 @@ def _metric(text: str) -> Metric:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    writing.require_writable(arguments)
     samples = SampleFiles(arguments.calibrate)
     metric = _metric(arguments.metric) if arguments.metric else None
     source = fitting.loaded(arguments, samples.shapes)

@@ -1,12 +1,14 @@
 """The options for a written module, which `compile` and `quantize` share."""
 
 import argparse
+import contextlib
 import re
 from pathlib import Path
 
 import tosaspv
+from tosaspv.api.saving import chosen_format, require_room
 from tosaspv.cli import options, terminal
-from tosaspv.ir import Graph
+from tosaspv.ir import Graph, InputError
 
 
 def add_file(parser: argparse.ArgumentParser, *, has_names: bool) -> None:
@@ -42,6 +44,16 @@ def _named_binding(text: str) -> tuple[str, tuple[int, int]]:
     if not match:
         raise argparse.ArgumentTypeError(f"{text!r} is not a binding such as image=2:5")
     return match[1].strip(), (int(match[2]), int(match[3]))
+
+
+def require_writable(arguments: argparse.Namespace) -> None:
+    """What is wrong with the options alone is told before the long work."""
+    path = arguments.output
+    format = chosen_format(path, None, arguments.scenario)
+    require_room(path, format, bool(arguments.bind or vars(arguments).get("keep_unknown")))
+    with contextlib.suppress(OSError):  # Writing will tell that.
+        if path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
 
 
 def write(graph: Graph, arguments: argparse.Namespace, remark: str = "") -> str:
