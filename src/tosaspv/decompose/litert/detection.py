@@ -47,9 +47,11 @@ def detections(encodings: Value, scores: Value, anchors: Value, given: Settings)
 
     `encodings` is [1, N, 4 or more], `scores` is [1, N, classes] and `anchors` is [N, 4].
     """
-    count, steps = anchors.shape[0], given.max_detections
+    count, steps = anchors.shape[0] + 1, given.max_detections
     boxes = _decoded(encodings, shapes.unsqueeze(anchors, 0), given)
     scores = shapes.slice_axis(scores, 2, -given.num_classes, None)  # Without the background.
+    # A box that is no candidate comes first, so ARGMAX names it just when none is left.
+    boxes, scores = pad_axis(boxes, 1, 1, 0, 0), pad_axis(scores, 1, 1, 0, _DROPPED)
     if given.use_regular_nms:
         by_class = shapes.transpose(scores, (0, 2, 1))
         places, is_real = _suppressed(boxes, by_class, given)
@@ -99,23 +101,23 @@ def _suppressed(boxes: Value, scores: Value, given: Settings) -> _Chosen:
     _, classes, count = scores.shape
     edges = shapes.split(shapes.transpose(boxes, (0, 2, 1)), (1,) * 4, 1)
     area = _area(edges)
+    # A step reads all that it needs of its box by one GATHER, and each number once.
+    records = ops.concat([boxes, shapes.reshape(area, (1, count, 1))], 2)
     every = shapes.reshape(positions(classes * count, 0, 1), scores.shape)
     is_limited = given.use_regular_nms and given.detections_per_class < given.max_detections
     taken = ops.const([[[0]] * classes], DType.INT32)
     left = ops.select(ops.greater_equal(scores, given.nms_score_threshold), scores, _DROPPED)
-    places, bests = [], []
+    places = []
     for _ in range(given.max_detections):
-        flat = shapes.reshape(left, (1, -1))
-        place = shapes.reshape(ops.argmax(flat, 1), (1, 1))
+        place = shapes.reshape(ops.argmax(shapes.reshape(left, (1, -1)), 1), (1, 1))
         places.append(place)
-        bests.append(ops.reduce_max(flat, 1))
         row = ops.intdiv(place, count) if classes > 1 else None
         column = ops.sub(place, ops.mul(row, count)) if row else place
-        own = shapes.split(ops.gather(boxes, column), (1,) * 4, 2)
+        *own, own_area = shapes.split(ops.gather(records, column), (1,) * 5, 2)
         shared = _area(
             [*map(ops.maximum, edges[:2], own[:2]), *map(ops.minimum, edges[2:], own[2:])]
         )
-        union = ops.sub(ops.add(_area(own), area), shared)
+        union = ops.sub(ops.add(own_area, area), shared)
         is_dropped = ops.greater(shared, ops.mul(union, given.nms_iou_threshold))
         is_its_class = (
             ops.equal(positions(classes, 1, 3), shapes.unsqueeze(row, 2)) if row else None
@@ -128,9 +130,8 @@ def _suppressed(boxes: Value, scores: Value, given: Settings) -> _Chosen:
             is_dropped = ops.logical_or(is_dropped, is_full)
         is_dropped = ops.logical_or(is_dropped, ops.equal(every, shapes.unsqueeze(place, 2)))
         left = ops.select(is_dropped, _DROPPED, left)
-    return _Chosen(
-        shapes.concatenate(places, 1), ops.greater(shapes.concatenate(bests, 1), _DROPPED)
-    )
+    chosen = shapes.concatenate(places, 1)
+    return _Chosen(chosen, ops.greater(chosen, 0))
 
 
 def _area(edges: list[Value]) -> Value:
