@@ -343,3 +343,42 @@ def test_branches_and_numbers_from_data():
         x = normal(4)
         for index, chosen in [(2, x[2:3] * 2), (9, x[:1] + 1)]:
             assert_results(session.run([x, torch.tensor([index])]), (chosen, x * (x.max() + 1)))
+
+
+@pytest.mark.parametrize("backend", BOTH)
+def test_a_shift_of_int64_is_right_or_reported(backend):
+    small, large = torch.tensor([1, -3, 2047]), torch.tensor([1, 2, 2048])
+    graph = assert_agrees(lambda x: (x << 20, x.int() << 30), small)
+    with tosaspv.Session(graph, backend) as session, pytest.raises(tosaspv.GraphError, match="i32"):
+        session.run(large)
+
+
+def test_fake_quantization_rounds_as_pytorch_does():
+    def rounded(x, scales, zero_points):
+        return (
+            torch.fake_quantize_per_tensor_affine(x, 0.1, 3, 0, 31),
+            torch.fake_quantize_per_tensor_affine(x, scales[:1], zero_points[:1], -8, 7),
+            torch.fake_quantize_per_channel_affine(x, scales, zero_points, 0, -8, 7),
+            torch.fake_quantize_per_channel_affine(x, scales, zero_points + 0.5, 0, -8, 7),
+        )
+
+    halves = torch.arange(-45, 90).reshape(3, -1) * 0.05
+    assert_agrees(rounded, halves, torch.tensor([0.1, 0.3, 0.7]), torch.tensor([1, 0, -3]).int())
+
+
+def test_operators_of_torchvision():
+    vision = pytest.importorskip("torchvision.ops", reason="needs torchvision")
+
+    def pooled(x, rows, offsets, weight, mask):
+        return (
+            vision.roi_align(x, rows, (2, 3), 0.5, 2),
+            vision.roi_align(x, rows, 2, 1.0, 3, aligned=True),
+            vision.deform_conv2d(x, offsets, weight, None, (2, 1), (1, 0), (1, 2)),
+            vision.deform_conv2d(
+                x, offsets, weight, weight[:, 0, 0, 0], (2, 1), (1, 0), (1, 2), mask
+            ),
+        )
+
+    rows = torch.tensor([[1, 0.5, 1, 5, 4.2], [0, -3, 2, 9, 2.1]])
+    moves = normal(2, 24, 3, 4), normal(6, 2, 3, 2), normal(2, 12, 3, 4)
+    assert_agrees(pooled, normal(2, 4, 5, 6), rows, *moves)

@@ -141,3 +141,36 @@ def test_a_language_model_reads_a_prompt_of_any_length_into_its_cache():
             assert_results(session.run(np.array([tokens])), expected)
         with pytest.raises(tosaspv.TosaError, match="8"):
             session.run(np.array([[1]]))
+
+
+class ThroughNumpy(torch.nn.Module):
+    """Only the strict tracer follows it."""
+
+    def __init__(self, step):
+        super().__init__()
+        self.register_buffer("total", torch.ones(3))
+        self.calls, self.step = 0, step
+
+    def forward(self, x, *, Gain):
+        self.total += torch.from_numpy(np.tanh(x.numpy())).sum(0)
+        if self.step:
+            self.calls += self.step
+        return {"scaled": self.total * Gain + self.calls}
+
+
+def test_a_module_that_needs_the_strict_tracer_is_read():
+    module, gain = ThroughNumpy(step=0), normal(3)
+    examples = {"Gain": gain, "x": normal(2, 3)}
+    graph = from_torch(module, examples, dynamic_shapes={"x": {0: "rows"}})
+    assert graph.interface.names == (["x", "Gain", "total"], ["scaled", "total_next"])
+    assert module.total.tolist() == [1, 1, 1]
+    with tosaspv.Session(graph, "numpy") as session:
+        for x in (normal(2, 3), normal(5, 3)):
+            assert_results(session.run([x, gain]), module(x, Gain=gain))
+
+
+def test_what_the_strict_tracer_would_forget_is_refused():
+    module = ThroughNumpy(step=1)
+    with pytest.raises(tosaspv.UnsupportedError, match="PyTorch could not export it"):
+        from_torch(module, {"x": normal(2, 3), "Gain": normal(3)})
+    assert module.calls == 0

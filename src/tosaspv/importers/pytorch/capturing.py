@@ -16,6 +16,7 @@ from tosaspv.importers.pytorch.argument_names import by_name, leaf_names, output
 from tosaspv.importers.pytorch.compositions import decompositions
 from tosaspv.importers.pytorch.recurrence_tracing import whole_recurrences
 from tosaspv.importers.pytorch.size_conditions import Conditions, conditions_of
+from tosaspv.importers.pytorch.strict_tracing import strictly_exported
 from tosaspv.importers.pytorch.torch_tensors import tensor_of
 from tosaspv.importers.pytorch.traced_call import ROOT, TracedCall, Wrapper
 from tosaspv.ir import InputError, TosaError, UnsupportedError
@@ -49,8 +50,16 @@ def captured_module(module: Any, name: str, example_inputs: Any, dynamic_shapes:
             dynamic_shapes = dynamic_shapes.dynamic_shapes(module, *given)
         call = TracedCall(module, bound)
         wrapper, arguments = Wrapper(call), call.plain_arguments(call.leaves)
-        with whole_recurrences(module):
-            program = _exported(wrapper, arguments, _by_argument(dynamic_shapes, bound))
+        sizes = _by_argument(dynamic_shapes, bound)
+        try:
+            with whole_recurrences(module):
+                program = _exported(wrapper, arguments, sizes)
+        except TosaError:
+            raise
+        except Exception:
+            if program := strictly_exported(module, bound, sizes):
+                return _with_decompositions(program, name, call.inputs, _tensors_among(arguments))
+            raise
         call.require_no_other_memory()
         decomposed = program.run_decompositions(decompositions())
         conditions = conditions_of(decomposed, pytree.tree_leaves(arguments), wrapper.eagerly)
@@ -65,8 +74,6 @@ def captured_program(program: Any, name: str, example_inputs: Any) -> Captured:
     names = program.module_call_graph[0].signature.forward_arg_names or ()
     names = [*names, *(f"input_{n}" for n in range(len(names), len(args)))][: len(args)]
     arguments = dict(zip(names, args, strict=True)) | kwargs
-    returned = pytree.tree_unflatten([0] * specs.out_spec.num_leaves, specs.out_spec)
-    outputs = output_names(returned)
     examples = None
     if found := program.example_inputs if example_inputs is None else _given(example_inputs):
         positional, keywords = found
@@ -75,16 +82,16 @@ def captured_program(program: Any, name: str, example_inputs: Any) -> Captured:
             raise InputError(f"the examples do not fit {name}, which takes {', '.join(arguments)}")
         examples = _tensors_among([given[each] for each in arguments])
     with _exporting(name):
-        decomposed = program.run_decompositions(decompositions())
-    return Captured(
-        name,
-        program,
-        decomposed,
-        conditions_of(decomposed),
-        leaf_names(arguments),
-        outputs,
-        examples,
-    )
+        return _with_decompositions(program, name, leaf_names(arguments), examples)
+
+
+def _with_decompositions(
+    program: Any, name: str, inputs: list[str], examples: list[Any] | None
+) -> Captured:
+    results = program.call_spec.out_spec
+    outputs = output_names(pytree.tree_unflatten([0] * results.num_leaves, results))
+    decomposed = program.run_decompositions(decompositions())
+    return Captured(name, program, decomposed, conditions_of(decomposed), inputs, outputs, examples)
 
 
 def _tensors_among(arguments: Any) -> list[Any]:

@@ -88,6 +88,36 @@ def _with_rows_shortened(table: Tensor, indices: Tensor, longest: float, p: floa
     return table.index_put([indices.flatten()], shortened)
 
 
+@_composes(aten.fake_quantize_per_tensor_affine_cachemask.default)
+def _on_grid(
+    x: Tensor, scale: Tensor | float, zero_point: Tensor | int, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    """A zero point that is a float is added before rounding, and an integer after."""
+    scale = torch.as_tensor(scale, dtype=torch.float32)
+    steps = x.float() * scale.reciprocal()
+    is_fractional = torch.is_tensor(zero_point) and torch.is_floating_point(zero_point)
+    whole = (steps + zero_point).round() if is_fractional else steps.round() + zero_point
+    kept = whole.nan_to_num(low).clamp(low, high)
+    return ((kept - zero_point) * scale).to(x.dtype), kept == whole
+
+
+@_composes(aten._fake_quantize_per_tensor_affine_cachemask_tensor_qparams.default)
+def _on_given_grid(
+    x: Tensor, scale: Tensor, zero_point: Tensor, is_enabled: Tensor, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    rounded, fits = _on_grid(x, scale.reshape(()), zero_point.reshape(()).int(), low, high)
+    is_off = is_enabled.reshape(()) == 0
+    return torch.where(is_off, x, rounded), fits | is_off
+
+
+@_composes(aten.fake_quantize_per_channel_affine_cachemask.default)
+def _on_channels_grids(
+    x: Tensor, scales: Tensor, zero_points: Tensor, axis: int, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    shape = -1, *[1] * (x.ndim - 1 - axis % x.ndim)
+    return _on_grid(x, scales.reshape(shape), zero_points.reshape(shape), low, high)
+
+
 @_composes(aten.fmax.default)
 def _greater_number(a: Tensor, b: Tensor) -> Tensor:
     return torch.where((a >= b) | b.isnan(), a, b)

@@ -10,12 +10,12 @@ import torch
 
 from tosaspv.decompose.layout import patches, shapes
 from tosaspv.decompose.math import arithmetic
-from tosaspv.decompose.math.casts import widened
-from tosaspv.decompose.nn import adaptive_pooling, convolution, pooling, resizing, sampling
+from tosaspv.decompose.math.casts import cast, widened
+from tosaspv.decompose.nn import adaptive_pooling, convolution, pooling, regions, resizing, sampling
 from tosaspv.decompose.operands import along
 from tosaspv.importers.pytorch.aten_table import Nature, translates
-from tosaspv.importers.pytorch.torch_tensors import Wanted
-from tosaspv.ir import Ints, UnsupportedError, Value
+from tosaspv.importers.pytorch.torch_tensors import TorchTensor, Wanted
+from tosaspv.ir import DType, Ints, UnsupportedError, Value
 from tosaspv.ops.windows import Window
 
 _Lazy = Callable[[], Value]
@@ -44,6 +44,41 @@ def convolution_window(
     window = window_of(weight.rank - 2, weight.shape[2:], stride, padding, dilation)
     added = zip(window.pads, np.broadcast_to(extra, weight.rank - 2).tolist(), strict=True)
     return window._replace(pads=tuple((before, after - more) for (before, after), more in added))
+
+
+@translates("torchvision.roi_align", whole=True)
+def _aligned_regions(
+    x: Value, rows: Value, scale: float, height: int, width: int, samples: int, is_centred: bool
+) -> Value:
+    """Each of `rows` is an image's number and a box."""
+    if samples < 1:
+        raise UnsupportedError("without a sampling_ratio, its number of samples depends on data")
+    images, boxes = shapes.split(widened(rows), (1, 4), 1)
+    boxes = arithmetic.multiply(boxes, scale)
+    pooled = regions.align_regions(
+        _image(x, 2),
+        arithmetic.subtract(boxes, 0.5) if is_centred else boxes,
+        shapes.squeeze(cast(images, DType.INT32), 1),
+        (height, width),
+        samples,
+        least_side=None if is_centred else 1,
+        takes_greatest=False,
+    )
+    return shapes.channels_first(pooled)
+
+
+@translates("torchvision.deform_conv2d", whole=True)
+def _deformed_convolution(
+    x: Value, weight: Value, offsets: Value, mask: TorchTensor, bias: Value, *numbers: int
+) -> Value:
+    stride, padding, dilation, (groups, _, has_mask) = (
+        numbers[start:stop] for start, stop in ((0, 2), (2, 4), (4, 6), (6, 9))
+    )
+    window = window_of(2, weight.shape[2:], stride, padding, dilation)
+    moves = _image(offsets, 2), _image(mask.value, 2) if has_mask else None
+    return shapes.channels_first(
+        regions.convolve_deformed(_image(x, 2), _image(weight, 2), bias, window, groups, *moves)
+    )
 
 
 @translates("convolution", Nature.PROMOTES)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 
+import torch
+
 from tosaspv import ops
-from tosaspv.decompose.math import angles, arithmetic, elementary, logic, special_functions
+from tosaspv.decompose.math import angles, arithmetic, elementary, int64, logic, special_functions
 from tosaspv.decompose.math.casts import cast, in_f32, widened
 from tosaspv.decompose.nn import activations
 from tosaspv.importers.pytorch.aten_table import Nature, translates
-from tosaspv.importers.pytorch.torch_tensors import TorchTensor
+from tosaspv.importers.pytorch.torch_tensors import TorchTensor, Wanted
 from tosaspv.ir import DType, Value
 
 _UNARY: dict[str, Callable[[Value], Value]] = {
@@ -59,7 +61,6 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "bitwise_and logical_and python.and_": logic.bitwise_and,
     "bitwise_or logical_or python.or_": logic.bitwise_or,
     "bitwise_xor logical_xor": logic.bitwise_xor,
-    "bitwise_left_shift __lshift__": logic.shift_left,
     "bitwise_right_shift __rshift__": logic.shift_right,
     "copysign": special_functions.with_sign,
     "fmod": arithmetic.truncated_mod,
@@ -129,6 +130,11 @@ def _divide(a: Value, b: Value, *, rounding_mode: str | None = None) -> Value:
         return arithmetic.floor_divide(a, b)
     quotient = arithmetic.divide(a, b)
     return arithmetic.truncate(quotient) if rounding_mode else quotient
+
+
+@translates("bitwise_left_shift __lshift__", Nature.PROMOTES)
+def _shift_left(a: Value, b: Value, *, result: Wanted) -> Value:
+    return int64.shift_left(a, b) if result.dtype == torch.int64 else logic.shift_left(a, b)
 
 
 @translates("round.decimals")
