@@ -308,3 +308,24 @@ def test_a_quotient_that_need_not_be_exact_still_takes_the_largest_divisors(run)
     a, b = f32([3e38, 1e38, -1e36, 7, 1]), f32([3e38, -2e38, 9e37, 2, np.inf])
     found = run(lambda x, y: ops.add(arithmetic.divide(x, y), 1), a, b)
     np.testing.assert_allclose(found, a / b + 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "at_zero"), [(arithmetic.sqrt, 0), (ops.log, -np.inf), (ops.reciprocal, np.inf)]
+)
+def test_a_difference_does_not_miss_a_singular_zero(function, at_zero):
+    def build(a, b):
+        return function(ops.sub(3.0, arithmetic.divide(a, b)))
+
+    graph = with_exact_arithmetic(graph_of(build, 3 * WHOLE, WHOLE))
+    found = tosaspv.Session(graph, "numpy").run([3 * WHOLE, WHOLE])["output_0"]
+    assert (found == at_zero).all()
+
+
+def test_a_state_that_a_later_run_rounds_is_exact():
+    x, total, late = (ops.input(name, WHOLE.shape, "f32") for name in ("x", "total", "late"))
+    outputs = {"y": ops.ceil(late), "sum": ops.add(total, arithmetic.divide(x, 7)), "old": total}
+    graph = tosaspv.Graph([x, total, late], outputs).with_state({"sum": "total", "old": "late"})
+    with tosaspv.Session(with_exact_arithmetic(graph), "numpy") as session:
+        for times in (0, 0, 1, 2):
+            assert_same(session.run(7 * WHOLE)["y"], times * WHOLE)

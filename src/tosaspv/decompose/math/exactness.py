@@ -27,6 +27,7 @@ _APPROXIMATE = (
     *(ops.exp, ops.erf, ops.sigmoid, ops.tanh, ops.sin, ops.cos),
     *(ops.reciprocal, ops.rsqrt, ops.pow, ops.fft2d, ops.rfft2d),
 )
+_SINGULAR_AT_ZERO = (ops.log, ops.pow, ops.reciprocal, ops.rsqrt)
 _GREATEST_EPSILON = 0.01
 _INSPECTED_WEIGHTS = 256
 
@@ -64,7 +65,36 @@ class _Statistic(NamedTuple):
 def _needed(graph: Graph) -> dict[Node, Callable[..., Value]]:
     """How to refine each estimate that needs it."""
     statistics = _statistics(graph.nodes)
-    returned, decisive = set(graph.outputs.values()), set[Value]()
+    decisive = _cancelling_terms(graph.nodes, statistics)
+    needed = _swept(graph, statistics, decisive)
+    pairs = zip(graph.inputs, graph.interface.inputs, strict=True)
+    feeders = {value: graph.outputs[each.state.output] for value, each in pairs if each.state}
+    if decisive.isdisjoint(feeders):
+        return needed
+    # The next run decides on what this one leaves, and one state may pass it on to another.
+    return _swept(graph, statistics, decisive | {*feeders.values()})
+
+
+def _cancelling_terms(nodes: Sequence[Node], statistics: Mapping[Value, _Statistic]) -> set[Value]:
+    """Those of differences that must not miss 0: the root of 3 - 21 / 7 would be NaN."""
+    guarded, terms = set[Value](), set[Value]()
+    for node in reversed(nodes):
+        if node.op in _SINGULAR_AT_ZERO:
+            guarded.add(node.inputs[0])
+        elif node.output in guarded and node.output not in statistics:
+            adds_negative = node.op is ops.add and any((single(x) or 0) < 0 for x in node.inputs)
+            if node.op is ops.sub or adds_negative:
+                terms.update(node.inputs)
+            elif _copies(node):
+                guarded.update(node.inputs)
+    return terms
+
+
+def _swept(
+    graph: Graph, statistics: Mapping[Value, _Statistic], decisive: set[Value]
+) -> dict[Node, Callable[..., Value]]:
+    """This adds to `decisive` each value that reaches a decision."""
+    returned = set(graph.outputs.values())
     needed: dict[Node, Callable[..., Value]] = {}
     for node in reversed(graph.nodes):
         divisor = _normalizing_divisor(node, statistics)
