@@ -192,3 +192,13 @@ def test_a_check_is_not_lost_to_a_twin_on_int32():
     graph = model.graph([model.Add(x, x), model.Add(wide, wide)])
     with Session(graph, "compute") as session, pytest.raises(GraphError, match=OVERFLOW):
         session.run(model.feeds | {"x": np.int32([MOST, 0])})
+
+
+@pytest.mark.parametrize("length", [-1, 4])
+def test_a_length_outside_its_sequence_is_reported(length):
+    model, weights = onnx_models.Model(), np.full((1, 2, 2), 0.5, np.float32)
+    steps, lengths = np.ones((3, 2, 2), np.float32), np.int32([3, 0])
+    inputs = model.input(steps), weights, weights, None, model.input(lengths)
+    graph = model.assert_agrees(model.RNN(*inputs, hidden_size=2))
+    with pytest.raises(GraphError, match="length must be from 0 to 3"):
+        Session(graph, "compute").run([steps, np.int32([1, length])])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tosaspv import ops
+from tosaspv.decompose.guards import required
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, logic
 from tosaspv.decompose.nn import activations, recurrent
@@ -112,6 +113,11 @@ def lstm(
     return _layer(cell, usual, x, weight, recurrence, bias, lengths, [hidden, memory], **layer)
 
 
+def _within(lengths: Value, steps: int) -> Value:
+    fits = ops.equal(arithmetic.clip(lengths, 0, steps), lengths)
+    return required(lengths, fits, "index", f"a sequence's length must be from 0 to {steps}")
+
+
 def _layer(
     cell: Callable[[_Direction], recurrent.Cell],
     usual_activations: list[str],
@@ -145,6 +151,8 @@ def _layer(
     ]
 
     x = shapes.move_axis(x, 1, 0) if layout else x
+    if lengths:
+        lengths = _within(lengths, x.shape[0])
     directions_axis = 1 if layout else 0
     zeros = [filled(0, x.dtype, (x.shape[1], recurrence.shape[2]))] * count
     states = [shapes.unstack(given, directions_axis) if given else zeros for given in initial]
