@@ -121,3 +121,10 @@ def test_a_bad_output_is_told_before_any_work(words, problem):
     Path("model.onnx").write_bytes(b"It is never read.")
     for start in (QUANTIZE, ("compile", "model.onnx")):
         assert problem in command(*start, *words).err
+
+
+def test_a_metrics_file_is_an_input_that_is_kept():
+    Path("metric.py").write_text(text := "def score(*_): return 30.0")
+    Path("q.spv").symlink_to("metric.py")
+    assert "an input" in command(*QUANTIZE, "--metric", "metric.py:score", "-o", "q.spv").err
+    assert Path("metric.py").read_text() == text

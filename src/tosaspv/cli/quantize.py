@@ -16,6 +16,7 @@ from tosaspv.cli import fitting, options, terminal, writing
 from tosaspv.cli.interface_table import interface_table
 from tosaspv.ir import InputError
 from tosaspv.passes.quantize.request import DEFAULT_GOAL, Metric
+from tosaspv.support.atomic import note_input
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -109,6 +110,7 @@ def _metric(text: str) -> Metric:
         except Exception as error:
             raise InputError(f"{text}: {type(error).__name__}: {error}") from error
 
+    note_input(Path(file))
     function = guarded(runpy.run_path, file).get(name)
     if not callable(function):
         raise InputError(f"{file} has no function {name!r}")
