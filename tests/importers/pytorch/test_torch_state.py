@@ -174,3 +174,44 @@ def test_what_the_strict_tracer_would_forget_is_refused():
     with pytest.raises(tosaspv.UnsupportedError, match="PyTorch could not export it"):
         from_torch(module, {"x": normal(2, 3), "Gain": normal(3)})
     assert module.calls == 0
+
+
+class Stepping(torch.nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.register_buffer("total", torch.ones(4))
+        self.step, self.calls, self.previous = step, 0, None
+
+    def forward(self, x):
+        self.calls += 1
+        y, self.previous = self.step(self, x), x
+        return y
+
+
+def replacing_data(_, x):
+    y = x + 1
+    y.data = y.data.sign()
+    return y
+
+
+@pytest.mark.parametrize(
+    ("step", "problem"),
+    [
+        (lambda own, x: x if own.previous is None else (x + own.previous) / 2, "a later call"),
+        (lambda own, x: x * (own.calls > 100), "'calls', and a later call"),
+        (lambda own, x: x * (own.calls != 100), "'calls', and a later call"),
+        (replacing_data, "assigns a tensor's data"),
+    ],
+)
+def test_what_the_examples_would_not_show_is_refused(step, problem):
+    with pytest.raises(tosaspv.UnsupportedError, match=problem):
+        from_torch(Stepping(step), normal(4))
+
+
+def test_writing_through_data_is_state_and_counting_calls_is_harmless():
+    def step(own, x):
+        own.total.data = own.total.data.float()
+        own.total.data.add_(x.data)
+        return own.total * x
+
+    assert_agrees(Stepping(step), normal(4), runs=3)

@@ -93,7 +93,7 @@ def _on_grid(
     x: Tensor, scale: Tensor | float, zero_point: Tensor | int, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
     """A zero point that is a float is added before rounding, and an integer after."""
-    scale = torch.as_tensor(scale, dtype=torch.float32)
+    scale = scale.float() if torch.is_tensor(scale) else torch.full((), scale, dtype=torch.float32)
     steps = x.float() * scale.reciprocal()
     is_fractional = torch.is_tensor(zero_point) and torch.is_floating_point(zero_point)
     whole = (steps + zero_point).round() if is_fractional else steps.round() + zero_point

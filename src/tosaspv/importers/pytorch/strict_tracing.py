@@ -7,6 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tosaspv.importers.pytorch.eager_runs import aside
+from tosaspv.importers.pytorch.held_tensors import attributes_of, changed_between, contents_of
 
 _TRIAL_CALLS = 3
 _TOLERANCE = 1e-3
@@ -15,7 +16,7 @@ _TOLERANCE = 1e-3
 def strictly_exported(module: Any, call: inspect.BoundArguments, dynamic_shapes: Any) -> Any:
     """The program, or None. This tracer forgets in silence what `forward` keeps outside buffers.
 
-    So the program must give what the module does, on several calls in a row.
+    So the module may assign no attribute, and the program must agree with it on several calls.
     """
 
     def copies() -> Any:
@@ -28,6 +29,7 @@ def strictly_exported(module: Any, call: inspect.BoundArguments, dynamic_shapes:
             )
         traced = program.module()
         with aside(module), aside(traced):
+            attributes = contents_of(attributes_of(module), "")
             for _ in range(_TRIAL_CALLS):
                 found, expected = (
                     pytree.tree_leaves(each(*args, **kwargs))
@@ -36,6 +38,8 @@ def strictly_exported(module: Any, call: inspect.BoundArguments, dynamic_shapes:
                 torch.testing.assert_close(
                     found, expected, rtol=_TOLERANCE, atol=_TOLERANCE**2, equal_nan=True
                 )
+            if changed_between(attributes, contents_of(attributes_of(module), "")):
+                return None
     except Exception:  # The first tracer's failure is the one to tell.
         return None
     return program

@@ -1,5 +1,6 @@
 """A call of a module as `torch.export` can take it, with all that it remembers made buffers."""
 
+import contextlib
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tosaspv.importers.pytorch.argument_names import by_name, leaf_names, output_names
+from tosaspv.importers.pytorch.data_attribute import TracingData
 from tosaspv.importers.pytorch.eager_runs import aside, attributes_restored
 from tosaspv.importers.pytorch.held_tensors import (
     attributes_of,
@@ -70,7 +72,8 @@ class TracedCall:
         named = {self.inputs[position]: holder for position, holder in objects.items()}
         inside, buffers, attributes = contents_of(named, ""), self._buffers(), self._attributes()
         leaves = pytree.tree_leaves(arguments)
-        returned = self._called([objects.get(n, leaf) for n, leaf in enumerate(leaves)])
+        with TracingData():
+            returned = self._called([objects.get(n, leaf) for n, leaf in enumerate(leaves)])
 
         results: list[tuple[str, Any]] = []
         for name, leaf in zip(output_names(returned), pytree.tree_leaves(returned), strict=True):
@@ -97,23 +100,38 @@ class TracedCall:
         """Most attributes that `forward` assigns are harmless. One that later calls read is not."""
         if not self._changed:
             return
-        results = []
+        usual = self._fresh_leaves
         with aside(self.module):
-            first = {name: buffer.clone() for name, buffer in self._buffers().items()}
-            for _ in range(_TRIAL_CALLS):
-                for name, buffer in self._buffers().items():
-                    if _are_alike(buffer, first.get(name)):
-                        owner, _, own_name = name.rpartition(".")
-                        self.module.get_submodule(owner)._buffers[own_name] = first[name].clone()
-                returned = self._called(self._fresh_leaves())
-                results.append([each.clone() for each in tensors_of(returned, "").values()])
+            results = [self._trial(usual())]
+            numbers = _numbers_in(self.module)
+            results += [self._trial(usual()) for _ in range(_TRIAL_CALLS - 1)]
+            counters = changed_between(numbers, _numbers_in(self.module))
+            try:
+                for path in counters:
+                    owner, _, name = path.rpartition(".")
+                    vars(self.module.get_submodule(owner))[name] = _Tally()
+                results += [self._trial(usual())] if counters else []
+            except Exception:  # Whatever uses a tally fails in its own way.
+                raise _remembering(counters[0]) from None
+        with aside(self.module):
+            with contextlib.suppress(Exception):  # The module need not take other data.
+                self._trial([*map(_varied, usual())])
+            results.append(self._trial(usual()))
         try:
             torch.testing.assert_close(results[1:], results[:-1], rtol=0, atol=0, equal_nan=True)
-        except AssertionError:
-            raise UnsupportedError(
-                f"forward assigns its attribute {self._changed[0]!r}, and a later call reads it",
-                remedy="keep what it remembers in a buffer of a fixed shape, with register_buffer",
-            ) from None
+        except (AssertionError, ValueError):
+            raise _remembering(self._changed[0]) from None
+
+    def _trial(self, leaves: Sequence[Any]) -> list[Any]:
+        """The results of a call that leaves the buffers as they were, and nothing else."""
+        first = {name: buffer.clone() for name, buffer in self._buffers().items()}
+        try:
+            return [each.clone() for each in tensors_of(self._called(leaves), "").values()]
+        finally:
+            for name, buffer in self._buffers().items():
+                if _are_alike(buffer, first.get(name)):
+                    owner, _, own_name = name.rpartition(".")
+                    self.module.get_submodule(owner)._buffers[own_name] = first[name]
 
     def _called(self, leaves: Sequence[Any]) -> Any:
         call = inspect.BoundArguments(
@@ -171,6 +189,38 @@ class Wrapper(torch.nn.Module):  # type: ignore[misc]
                 self, copies, (self.call.plain_arguments(leaves),)
             )
         return results
+
+
+class _Tally:
+    """Stands for a number that a module counts in. Any other use of it fails."""
+
+    def __add__(self, _: object) -> "_Tally":
+        return self
+
+    def __bool__(self, _: object = None) -> bool:
+        raise TypeError
+
+    __sub__, __eq__, __hash__ = __add__, __bool__, None  # type: ignore[assignment]
+
+
+def _numbers_in(module: Any) -> dict[str, Any]:
+    return {path: x for path, x in attributes_of(module).items() if isinstance(x, int | float)}
+
+
+def _remembering(attribute: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"forward assigns its attribute {attribute!r}, and a later call reads it",
+        remedy="keep what it remembers in a buffer of a fixed shape, with register_buffer",
+    )
+
+
+def _varied(leaf: Any) -> Any:
+    """Other data, that is likely to be as valid."""
+    if not torch.is_tensor(leaf):
+        return leaf
+    if leaf.is_floating_point() or leaf.is_complex():
+        return leaf * 0.5 + 0.25
+    return ~leaf if leaf.dtype == torch.bool else torch.where(leaf == 0, 1, leaf // 2)
 
 
 def _copied(leaf: Any) -> Any:
