@@ -161,3 +161,8 @@ def test_an_ordinary_classifier_is_not_refused():
         x = model.Relu(model.Gemm(x, random.standard_normal((32, width)) / 6, random.random(width)))
     scores = model.Softmax(model.MatMul(x, random.standard_normal((32, 5))))
     model.assert_agrees([model.ArgMax(scores, axis=1), model.Greater(scores, D(0.5))])
+
+
+def test_an_infinite_half_becomes_an_infinite_double():
+    model = Model()
+    model.assert_agrees(model.Cast(model.input(np.float16([np.inf, 1])), to=DOUBLE))

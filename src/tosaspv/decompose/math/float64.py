@@ -39,7 +39,7 @@ _FILL = float(np.nextafter(_FLOAT32.max, np.float32(0)))
 """Stands for a mask's fill beyond f32. It is not the greatest f32, which is a fill of its own."""
 _LEAST_FILL = 1e300
 _SUMS = (ops.add, ops.sub, ops.reduce_sum)
-_MAY_GIVE_INFINITY = (ops.add, ops.sub, ops.log)
+_MAY_GIVE_INFINITY = (ops.add, ops.sub, ops.log, ops.cast)
 """From operands that have passed their checks, these do so only where doubles would."""
 
 
