@@ -52,7 +52,7 @@ OPTIONS = {
     "quantize": f"{MODEL} {TARGET} --device --calibrate --test -o --output --to --precise --goal "
     "--metric --budget --interface --nhwc --nhwc-tensor --normalize --scenario --bind "
     "--debug-names --no-debug-names --state --no-state -v --verbose",
-    "export": f"{MODEL} {FOLDING} {TARGET} -o --output --name --gpu --state --no-state "
+    "export": f"{MODEL} {FOLDING} {TARGET} -o --output --name --gpu --variant --state --no-state "
     "--nhwc --nhwc-tensor",
     "layer": "--print --programs --report --lenient",
     "validate": f"{MODEL} {TARGET} --json --junit --strict --device",

@@ -132,10 +132,10 @@ FALSE_TABLES = [
     ((*COMPUTE, "arguments", 0), lambda region: region._replace(offset=4, size=4), "arguments"),
     ((*GRAPH, "plans", 0, "first_copies", 0, "destination", "size"), 4, "copies"),
     ((*GRAPH, "plans", 0, "last_copies", 0, "source", "offset"), FAR, "copies"),
-    ((*GRAPH, "graph", "code", "size"), FAR, "graph"),
-    ((*GRAPH, "graph", "bindings"), lambda all: [all[0], *all[:-1]], "bindings"),
-    ((*GRAPH, "graph", "bindings", 0, "tensor", "shape"), (2**20,), "bindings"),
-    ((*GRAPH, "graph", "constants", 0, "data", "size"), 4, "constants"),
+    ((*GRAPH, "graphs", 0, "code", "size"), FAR, "graph"),
+    ((*GRAPH, "graphs", 0, "bindings"), lambda all: [all[0], *all[:-1]], "bindings"),
+    ((*GRAPH, "graphs", 0, "bindings", 0, "tensor", "shape"), (2**20,), "bindings"),
+    ((*GRAPH, "graphs", 0, "constants", 0, "data", "size"), 4, "constants"),
 ]
 
 

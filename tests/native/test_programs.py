@@ -70,8 +70,8 @@ def test_in_c(name, device, programs, tmp_path):
     np.testing.assert_equal(results, expected)
 
 
-def test_a_module_with_state_from_a_file(programs, tmp_path):
-    graphs, path = [with_state(2)], tmp_path / "a.program"
+def test_modules_with_state_from_a_file(programs, tmp_path):
+    graphs, path = [with_state(2), with_state(40), with_state(1)], tmp_path / "a.program"
     steps, expected = steps_and_results(graphs)
     write_program_file(path, graphs, [], with_module=True)
     np.testing.assert_equal(in_c(programs, path, "graph", steps, expected, emulated=True), expected)

@@ -40,7 +40,7 @@ def program(build, tmp_path_factory):
     graph = graph.with_interface(graph.interface.with_tensors(records))
     graph = graph.with_state({f"next_{value.name}": value.name for value in states}, FIRST)
     folder = tmp_path_factory.mktemp("stateful") / "lib"
-    export(graph, folder, "stateful", ["cpu"])
+    export([graph], folder, "stateful", ["cpu"])
     return build(folder)
 
 
@@ -75,7 +75,7 @@ def test_run_refuses_what_a_session_refuses(program, tmp_path, replaced, complai
 def test_the_graph_route_starts_at_the_first_values(build, tmp_path):
     state = ops.input("long", FIRST["long"].shape, "i32")
     graph = Graph([state], {"was": ops.negate(state), "next": ops.bitwise_not(state)})
-    export(graph.with_state({"next": "long"}, FIRST), tmp_path / "lib", "m", ["generic"])
+    export([graph.with_state({"next": "long"}, FIRST)], tmp_path / "lib", "m", ["generic"])
     words = (build(tmp_path / "lib"), tmp_path, tmp_path / "out", "--route", "graph")
     assert libraries.run(*words, emulated=True).returncode == 0
     assert np.array_equal(libraries.outputs_in(tmp_path / "out")[0], -FIRST["long"])

@@ -98,7 +98,7 @@ def write_program_file(path, graphs, programs, *, with_module=False):
     """Gives the tables that it holds."""
     with ModelTables(graphs) as tables, path.open("wb") as file:
         if with_module:
-            tables.add_module(module_of(graphs[0]), require_valid(graphs[0]))
+            tables.add_modules([(module_of(each), require_valid(each)) for each in graphs])
         for program in programs:
             tables.add_program(program)
         tables.write_program_file(file)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tosaspv.api.saving import verdict_on
 from tosaspv.codegen.rungs import Rungs
-from tosaspv.ir import Graph, GraphError, UnsupportedError
+from tosaspv.ir import Graph, GraphError, InputError, UnsupportedError
 from tosaspv.native.graph_route import module_of
 from tosaspv.native.library import checked_name, library_files
 from tosaspv.native.model_tables import ModelTables
@@ -18,15 +18,17 @@ from tosaspv.passes.folding import fold
 from tosaspv.passes.reporting import legalized
 from tosaspv.program.device_profile import SAFE_FAMILY, typical_device
 from tosaspv.program.ladder import ladder_of
+from tosaspv.serializer import Module
 from tosaspv.support.atomic import write_files
 
 _MALI_HARDWARE = Target.named("mali-nx")
 
 
 class Exported(NamedTuple):
-    ports: Ports
-    requirements: Requirements
-    """Of the native graph."""
+    ports: list[Ports]
+    """Of each variant."""
+    requirements: list[Requirements]
+    """Of each native graph."""
     route_bytes: dict[str, int]
     """What each route adds to the weights file, best route first."""
     notes: list[str]
@@ -34,40 +36,40 @@ class Exported(NamedTuple):
 
 
 def export(
-    graph: Graph,
+    graphs: Sequence[Graph],
     folder: Path,
     name: str,
     families: Sequence[str],
     *,
-    native: Graph | None = None,
+    natives: Sequence[Graph] = (),
     target: Target | None = None,
     suits_mali: bool = False,
 ) -> Exported:
-    """Write a folded graph as a library. Either every file changes, or none.
+    """Write a model's folded variants as a library. Either every file changes, or none.
 
-    `native` is the graph as folded for `target`, which only the TOSA module has to meet. With
+    `natives` are the graphs as folded for `target`, which only the TOSA modules have to meet. With
     `suits_mali`, a library for that family gets a module that its neural hardware takes.
     """
     asked = dict.fromkeys(typical_device(each).family for each in families)
     names = [*(each for each in asked if each != SAFE_FAMILY), SAFE_FAMILY]  # It suits any device.
-    ports = Ports.of(graph)
-    require_valid(native or graph, target)
-    (graph, native), faults = with_report_states([graph, native or graph])
-    native = legalized(native, target)
+    ports = [*map(Ports.of, graphs)]
+    _require_alike(ports)
+    for native in natives or graphs:
+        require_valid(native, target)
+    checked, faults = with_report_states([*graphs, *(natives or graphs)])
+    graphs, natives = checked[: len(ports)], [legalized(x, target) for x in checked[len(ports) :]]
     notes: list[str] = []
     if suits_mali and "mali" in names:
-        native = _for_mali(native, notes)
-    requirements = require_valid(native, target)
+        natives = [_for_mali(native, notes) for native in natives]
+    requirements = [require_valid(native, target) for native in natives]
     checked_name(name)
-    module = module_of(native)
-    verdict_on(module, validate=None)
-    with ModelTables([graph], faults) as tables:
-        tables.add_module(module, requirements)
+    with ModelTables(graphs, faults) as tables:
+        tables.add_modules([*zip(map(_valid_module, natives), requirements, strict=True)])
         route_bytes = {"graph": tables.weights.size}
         refusals = {}
         for family in names:
             before = tables.weights.size
-            added, refusals[family] = _add_ladder(tables, graph, family)
+            added, refusals[family] = _add_ladder(tables, graphs, family)
             if added:
                 route_bytes[family] = tables.weights.size - before
         if len(route_bytes) == 1:
@@ -78,12 +80,34 @@ def export(
             if why
         )
         write_files(library_files(name, tables, folder))
-    return Exported(ports, requirements, route_bytes, notes)
+    return Exported(ports, requirements, route_bytes, [*dict.fromkeys(notes)])
 
 
-def _add_ladder(tables: ModelTables, graph: Graph, family: str) -> tuple[int, str]:
+def _require_alike(variants: Sequence[Ports]) -> None:
+    """One set of calls binds them all, and they share their state."""
+
+    def outline(ports: Ports) -> list[str]:
+        tensors = [repr(each.record.name) for each in (*ports.inputs, *ports.outputs)]
+        return tensors + [f"the state {x.record.name!r} as {x.type}" for x, _ in ports.states]
+
+    first = outline(variants[0])
+    for number, other in enumerate(map(outline, variants)):
+        if own := [each for each in (*first, *other) if (each in first) != (each in other)]:
+            raise InputError(
+                f"only one of variants 0 and {number} has {own[0]}",
+                remedy="give them the same state and no empty tensor, or export each on its own",
+            )
+
+
+def _valid_module(graph: Graph) -> Module:
+    module = module_of(graph)
+    verdict_on(module, validate=None)
+    return module
+
+
+def _add_ladder(tables: ModelTables, graphs: Sequence[Graph], family: str) -> tuple[int, str]:
     """How many plans it added, and why a rung could not have one, if any could not."""
-    rungs, added, refusal = Rungs([graph], graph.interface.state), 0, ""
+    rungs, added, refusal = Rungs(graphs, graphs[0].interface.state), 0, ""
     for rung in ladder_of(family):
         try:
             program = rungs.program_for(rung)

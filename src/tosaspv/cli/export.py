@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import tosaspv
@@ -9,9 +10,12 @@ from tosaspv.api.exporting import export
 from tosaspv.cli import fitting, options, terminal
 from tosaspv.ir import Graph
 from tosaspv.ir.printing import quote
+from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.native.channels_last import with_channels_last
 from tosaspv.native.library import name_after
+from tosaspv.native.ports import BoundTensor
 from tosaspv.program.device_profile import FAMILIES
+from tosaspv.runtime.shape_lists import listed_shapes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +30,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="LIST",
         help=f"the families to hold plans for, of {', '.join(FAMILIES)}; by default all",
     )
+    parser.add_argument(
+        "--variant",
+        type=options.variant,
+        action="append",
+        default=[],
+        metavar="[NAME=]SHAPE,...",
+        help="one set of input shapes to hold, as in 1x3x540x960 or ids=1x16,mask=1x16; once for "
+        "each",
+    )
     options.add_state(parser, "feed an output back as an input, on the device")
     fitting.add_nhwc(parser)
     options.add_folding(parser)
@@ -34,37 +47,48 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     target = options.target(arguments)
-    source = _laid_out(options.with_state(options.loaded(arguments), arguments), arguments)
-    native = options.folded(source, arguments)
-    # Kernels run all of TOSA, and faster than what a target must make do with.
-    graph = options.folded(source, arguments, for_target=False) if target else native
+    sources = [options.with_state(each, arguments) for each in _variants(arguments)]
+    if images := fitting.images(sources[0], arguments):
+        sources = [with_channels_last(each, images) for each in sources]
+    graphs = natives = [options.folded(each, arguments) for each in sources]
+    if target:  # Kernels run all of TOSA, and faster than what a target must make do with.
+        graphs = [options.folded(each, arguments, for_target=False) for each in sources]
     name = arguments.name or name_after(arguments.model)
     families = re.findall(r"[^,\s]+", ",".join(arguments.gpu or FAMILIES))
     with terminal.working("writing the library"):
         exported = export(
-            graph,
+            graphs,
             arguments.output,
             name,
             families,
-            native=native,
+            natives=natives,
             target=target or tosaspv.Target(level=arguments.level),
             suits_mali=not (target or arguments.no_fold),
         )
     for note in exported.notes:
         terminal.note(note)
-    ports = exported.ports
-    sides = {"input": ports.inputs, "output": ports.outputs, "state": [p[0] for p in ports.states]}
     rows = [("wrote", f"{name}_model in {arguments.output}")]
-    for side, tensors in sides.items():
-        rows += [(side, f"{quote(each.record.name)} {each.type}") for each in tensors]
+    for number, ports in enumerate(exported.ports):
+        rows += [("variant", str(number))] * (len(exported.ports) > 1)
+        rows += [*_rows("input", ports.inputs), *_rows("output", ports.outputs)]
+    rows += _rows("state", [input for input, _ in exported.ports[0].states])
     sizes = (f"{route} {terminal.size(size)}" for route, size in exported.route_bytes.items())
     total = terminal.size(sum(exported.route_bytes.values()))
     rows.append(("weights", f"{total}: {', '.join(sizes)}"))
-    rows.append(("graph needs", str(exported.requirements)))
+    rows += [("graph needs", str(each)) for each in dict.fromkeys(exported.requirements)]
     print(terminal.table(rows))
     return 0
 
 
-def _laid_out(source: Graph, arguments: argparse.Namespace) -> Graph:
-    names = fitting.images(source, arguments)
-    return with_channels_last(source, names) if names else source
+def _variants(arguments: argparse.Namespace) -> list[Graph]:
+    """The file is read once."""
+    given = [options.input_shapes(arguments, each) for each in arguments.variant]
+    first = options.loaded(arguments, given[0] if given else None)
+    if len(given) < 2:
+        return [first]
+    others = listed_shapes(first, given, ())[1:]
+    return [first, *map(first.resized, others)] if isinstance(first, ResizableGraph) else [first]
+
+
+def _rows(side: str, tensors: Iterable[BoundTensor]) -> list[tuple[str, str]]:
+    return [(side, f"{quote(each.record.name)} {each.type}") for each in tensors]

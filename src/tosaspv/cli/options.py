@@ -5,7 +5,7 @@ import contextlib
 import functools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -110,6 +110,13 @@ def _named_shape(text: str) -> tuple[str, Ints]:
     return name.strip(), tuple(int(size) for size in sizes)
 
 
+def variant(text: str) -> list[tuple[str, Ints]]:
+    """Shapes as for --input-shape, between commas or spaces. Those of `1,3,8,8` stay in one."""
+    text = re.sub(r"(?<=\d)\s*[xX]\s*(?=\d)", "x", re.sub(r"\s*=\s*", "=", text.strip()))
+    starts_a_shape = r"(?=[^,;\s\d][^,;\s]*=|\d+=|\d+x\d)"
+    return [*map(_named_shape, re.split(rf"\s*;\s*|[,\s]+{starts_a_shape}", text))]
+
+
 def _named_numbers(text: str) -> tuple[str, Any]:
     name, _, value = text.rpartition("=")
     with contextlib.suppress(ValueError, RecursionError):
@@ -134,12 +141,15 @@ def specialization(arguments: argparse.Namespace) -> dict[int, float] | None:
     return values or None
 
 
-def input_shapes(arguments: argparse.Namespace) -> dict[str | int, Ints]:
-    """A shape without a name is for the input at its own position among the shapes."""
+def input_shapes(
+    arguments: argparse.Namespace, variant: Sequence[tuple[str, Ints]] = ()
+) -> dict[str | int, Ints]:
+    """A shape without a name is for the input at its own position among its option's shapes."""
     shapes: dict[str | int, Ints] = {}
-    for position, (name, shape) in enumerate(arguments.input_shape):
-        if shapes.setdefault(name or position, shape) != shape:
-            raise UsageError(f"--input-shape gives two shapes for {name!r}")
+    for option, given in (("--input-shape", arguments.input_shape), ("--variant", variant)):
+        for position, (name, shape) in enumerate(given):
+            if shapes.setdefault(name or position, shape) != shape:
+                raise UsageError(f"{option} gives two shapes for {name or position!r}")
     return shapes
 
 

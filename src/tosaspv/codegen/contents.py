@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+from tosaspv.codegen.device_packing import DevicePacking
 from tosaspv.ir import Array, Constant, Node, Value
 from tosaspv.passes.fold.duplicates import digest_of, ends_of, same_bits
 from tosaspv.program.plan import Constants, Region
@@ -31,9 +32,13 @@ class Content:
 
 
 class Catalog:
-    """A program's contents. Each lasts while one of its variants holds it."""
+    """A program's contents. Each lasts while one of its variants holds it.
 
-    def __init__(self) -> None:
+    With `packs_on_device`, plans upload weights as the graph has them, and preparations pack them.
+    """
+
+    def __init__(self, *, packs_on_device: bool = False) -> None:
+        self.packs_on_device = packs_on_device
         self.entries: WeakValueDictionary[Hashable, Content] = WeakValueDictionary()
         self.buffer_numbers = itertools.count()
 
@@ -50,6 +55,7 @@ class Contents:
         self.catalog = catalog or Catalog()
         self._of_value: dict[Value, Content | None] = {}
         self.used: set[Content] = set()
+        self.device_packing = DevicePacking()
 
     def of(self, value: Value) -> Content | None:
         """None if an input affects it."""
@@ -80,6 +86,8 @@ class Contents:
             content.data = compute([self.data_of(value) for value in node.inputs])
         result = Constant(node.output.type, content.data)
         self._of_value[result] = content
+        if self.catalog.packs_on_device:
+            self.device_packing.note(result, node)
         return result
 
     def as_stored(self, constant: Value) -> Content:

@@ -14,13 +14,13 @@ from tosaspv.program.plan import Needs, Program
 class Rungs:
     """Lowers graphs, which are the variants of one model, for one rung after another.
 
-    The first rung decides how each weight is packed, and the others read the same arrays. They
+    The first rung decides how each weight is packed, and all upload the graph's own arrays. They
     share no buffer, since a preparation may need a feature that a lower rung lacks.
     """
 
     def __init__(self, graphs: Sequence[Graph], state: Mapping[str, str] | None = None) -> None:
         self._graphs, self._state = graphs, state
-        self._catalog = Catalog()
+        self._catalog = Catalog(packs_on_device=True)
         self._made: list[tuple[Planner, Program, Needs]] = []
         """A planner and its program keep the catalog's entries."""
 

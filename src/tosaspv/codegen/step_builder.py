@@ -114,6 +114,7 @@ class Builder:
         assert self._solving
         problem, choice = self._solving
         fusing = choice.strategy.fusing
+        operands = tuple(map(self.contents.device_packing.replayed, operands))
         return self(
             steps.anchor, *operands, problem=problem, choice=choice, fusing=fusing, result=result
         )

@@ -80,12 +80,15 @@ def compute_routes(program: Program, ports: Ports, weights: Weights) -> list[tab
     first, sets = program.variants[0], program.constants
     assert all(plan.state == first.state for plan in program.variants), "the states differ"
     sizes = {number: size for each in sets for number, size in each.buffer_sizes.items()}
+    lasting = _constants_in_runs(program)
+    sizes = {number: sizes[number] for number in sorted(sizes, key=lambda n: n not in lasting)}
     listing = _Listing(sizes, weights)
     uploads = [
         tables.Upload(weights.add(data), listing.region(region).buffer, region.offset)
         for each in sets
         for region, data in sorted(each.uploads, key=lambda upload: upload[0])
     ]
+    uploads.sort(key=lambda upload: upload.buffer)
     for each in sets:
         for number, dispatch in enumerate(each.preparations):
             listing.add(dispatch, waits=number == 0 and bool(each.sources))
@@ -104,19 +107,28 @@ def compute_routes(program: Program, ports: Ports, weights: Weights) -> list[tab
     )
     table = tables.Program(
         constant_sizes=[*sizes.values()],
+        lasting_buffer_count=len(lasting),
         state_sizes=first.state_sizes,
         scratch_sizes=program.scratch_sizes,
         uploads=uploads,
         states=ports.state_table([listing.region(port.region) for port in first.state], weights),
         plans=plans,
         compute=compute,
-        graph=None,
+        graphs=(),
     )
     usage, uses = _usage(plans, needs), ", ".join(_uses(needs))
     return [
         route_for(table, family, version, extensions, needs.features, usage)._replace(uses=uses)
         for version, extensions in _offers(needs)
     ]
+
+
+def _constants_in_runs(program: Program) -> set[int]:
+    """The numbers of their buffers."""
+    plans = program.variants
+    regions = [each.region for plan in plans for run in plan.dispatches for each in run.arguments]
+    regions += [port.region for plan in plans for port in plan.outputs]
+    return {region.buffer for region in regions if region.kind is Kind.CONSTANT}
 
 
 def _offers(needs: Needs) -> Iterator[tuple[tuple[int, int], Sequence[str]]]:

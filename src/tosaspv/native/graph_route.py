@@ -8,7 +8,7 @@ from tosaspv.native.ports import BoundTensor, Ports
 from tosaspv.native.weights_file import Weights
 from tosaspv.ops.target import Requirements
 from tosaspv.program import tables
-from tosaspv.program.plan import Kind, padded
+from tosaspv.program.plan import Kind, largest, padded
 from tosaspv.program.tosa_rules import RULES, UNNAMED_EXTENSION, tosa_name
 from tosaspv.serializer import Module, serialize
 from tosaspv.serializer.spelling import encoded_type
@@ -36,24 +36,34 @@ def module_of(graph: Graph) -> Module:
 
 
 def graph_routes(
-    module: Module, needs: Requirements, ports: Ports, weights: Weights
+    modules: Sequence[tuple[Module, Requirements]], ports: Sequence[Ports], weights: Weights
 ) -> list[tables.Route]:
-    """A device that has the extension for asking about TOSA must enable it.
-
-    So if one that lacks it is assumed to run the module, a second route goes without.
+    """For a module of each variant. A device that has the extension for asking about TOSA must
+    enable it. So if one that lacks it is assumed to run the modules, a second route goes without.
     """
-    names = [name for name in needs.profiles + needs.extensions if name != UNNAMED_EXTENSION]
-    program = _program(module, needs, names, ports, weights)
-    features = [*_FEATURES, *_features_of(module)]
+    programs = [
+        _program(module, needs, each, weights)
+        for (module, needs), each in zip(modules, ports, strict=True)
+    ]
+    program = programs[0]._replace(
+        scratch_sizes=largest(each.scratch_sizes for each in programs),
+        plans=[plan for each in programs for plan in each.plans],
+        graphs=[graph for each in programs for graph in each.graphs],
+    )
+    own = dict.fromkeys(name for module, _ in modules for name in _features_of(module))
+    features = [*_FEATURES, *own]
     choices: list[Sequence[str]] = [(*_EXTENSIONS, RULES.query_extension)]
-    if {*names} <= {RULES.assumed_profile} and needs.level == "8K":
+    if all({*_names(x)} <= {RULES.assumed_profile} and x.level == "8K" for _, x in modules):
         choices.append(_EXTENSIONS)
     return [route_for(program, "graph", (1, 3), each, features, Usage.COPIES) for each in choices]
 
 
-def _program(
-    module: Module, needs: Requirements, names: Sequence[str], ports: Ports, weights: Weights
-) -> tables.Program:
+def _names(needs: Requirements) -> list[str]:
+    return [name for name in needs.profiles + needs.extensions if name != UNNAMED_EXTENSION]
+
+
+def _program(module: Module, needs: Requirements, ports: Ports, weights: Weights) -> tables.Program:
+    """For one variant."""
     state = [input for input, _ in ports.states]
     scratch = [*ports.inputs, *ports.outputs, *(output for _, output in ports.states)]
     inside = _regions(Kind.STATE, state) | _regions(Kind.SCRATCH, scratch)
@@ -78,7 +88,7 @@ def _program(
             for id, type in stored.items()
         ],
         rules=RULES,
-        names=[*map(tosa_name, names)],
+        names=[*map(tosa_name, _names(needs))],
         fits_level_8k=needs.level == "8K",
         most_rank=needs.max_rank,
         most_dimension=max(max(type.shape) for type in types),
@@ -88,13 +98,14 @@ def _program(
     whole_states = [inside[x.position]._replace(size=padded(x.type.nbytes)) for x in state]
     return tables.Program(
         constant_sizes=(),
+        lasting_buffer_count=0,
         state_sizes=[region.size for region in whole_states],
         scratch_sizes=[padded(each.type.nbytes) for each in scratch],
         uploads=(),
         states=ports.state_table(whole_states, weights),
         plans=[tables.Plan(first_copies, 0, 0, last_copies)],
         compute=None,
-        graph=graph,
+        graphs=[graph],
     )
 
 

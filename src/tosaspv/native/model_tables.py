@@ -30,10 +30,9 @@ class ModelTables:
         self.weights = Weights(self._spool)
         self._routes: list[tables.Route] = []
 
-    def add_module(self, module: Module, needs: Requirements) -> None:
-        """A module has fixed shapes, so this is for a model of one variant."""
-        [ports] = self.ports
-        self._add(graph_routes(module, needs, ports, self.weights))
+    def add_modules(self, modules: Sequence[tuple[Module, Requirements]]) -> None:
+        """A module has fixed shapes, so there is one for each variant."""
+        self._add(graph_routes(modules, self.ports, self.weights))
 
     def add_program(self, program: Program) -> None:
         self._add(compute_routes(program, self.ports[0], self.weights))

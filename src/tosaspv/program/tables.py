@@ -243,17 +243,19 @@ class Plan(NamedTuple):
 
 
 class Program(NamedTuple):
-    """A plan for each of the model's variants, and the buffers that they share. Just one of
-    `compute` and `graph` is NULL."""
+    """A plan for each of the model's variants, and the buffers that they share. It has
+    `compute`, or else a graph for each plan. The constant buffers after the first
+    `lasting_buffer_count` serve only preparations."""
 
     constant_sizes: Annotated[Sequence[U64], "constant_buffer_count"]
+    lasting_buffer_count: U32
     state_sizes: Annotated[Sequence[U64], "state_buffer_count"]
     scratch_sizes: Annotated[Sequence[U64], "scratch_buffer_count"]
     uploads: Sequence[Upload]
     states: Sequence[State]
     plans: Sequence[Plan]
     compute: Compute | None
-    graph: Graph | None
+    graphs: Sequence[Graph]
 
 
 class Tensor(NamedTuple):

@@ -1,7 +1,7 @@
 """The memory of one plan: a block for each tensor, and in the end a region for each block."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from tosaspv.codegen.contents import Content, Contents
@@ -68,10 +68,13 @@ class Blocks:
             self.regions[block] = region._replace(kind=Kind.STATE)
         return tuple(sizes)
 
-    def place_constants(self, prepare: Callable[[], Iterable[Dispatch]]) -> tuple[Constants, ...]:
+    def place_constants(
+        self, prepare: Callable[[], Iterable[Dispatch]], in_runs: Set[Block]
+    ) -> tuple[Constants, ...]:
         """The sets that the plan uses, oldest first. Those that are new go into one more.
 
-        `prepare` gives its preparations, once every constant has its region.
+        `prepare` gives its preparations, once every constant has its region. Those that are not
+        `in_runs` get buffers of their own, which a runtime may free after the preparations.
         """
         earlier: dict[Constants, None] = {}
         new = []
@@ -83,7 +86,8 @@ class Blocks:
                 new.append(block)
         if not new:
             return tuple(earlier)
-        sizes = self._place_new(new)
+        sizes = self._place_new([block for block in new if block in in_runs])
+        sizes |= self._place_new([block for block in new if block not in in_runs])
         uploads = tuple((self.regions[b], b.upload) for b in new if b.upload is not None)
         preparations = tuple(prepare())
         made = Constants(sizes, uploads, preparations, _read_by(preparations, earlier))
@@ -92,7 +96,7 @@ class Blocks:
                 block.content.place = made, self.regions[block]
         return *earlier, made
 
-    def _place_new(self, blocks: Sequence[Block]) -> Mapping[int, int]:
+    def _place_new(self, blocks: Sequence[Block]) -> dict[int, int]:
         regions, sizes = placement.side_by_side([padded(b.size) for b in blocks], self._device)
         numbers = [next(self._contents.catalog.buffer_numbers) for _ in sizes]
         for block, region in zip(blocks, regions, strict=True):

@@ -1,5 +1,6 @@
 """Collects a graph's stages and the memory that they touch, and turns them into a plan."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -128,7 +129,10 @@ class Schedule:
                 block.kind, block.port = Kind.OUTPUT, number
         scratch_sizes = memory.place_scratch()
         state_sizes = memory.place_state([self._blocks[value] for value in self._ports.state])
-        constants = memory.place_constants(lambda: _placed(self._preparations, regions, device))
+        in_runs = {block for step in self._steps for block in step.blocks}
+        in_runs.update(self._blocks[value] for value in self._ports.outputs)
+        preparations = functools.partial(_placed, self._preparations, regions, device)
+        constants = memory.place_constants(preparations, in_runs)
         inputs, outputs, state = (
             tuple(Port(value.type, regions[self._blocks[value]]) for value in values)
             for values in self._ports

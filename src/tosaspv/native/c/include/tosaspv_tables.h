@@ -7,8 +7,8 @@
 #include "tosaspv.h"
 
 /* Models that are linked together share a runtime, and so must share its version. */
-#define TOSASPV_TABLES_VERSION 0x42ff66b94
-#define TOSASPV_TABLES_VERSION_NAME "4.2ff66b94"
+#define TOSASPV_TABLES_VERSION 0x4dbf2af54
+#define TOSASPV_TABLES_VERSION_NAME "4.dbf2af54"
 #define TOSASPV_FILE_MAGIC "tosaspv program"
 
 enum { TOSASPV_PUSH_CONSTANT_BYTES = 128, TOSASPV_MOST_BINDINGS = 64 };
@@ -232,11 +232,13 @@ typedef struct tosaspv_plan {
     const tosaspv_copy *last_copies;
 } tosaspv_plan;
 
-/* A plan for each of the model's variants, and the buffers that they share. Just one of `compute`
-   and `graph` is NULL. */
+/* A plan for each of the model's variants, and the buffers that they share. It has `compute`, or
+   else a graph for each plan. The constant buffers after the first `lasting_buffer_count` serve
+   only preparations. */
 typedef struct tosaspv_program {
     uint32_t constant_buffer_count;
     const uint64_t *constant_sizes;
+    uint32_t lasting_buffer_count;
     uint32_t state_buffer_count;
     const uint64_t *state_sizes;
     uint32_t scratch_buffer_count;
@@ -248,7 +250,8 @@ typedef struct tosaspv_program {
     uint32_t plan_count;
     const tosaspv_plan *plans;
     const tosaspv_compute *compute;
-    const tosaspv_graph *graph;
+    uint32_t graph_count;
+    const tosaspv_graph *graphs;
 } tosaspv_program;
 
 #endif

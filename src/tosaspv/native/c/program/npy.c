@@ -78,15 +78,21 @@ static void format_shape(char *text, uint32_t rank, const int64_t *shape) {
     snprintf(text + length, MOST_TEXT - length, ")");
 }
 
+static bool is_shape(const header *found, uint32_t rank, const int64_t *shape) {
+    return found->rank == rank && (!rank || memcmp(found->shape, shape, rank * sizeof *shape) == 0);
+}
+
+static bool has_shape(const header *found, const tosaspv_tensor *tensor) {
+    return is_shape(found, tensor->source_rank, tensor->source_shape) ||
+           is_shape(found, tensor->rank, tensor->shape);
+}
+
 static bool fits(const char *path, const header *found, const tosaspv_tensor *tensor) {
     char shape[MOST_TEXT];
-    char held[MOST_TEXT];
     char wanted[MOST_TEXT];
     format_shape(shape, found->rank, found->shape);
-    format_shape(held, tensor->rank, tensor->shape);
     format_shape(wanted, tensor->source_rank, tensor->source_shape);
-    const bool is_shaped = strcmp(shape, wanted) == 0 || strcmp(shape, held) == 0;
-    if (is_shaped && strstr(tensor->accepted, found->element + 1)) {
+    if (has_shape(found, tensor) && strstr(tensor->accepted, found->element + 1)) {
         return true;
     }
     fprintf(stderr, "error: %s: input '%s' needs %s %s, and got %s %s\n", path, tensor->name,
@@ -175,17 +181,39 @@ static bool convert(const char *path, const header *found, const char *data, siz
     return largest == 0 || largest >= FLT_MIN || host_fail(path, "it is too small for 32 bits");
 }
 
+/* The whole file, to be freed, or NULL. */
+static char *opened(const char *path, header *found, size_t *size) {
+    char *file = host_read_file(path, size);
+    memset(found, 0, sizeof *found);
+    if (file && !parse_header(file, *size, found)) {
+        host_fail(path, "not an array of numbers as `np.save` writes one");
+        free(file);
+        return NULL;
+    }
+    return file;
+}
+
+bool npy_has_shape(const char *path, const tosaspv_tensor *tensor, bool *is_shaped) {
+    size_t size = 0;
+    header found;
+    char *file = opened(path, &found, &size);
+    const bool is_read = file != NULL;
+    *is_shaped = is_read && has_shape(&found, tensor);
+    free(file);
+    return is_read;
+}
+
+void npy_print_shape(const tosaspv_tensor *tensor) {
+    char shape[MOST_TEXT];
+    format_shape(shape, tensor->source_rank, tensor->source_shape);
+    fprintf(stderr, " '%s' %s", tensor->name, shape);
+}
+
 bool npy_read(const char *path, const tosaspv_tensor *tensor, void *elements) {
     size_t size = 0;
-    char *file = host_read_file(path, &size);
-    if (!file) {
-        return false;
-    }
     header found;
-    memset(&found, 0, sizeof found);
-    const bool is_read = (parse_header(file, size, &found) ||
-                          host_fail(path, "not an array of numbers as `np.save` writes one")) &&
-                         fits(path, &found, tensor) &&
+    char *file = opened(path, &found, &size);
+    const bool is_read = file && fits(path, &found, tensor) &&
                          convert(path, &found, file + found.data_offset, size - found.data_offset,
                                  tensor, (char *)elements);
     free(file);

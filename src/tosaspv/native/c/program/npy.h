@@ -6,6 +6,9 @@
 
 #include "tosaspv.h"
 
+/* Whether the file can be read, and has the tensor's shape. This alone prints no mismatch. */
+bool npy_has_shape(const char *path, const tosaspv_tensor *tensor, bool *is_shaped);
+void npy_print_shape(const tosaspv_tensor *tensor);
 bool npy_read(const char *path, const tosaspv_tensor *tensor, void *elements);
 bool npy_write(const char *path, const tosaspv_tensor *tensor, const void *elements);
 

@@ -37,7 +37,7 @@ typedef struct options {
 
 /* A range and a stage for each input and then each output. */
 typedef struct work {
-    uint32_t input_count, port_count;
+    uint32_t variant, input_count, port_count;
     tosaspv_range *ranges;
     host_buffer **stages;
     VkCommandBuffer *parts;
@@ -66,9 +66,35 @@ static bool parse(int count, char **words, options *parsed) {
     return parsed->outputs && !*end && parsed->runs >= 0 && parsed->runs <= MOST_RUNS;
 }
 
-static const tosaspv_tensor *tensor_at(uint32_t port) {
-    const uint32_t inputs = MODEL.input_count;
-    return port < inputs ? &MODEL.inputs[port] : &MODEL.outputs[port - inputs];
+/* The first whose inputs have the files' shapes. With only one, reading says what is wrong. */
+static bool choose_variant(const char *folder, uint32_t *chosen) {
+    for (*chosen = 0; *chosen < MODEL.variant_count; ++*chosen) {
+        bool is_shaped = true;
+        for (uint32_t i = 0; MODEL.variant_count > 1 && is_shaped && i < MODEL.input_count; i++) {
+            char path[MOST_PATH];
+            snprintf(path, sizeof path, "%s/input_%u.npy", folder, (unsigned)i);
+            if (!npy_has_shape(path, &MODEL.variants[*chosen].inputs[i], &is_shaped)) {
+                return false;
+            }
+        }
+        if (is_shaped) {
+            return true;
+        }
+    }
+    fprintf(stderr, "error: %s: no variant has these inputs' shapes; the model takes", folder);
+    for (uint32_t variant = 0; variant < MODEL.variant_count; variant++) {
+        for (uint32_t i = 0; i < MODEL.input_count; i++) {
+            npy_print_shape(&MODEL.variants[variant].inputs[i]);
+        }
+        fputs(variant + 1 < MODEL.variant_count ? ", or" : "\n", stderr);
+    }
+    return false;
+}
+
+static const tosaspv_tensor *tensor_at(const work *job, uint32_t port) {
+    const tosaspv_variant *ports = &MODEL.variants[job->variant];
+    return port < job->input_count ? &ports->inputs[port]
+                                   : &ports->outputs[port - job->input_count];
 }
 
 /* Between the mapped buffers and the device's own, for the inputs or for the outputs. */
@@ -81,7 +107,7 @@ static bool transfer(host *app, const work *job, bool is_in) {
         if (is_in != (port < job->input_count)) {
             continue;
         }
-        const VkBufferCopy extent = {0, 0, tensor_at(port)->bytes};
+        const VkBufferCopy extent = {0, 0, tensor_at(job, port)->bytes};
         VkBuffer stage = job->stages[port]->buffer;
         VkBuffer bound = job->ranges[port].buffer;
         vkCmdCopyBuffer(commands, is_in ? stage : bound, is_in ? bound : stage, 1, &extent);
@@ -105,7 +131,7 @@ static bool has_no_further_input(const char *folder) {
 
 static bool read_inputs(host *app, const work *job, const char *folder) {
     for (uint32_t port = 0; port < job->port_count; port++) {
-        const VkDeviceSize size = tensor_at(port)->padded_bytes;
+        const VkDeviceSize size = tensor_at(job, port)->padded_bytes;
         const host_buffer *bound = host_create_buffer(app, size, false);
         job->stages[port] = bound ? host_create_buffer(app, size, true) : NULL;
         if (!bound || !job->stages[port]) {
@@ -115,7 +141,7 @@ static bool read_inputs(host *app, const work *job, const char *folder) {
         char path[MOST_PATH];
         snprintf(path, sizeof path, "%s/input_%u.npy", folder, (unsigned)port);
         if (port < MODEL.input_count &&
-            !npy_read(path, tensor_at(port), job->stages[port]->mapped)) {
+            !npy_read(path, tensor_at(job, port), job->stages[port]->mapped)) {
             return false;
         }
     }
@@ -130,7 +156,8 @@ static bool write_outputs(const work *job, const char *folder) {
         char draft[MOST_PATH];
         snprintf(path, sizeof path, "%s/output_%u.npy", folder, (unsigned)i);
         snprintf(draft, sizeof draft, "%s/.tosaspv-output_%u.tmp", folder, (unsigned)i);
-        if (!npy_write(draft, &MODEL.outputs[i], job->stages[MODEL.input_count + i]->mapped)) {
+        const uint32_t port = job->input_count + i;
+        if (!npy_write(draft, tensor_at(job, port), job->stages[port]->mapped)) {
             return false;
         }
 #ifdef _WIN32
@@ -146,8 +173,9 @@ static bool write_outputs(const work *job, const char *folder) {
 }
 
 static bool record(host *app, const work *job) {
+    const tosaspv_range *outputs = job->ranges + job->input_count;
     if (!host_succeeded(
-            tosaspv_bind(app->session, 0, job->ranges, job->ranges + MODEL.input_count))) {
+            tosaspv_bind_variant(app->session, 0, job->variant, job->ranges, outputs))) {
         return false;
     }
     for (uint32_t part = 0; part < tosaspv_part_count(app->session); part++) {
@@ -220,9 +248,10 @@ static bool time_runs(host *app, const work *job, size_t runs) {
     return has_run;
 }
 
-static bool run(host *app, const options *given) {
+static bool run(host *app, const options *given, uint32_t variant) {
     const uint32_t ports = MODEL.input_count + MODEL.output_count;
     const work job = {
+        variant,
         MODEL.input_count,
         ports,
         (tosaspv_range *)calloc(ports + 1, sizeof(tosaspv_range)),
@@ -257,9 +286,11 @@ int main(int count, char **words) {
     snprintf(beside, sizeof beside, "%.*s%s", (int)folder, words[0], WEIGHTS_FILE);
     host app;
     memset(&app, 0, sizeof app);
-    const bool has_run = host_open(&app, &MODEL, given.device, given.route) &&
+    uint32_t variant = 0;
+    const bool has_run = choose_variant(given.inputs, &variant) &&
+                         host_open(&app, &MODEL, given.device, given.route) &&
                          host_load(&app, &MODEL, given.weights ? given.weights : beside, 1) &&
-                         run(&app, &given);
+                         run(&app, &given, variant);
     host_close(&app);
     return has_run ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -39,7 +39,10 @@ tosaspv_status tosaspv_check(const tosaspv_route *route, const tosaspv_gpu *gpu)
     if (!(flags & VK_QUEUE_DATA_GRAPH_BIT_ARM)) {
         return lacking("the queue family lacks a capability", "VK_QUEUE_DATA_GRAPH_BIT_ARM");
     }
-    return tosaspv_check_graph(route->program->graph, gpu);
+    for (uint32_t i = 0; i < route->program->graph_count; i++) {
+        TRY(tosaspv_check_graph(&route->program->graphs[i], gpu));
+    }
+    return success();
 }
 
 static bool is_candidate(const tosaspv_route *route, const tosaspv_gpu *gpu, const char *name) {

@@ -25,7 +25,7 @@ tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on
         on->vk.GetBufferDeviceAddress = (PFN_vkGetBufferDeviceAddress)find(on->device, name);
         missing = on->vk.GetBufferDeviceAddress ? missing : name;
     }
-    if (info->route->program->graph) {
+    if (info->route->program->graph_count) {
         GRAPH_FUNCTIONS(LOAD)
     }
 #undef LOAD

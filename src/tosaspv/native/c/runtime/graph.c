@@ -14,8 +14,9 @@ static VkTensorDescriptionARM describe(const context *on, const tosaspv_graph_te
     return description;
 }
 
-static tosaspv_status create_tensor(const context *on, memory *held, graph_work *work,
-                                    uint32_t binding) {
+/* What it needs of its memory is added to `all`. */
+static tosaspv_status create_tensor(const context *on, graph_work *work, uint32_t binding,
+                                    VkMemoryRequirements *all) {
     const tosaspv_graph_binding *wanted = &work->tables->bindings[binding];
     bound_tensor *bound = &work->tensors[binding];
     bound->description = describe(on, &wanted->tensor);
@@ -27,7 +28,16 @@ static tosaspv_status create_tensor(const context *on, memory *held, graph_work 
     question.tensor = bound->tensor;
     STRUCTURE(VkMemoryRequirements2, needs, MEMORY_REQUIREMENTS_2);
     on->vk.GetTensorMemoryRequirementsARM(on->device, &question, &needs);
-    TRY(tosaspv_create_buffer(on, held, wanted->kind, wanted->buffer, &needs.memoryRequirements));
+    const VkDeviceSize size = needs.memoryRequirements.size;
+    all->size = size > all->size ? size : all->size;
+    all->memoryTypeBits &= needs.memoryRequirements.memoryTypeBits;
+    return success();
+}
+
+static tosaspv_status bind_tensor(const context *on, const memory *held, graph_work *work,
+                                  uint32_t binding) {
+    const tosaspv_graph_binding *wanted = &work->tables->bindings[binding];
+    bound_tensor *bound = &work->tensors[binding];
     STRUCTURE(VkBindTensorMemoryInfoARM, shared, BIND_TENSOR_MEMORY_INFO_ARM);
     shared.tensor = bound->tensor;
     shared.memory = held->own[held->first_of_kind[wanted->kind] + wanted->buffer].memory;
@@ -151,16 +161,30 @@ static tosaspv_status create_session(const context *on, graph_work *work) {
     return success();
 }
 
-tosaspv_status tosaspv_create_graph(const context *on, memory *held, graph_work *work) {
-    work->tables = held->program->graph;
+static tosaspv_status create_set(const context *on, graph_work *work) {
     const uint32_t bindings = work->tables->binding_count;
     ALLOCATE(work->tensors, bound_tensor, bindings);
     TRY(tosaspv_create_layouts(on, VK_DESCRIPTOR_TYPE_TENSOR_ARM, bindings, &work->compiled));
     TRY(tosaspv_create_pool(on, VK_DESCRIPTOR_TYPE_TENSOR_ARM, 1, bindings, &work->pool));
-    TRY(tosaspv_allocate_set(on, work->pool, &work->compiled, &work->set));
-    for (uint32_t i = 0; i < bindings; i++) {
-        TRY(create_tensor(on, held, work, i));
+    return tosaspv_allocate_set(on, work->pool, &work->compiled, &work->set);
+}
+
+/* One binding's buffer, and the tensor in it of each variant. */
+static tosaspv_status share_buffer(const context *on, memory *held, graph_work *works,
+                                   uint32_t count, uint32_t binding) {
+    const tosaspv_graph_binding *wanted = &held->program->graphs->bindings[binding];
+    VkMemoryRequirements needs = {0, 0, UINT32_MAX};
+    for (uint32_t i = 0; i < count; i++) {
+        TRY(create_tensor(on, &works[i], binding, &needs));
     }
+    TRY(tosaspv_create_buffer(on, held, wanted->kind, wanted->buffer, &needs));
+    for (uint32_t i = 0; i < count; i++) {
+        TRY(bind_tensor(on, held, &works[i], binding));
+    }
+    return success();
+}
+
+static tosaspv_status compile(const context *on, graph_work *work) {
     pipeline_parts parts = {NULL, NULL, NULL, VK_NULL_HANDLE};
     const tosaspv_status status = create_pipeline(on, work, &parts);
     RELEASE(on, DestroyShaderModule, parts.module);
@@ -171,7 +195,24 @@ tosaspv_status tosaspv_create_graph(const context *on, memory *held, graph_work 
     return create_session(on, work);
 }
 
-void tosaspv_release_graph(const context *on, graph_work *work) {
+tosaspv_status tosaspv_create_graphs(const context *on, memory *held, graph_work **works) {
+    const tosaspv_program *program = held->program;
+    const uint32_t count = program->graph_count;
+    ALLOCATE(*works, graph_work, count);
+    for (uint32_t i = 0; i < count; i++) {
+        (*works)[i].tables = &program->graphs[i];
+        TRY(create_set(on, &(*works)[i]));
+    }
+    for (uint32_t binding = 0; binding < program->graphs->binding_count; binding++) {
+        TRY(share_buffer(on, held, *works, count, binding));
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        TRY(compile(on, &(*works)[i]));
+    }
+    return success();
+}
+
+static void release_graph(const context *on, graph_work *work) {
     RELEASE(on, DestroyDataGraphPipelineSessionARM, work->session);
     for (uint32_t i = 0; i < work->allocation_count; i++) {
         RELEASE(on, FreeMemory, work->allocations[i]);
@@ -184,6 +225,13 @@ void tosaspv_release_graph(const context *on, graph_work *work) {
     }
     free((void *)work->allocations);
     free(work->tensors);
+}
+
+void tosaspv_release_graphs(const context *on, const tosaspv_program *program, graph_work *works) {
+    for (uint32_t i = 0; works && i < program->graph_count; i++) {
+        release_graph(on, &works[i]);
+    }
+    free(works);
 }
 
 void tosaspv_record_graph(const context *on, const graph_work *work, VkCommandBuffer commands) {

@@ -24,8 +24,9 @@ typedef struct graph_work {
     VkDeviceMemory *allocations; /* The session's. */
 } graph_work;
 
-tosaspv_status tosaspv_create_graph(const context *on, memory *held, graph_work *work);
-void tosaspv_release_graph(const context *on, graph_work *work);
+/* One for each variant. Their tensors share the program's buffers. */
+tosaspv_status tosaspv_create_graphs(const context *on, memory *held, graph_work **works);
+void tosaspv_release_graphs(const context *on, const tosaspv_program *program, graph_work *works);
 void tosaspv_record_graph(const context *on, const graph_work *work, VkCommandBuffer commands);
 
 #endif

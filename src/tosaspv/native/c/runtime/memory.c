@@ -31,6 +31,15 @@ void tosaspv_release_stages(const context *on, memory *held) {
     held->stages = NULL;
 }
 
+void tosaspv_release_sources(const context *on, memory *held) {
+    const tosaspv_program *program = held->program;
+    for (uint32_t i = program->lasting_buffer_count; i < program->constant_buffer_count; i++) {
+        RELEASE(on, DestroyBuffer, held->own[i].buffer);
+        RELEASE(on, FreeMemory, held->own[i].memory);
+        memset(&held->own[i], 0, sizeof *held->own);
+    }
+}
+
 void tosaspv_release_memory(const context *on, memory *held) {
     tosaspv_release_stages(on, held);
     release_buffers(on, held->own, held->first_of_kind[TOSASPV_INPUT]);

@@ -41,6 +41,8 @@ place tosaspv_place_of(const context *on, tosaspv_range range);
 tosaspv_status tosaspv_stage_uploads(const context *on, memory *held);
 void tosaspv_copy_uploads(const context *on, const memory *held, VkCommandBuffer commands);
 void tosaspv_release_stages(const context *on, memory *held);
+/* The constants that only preparations use, such as weights before they are packed. */
+void tosaspv_release_sources(const context *on, memory *held);
 
 static inline uint32_t count_of_kind(const memory *held, uint32_t kind) {
     return held->first_of_kind[kind + 1] - held->first_of_kind[kind];

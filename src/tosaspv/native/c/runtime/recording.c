@@ -135,7 +135,8 @@ tosaspv_status tosaspv_record_part(tosaspv_session *session, uint32_t frame, uin
     if (session->program->compute) {
         tosaspv_record_dispatches(&session->on, &session->held, &session->compute, range, commands);
     } else {
-        tosaspv_record_graph(&session->on, &session->graph, commands);
+        tosaspv_record_graph(&session->on, &session->graphs[plan - session->program->plans],
+                             commands);
     }
     full_barrier(session, commands);
     if (range.end == plan->end_dispatch) {

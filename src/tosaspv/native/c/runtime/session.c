@@ -54,7 +54,7 @@ static tosaspv_status fill(tosaspv_session *session, const tosaspv_create_info *
     count_parts(session);
     TRY(keep_first_states(session));
     TRY(session->program->compute ? tosaspv_create_compute(on, &session->held, &session->compute)
-                                  : tosaspv_create_graph(on, &session->held, &session->graph));
+                                  : tosaspv_create_graphs(on, &session->held, &session->graphs));
     return tosaspv_stage_uploads(on, &session->held);
 }
 
@@ -114,13 +114,14 @@ const tosaspv_route *tosaspv_route_of(const tosaspv_session *session, tosaspv_st
 
 void tosaspv_finish_upload(tosaspv_session *session) {
     tosaspv_release_stages(&session->on, &session->held);
+    tosaspv_release_sources(&session->on, &session->held);
 }
 
 void tosaspv_destroy(tosaspv_session *session) {
     if (!session) {
         return;
     }
-    tosaspv_release_graph(&session->on, &session->graph);
+    tosaspv_release_graphs(&session->on, session->program, session->graphs);
     tosaspv_release_compute(&session->on, &session->compute);
     tosaspv_release_memory(&session->on, &session->held);
     free(session->first_states);

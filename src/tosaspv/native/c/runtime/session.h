@@ -14,7 +14,7 @@ struct tosaspv_session {
     context on;
     memory held;
     compute_work compute; /* Only one of these two is used. */
-    graph_work graph;
+    graph_work *graphs;   /* One for each variant. */
     VkDeviceSize binding_alignment;
     uint64_t submission_work; /* The most in one part, on this device. */
     uint32_t part_count;      /* Of the variant that has the most. */

@@ -154,13 +154,14 @@ static void read_plan(reader *from, tosaspv_plan *made) {
 
 static void read_program(reader *from, tosaspv_program *made) {
     READ_LIST(uint64_t, read_uint64_t, made->constant_buffer_count, made->constant_sizes);
+    read_uint32_t(from, &made->lasting_buffer_count);
     READ_LIST(uint64_t, read_uint64_t, made->state_buffer_count, made->state_sizes);
     READ_LIST(uint64_t, read_uint64_t, made->scratch_buffer_count, made->scratch_sizes);
     READ_LIST(tosaspv_upload, read_upload, made->upload_count, made->uploads);
     READ_LIST(tosaspv_state, read_state, made->state_count, made->states);
     READ_LIST(tosaspv_plan, read_plan, made->plan_count, made->plans);
     READ_POINTER(tosaspv_compute, read_compute, made->compute);
-    READ_POINTER(tosaspv_graph, read_graph, made->graph);
+    READ_LIST(tosaspv_graph, read_graph, made->graph_count, made->graphs);
 }
 
 static void read_tensor(reader *from, tosaspv_tensor *made) {

@@ -104,6 +104,7 @@ static const char *verify_buffers(const scope *in) {
             REQUIRE(size && size <= INT64_MAX, "buffers");
         }
     }
+    REQUIRE(program->lasting_buffer_count <= program->constant_buffer_count, "buffers");
     for (uint32_t i = 0; i < program->upload_count; i++) {
         const tosaspv_upload *each = &program->uploads[i];
         const tosaspv_region to = {TOSASPV_CONSTANT, each->buffer, each->offset, each->data.size};
@@ -183,13 +184,15 @@ static uint64_t bytes_of_tensor(const tosaspv_graph_tensor *tensor) {
 static const char *verify_graph(const scope *in, const tosaspv_graph *graph) {
     const tosaspv_program *program = in->route->program;
     const uint64_t buffers = (uint64_t)program->state_buffer_count + program->scratch_buffer_count;
-    REQUIRE(is_code(in, graph->code) && program->plan_count == 1, "graph");
+    REQUIRE(is_code(in, graph->code) && program->plan_count == program->graph_count, "graph");
     REQUIRE(!program->constant_buffer_count && graph->binding_count == buffers, "bindings");
     REQUIRE(graph->binding_count <= MOST_GRAPH_BINDINGS, "bindings");
     for (uint32_t i = 0; i < graph->binding_count; i++) {
         const tosaspv_graph_binding *each = &graph->bindings[i];
         const tosaspv_region whole = {each->kind, each->buffer, 0, bytes_of_tensor(&each->tensor)};
+        const tosaspv_graph_binding *first = &program->graphs->bindings[i];
         REQUIRE(is_region(in, &whole), "bindings");
+        REQUIRE(each->kind == first->kind && each->buffer == first->buffer, "bindings");
         for (const tosaspv_graph_binding *other = graph->bindings; other < each; other++) {
             REQUIRE(other->kind != each->kind || other->buffer != each->buffer, "bindings");
         }
@@ -238,12 +241,14 @@ static const char *verify_features(const tosaspv_route *route) {
 
 static const char *verify_route(const scope *in) {
     const tosaspv_program *program = in->route->program;
-    REQUIRE(program && !program->compute != !program->graph, "routes");
+    REQUIRE(program && !program->compute != !program->graph_count, "routes");
     VERIFY(verify_features(in->route));
     VERIFY(verify_buffers(in));
     VERIFY(verify_states(in));
-    VERIFY(program->compute ? verify_compute(in, program->compute)
-                            : verify_graph(in, program->graph));
+    VERIFY(program->compute ? verify_compute(in, program->compute) : NULL);
+    for (uint32_t i = 0; i < program->graph_count; i++) {
+        VERIFY(verify_graph(in, &program->graphs[i]));
+    }
     return verify_plans(*in);
 }
 
