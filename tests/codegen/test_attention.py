@@ -7,9 +7,12 @@ import pytest
 from support.kernels import run_plan
 
 from tosaspv import Graph, ops
-from tosaspv.codegen import lower
+from tosaspv.codegen import lower, steps
+from tosaspv.codegen.kernel.elements import POINTWISE
+from tosaspv.ops.parameters import ByName
 from tosaspv.ops.reference import evaluate
 from tosaspv.program.device_profile import FAMILIES
+from tosaspv.runtime.vulkan.compute import ComputeExecutor
 
 RANDOM = np.random.default_rng(0)
 TRIED = ["cpu", "mali", "nvidia"]
@@ -151,3 +154,46 @@ def test_what_only_looks_like_attention(unlike):
     weights, *others = unlike(scores)
     plan = lower(Graph(inputs, [ops.matmul(weights, inputs[2]), *others]), FAMILIES["cpu"])
     assert not any(each.name.startswith("attention") for each in plan.dispatches)
+
+
+def cached(queries, keys, *, masks_values=True):
+    inputs, scores = operands(queries, keys, 8, 8)
+    is_seen, is_used = (
+        ops.input("seen", (1, queries, keys), "bool"),
+        ops.input("used", (4, keys, 1), "bool"),
+    )
+    values = ops.select(is_used, inputs[2], 0) if masks_values else inputs[2]
+    result = ops.matmul(softmax(ops.select(is_seen, scores, -math.inf)), values)
+    return Graph([*inputs, is_seen, is_used], result)
+
+
+@pytest.mark.parametrize("family", TRIED)
+@pytest.mark.parametrize("queries", [1, 16])
+def test_a_cache_is_read_as_far_as_either_mask_allows(device, family, queries):
+    graph, places = cached(queries, 203), np.arange(203)
+    stand_in = device.masked(profile=device.profile.as_family(family))
+    with ComputeExecutor(lower(graph, stand_in.profile), stand_in) as executor:
+        for seen, used in [(1, 1), (33, 33), (201, 201), (203, 203), (150, 9), (9, 150), (0, 0)]:
+            arrays = arrays_for(graph.inputs)
+            arrays[3][:], arrays[4][:] = places < seen, places[:, None] < used
+            arrays[2][0, 149, 0] = math.nan  # Where it is used, a weight of 0 does not hide it.
+            [found], [expected] = executor.run(arrays), evaluate(graph, arrays)
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", TRIED)
+def test_the_keys_past_that_are_never_read(device, family, monkeypatch):
+    """If the masks' extent is made too short, the later keys no longer count."""
+    graph = cached(1, 256)
+    arrays = [*arrays_for(graph.inputs[:3]), np.ones((1, 1, 256), bool), np.ones((4, 256, 1), bool)]
+    arrays[2][:, 200:] = math.nan
+    assert np.isnan(fused(graph, arrays, device, family)).all()
+    monkeypatch.setitem(POINTWISE, steps.count_if, ByName(lambda mask: mask.to_int()))
+    assert np.isfinite(fused(graph, arrays, device, family)).all()
+
+
+def test_without_a_mask_of_the_values_every_key_is_read(device):
+    graph = cached(1, 256, masks_values=False)
+    arrays = arrays_for(graph.inputs)
+    arrays[3][:], arrays[2][:, 255] = np.arange(256) < 5, math.nan
+    assert np.isnan(fused(graph, arrays, device, "cpu")).all()

@@ -175,6 +175,25 @@ def tied_embedding(d):
     return ops.matmul(ops.gather(table, d.given(tokens)), ops.transpose(table, (0, 2, 1)))
 
 
+def packed_product(d):
+    dtype, rows, columns = d.pick(F32, F32, F16), d.pick(1, 1, 2, 4, 7, 19, 37), d.pick(*CHANNELS)
+    blocks, size, bits = d.pick(1, 2, 5), d.pick(8, 12, 16, 32), d.pick(2, 4, 4, 8)
+    lower = d.pick(ops.logical_right_shift, ops.arithmetic_right_shift)
+    codes, zeros = (lower(d.weight((columns, blocks, n), I8), 8 - bits) for n in (size, 1))
+    zeros = d.pick(1, ops.cast(zeros, dtype), d.weight(zeros.shape, dtype))
+    scales = d.weight((d.pick(1, columns), d.pick(1, blocks), 1), dtype)
+    reals = ops.mul(ops.sub(ops.cast(codes, dtype), zeros), scales)
+    depth = blocks * size - d.pick(0, 0, 1, 4)
+    weights = ops.reshape(reals, (1, columns, blocks * size))
+    weights = ops.slice(weights, (0, 0, 0), (1, columns, depth))
+    if d.chance():
+        b = ops.transpose(weights, (0, 2, 1))
+        return d.followed(ops.matmul(d.data((1, rows, depth), dtype), b))
+    x, filters = d.data((1, rows, 3, depth), dtype), ops.reshape(weights, (columns, 1, 1, depth))
+    geometry = {"pad": (0, 0, *d.pick((0, 0), (1, 1))), "stride": (1, d.pick(1, 2))}
+    return d.followed(ops.conv2d(x, filters, **geometry))
+
+
 def _depthwise(d, dtype, **options):
     kernel, stride, dilation = d.each(2, 1, 2, 3, 3, 5), d.each(2, 1, 1, 2), d.each(2, 1, 1, 2)
     sizes, pad = d.window(kernel, stride, dilation)
@@ -279,6 +298,7 @@ CASES = {
         tied_embedding,
         grouped_convolution,
         sibling_products,
+        packed_product,
     ),
     Grouped: (grouped_convolution,),
     WindowProblem: (pooling, depthwise_convolution, pooling),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tosaspv.codegen.packed_format import PackedFormat
 from tosaspv.codegen.problem import Fusing, Problem
 from tosaspv.ir import DType, Ints, NanMode, Node, TensorType, Value
 from tosaspv.ops.declaration import operator
@@ -79,12 +80,24 @@ def position_if_equal(input1: Value, input2: Value, axis: int) -> TensorType:
 
 
 @operator(None)
+def count_if(mask: Value, axis: int) -> TensorType:
+    """The position along `axis`, counted from 1, where the mask is true. Elsewhere it is 0."""
+    return TensorType(DType.INT32, mask.shape)
+
+
+@operator(None)
 def fourier_pass(signal: Value, twiddles: Value, axis: int, done: int, radix: int) -> TensorType:
     """One pass along `axis` of a signal whose real and imaginary parts are stacked.
 
     `twiddles` holds, for each angle, the cosine and then the sine that each part needs.
     """
     return signal.type
+
+
+@operator(None, traits=(*VIEW, Trait.REPEATS))
+def unpack(words: Value, format: PackedFormat, result: TensorType) -> TensorType:
+    """Weights [1, columns, ..., depth]. Their one user reads through this, as through a view."""
+    return result
 
 
 @operator(None)

@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from tosaspv.codegen.choosing import Chooser, candidates, cheapest, forcing
+from tosaspv.codegen.contents import Contents
 from tosaspv.codegen.kernel_cache import Cache
 from tosaspv.codegen.planning import plan_with
 from tosaspv.codegen.problem import Problem
@@ -77,12 +78,16 @@ def _worth_timing(offered: Sequence[Strategy[Any]]) -> list[Strategy[Any]]:
 
 
 def _alone(nodes: Sequence[Node]) -> Graph:
-    """The last of `nodes`, with an input for each tensor that they take from others."""
+    """The last of `nodes`, with an input for each tensor that they take from others.
+
+    Weights that are computed from constants stay so, since the problem depends on that.
+    """
+    contents = Contents()
     outside = dict.fromkeys(
         value
         for node in nodes
         for value in node.inputs
-        if value.known is None and value.producer not in nodes
+        if value.known is None and value.producer not in nodes and not contents.of(value)
     )
     inputs = [Input(value.type, f"operand_{number}") for number, value in enumerate(outside)]
     mapped = map_nodes(nodes, replaced=dict(zip(outside, inputs, strict=True)))

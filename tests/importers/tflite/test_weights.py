@@ -10,6 +10,9 @@ from support.tflite_cases import Draw
 from support.tflite_draws import F32
 from support.tflite_models import Kind, Model, filled_in, litert_results, ours
 
+import tosaspv
+from tosaspv.importers.tflite import read_tflite
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3, 64)).astype(np.float32)
 DYNAMIC_RANGE = 0.02
@@ -99,6 +102,22 @@ def test_weights_with_a_scale_for_each_block():
     weight = model.constant(packed(numbers, 4), "int4", numbers.shape, quantization=quantization)
     expected = X @ (numbers * scales.repeat(32, axis=1)).T
     np.testing.assert_allclose(ours(dense(model, model.input(X), weight))[0], expected, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_tied_embedding_is_held_once_and_packed(bits):
+    model, shape = Model(), (512, 1024)
+    numbers = RNG.integers(1 - 2 ** (bits - 1), 2 ** (bits - 1), shape)
+    scales, ids = RNG.uniform(0.1, 1, 512).astype(np.float32), np.int32([511, 0, 7])
+    table = model.constant(packed(numbers, bits), Kind(f"int{bits}", scales), shape)
+    rows = model.apply("EMBEDDING_LOOKUP", [model.input(ids), table], F32)
+    graph = read_tflite(memoryview(bytes(dense(model, rows, table))), "model.tflite")
+    with tosaspv.Session(graph, "compute") as session:
+        [result], reals = session.run(ids).values(), numbers * scales[:, None].astype(float)
+        on_host = sum(constant.type.nbytes for constant in session.graph.constants)
+        assert max(on_host, session.memory_bytes) < 1.3 * numbers.size * bits / 8
+    expected = reals[ids] @ reals.T
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5 * expected.max())
 
 
 @pytest.mark.parametrize("block", [1, 4])

@@ -2,7 +2,8 @@
 
 import graphlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tosaspv import ops
 from tosaspv.codegen import steps
@@ -11,6 +12,7 @@ from tosaspv.codegen.kernel.tensor_access import buffers_for, immediate
 from tosaspv.codegen.step_builder import filled
 from tosaspv.codegen.strategies.attention.problem import Adjustment, Attention
 from tosaspv.ir import DType, Node, Op, Value
+from tosaspv.ops.conditions import without_repeats
 from tosaspv.ops.declaration import operator_of
 from tosaspv.program.device_profile import DeviceProfile
 
@@ -22,6 +24,8 @@ _WIDEST = 256
 """A wider head would not fit a lane's registers, or a workgroup."""
 _MOST_KEYS = 2**15
 """Old CPU drivers end a long loop early."""
+_LONG_CACHE = 128
+"""With fewer keys, finding the last that is in use costs more than skipping the rest saves."""
 
 
 class _Mismatch(Exception):
@@ -100,12 +104,14 @@ def _attention(last: Node, users: Users, device: DeviceProfile) -> Match | None:
         absorbed[masking] = masking.inputs[1]
         operands.append(masking.inputs[0])
     is_circular = any(value.producer in nodes for value in operands)
-    stored = (value for value in operands if immediate(value) is None)
-    if is_circular or buffers_for(stored) >= device.max_bindings:
+    spare = device.max_bindings - 1 - buffers_for(v for v in operands if immediate(v) is None)
+    if is_circular or spare < 0:
         return None
     sizes = batches, queries, keys, first.inputs[0].shape[2], width
     masked_values = masking.output.shape if masking else ()
     problem = Attention(*sizes, last.output.dtype, tuple(adjustments), is_guarded, masked_values)
+    if spare and _skips_unused_keys(problem, operands):
+        problem = replace(problem, has_extent=True)
     return Match(nodes, problem, tuple(operands), absorbed)
 
 
@@ -190,6 +196,22 @@ def _masking(values: Value, users: Users) -> Node | None:
     fill = immediate(zero)
     is_zero = fill is not None and fill.item() == 0
     return node if keeps_rows and is_used.shape[-1] == 1 and is_zero else None
+
+
+def _skips_unused_keys(problem: Attention, operands: Sequence[Value]) -> bool:
+    """A key adds nothing only if both its score and its value are masked, as 0 times NaN is NaN."""
+    last = problem.adjustments[-1] if problem.adjustments else None
+    if not (problem.masked_values and last and last.op is ops.select and last.place == 1):
+        return False
+    *_, is_seen, hidden, is_used = operands
+    fill = hidden.known
+    return (
+        fill is not None
+        and bool((without_repeats(fill) == -math.inf).all())
+        and is_seen.shape[-1] == is_used.shape[-2] == problem.keys >= _LONG_CACHE
+        and is_seen.known is None
+        and is_used.known is None
+    )
 
 
 def _adjustment(node: Node, scores: Value) -> tuple[Adjustment, list[Value]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.codegen.expand.expansions import Users, expansion
+from tosaspv.codegen.expand.narrow_weights import kept_packed, may_stay_narrow
 from tosaspv.codegen.step_builder import Builder, Origin, number
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.sums import sum_type, with_bias
@@ -32,7 +33,13 @@ def _convolution(
     problem = product_of(node, Weights.VARYING if varies[1] else Weights.FIXED)
     if build.before:
         problem = replace(problem, taps_before=math.prod(build.before[0].inputs[1].shape[:2]))
-    filters = build.packing.reshape(weight, problem.filters.shape)
+    # A larger window uses each weight so often that unpacking it each time would not pay.
+    is_matrix = problem.filters.shape[2] == 1 and node.op is not ops.transpose_conv2d
+    may_pack = is_matrix and may_stay_narrow(build, weight)
+    if may_pack and (filters := kept_packed(build, 1, problem.filters.shape)):
+        problem = replace(problem, weights=Weights.PACKED)
+    else:
+        filters = build.packing.reshape(weight, problem.filters.shape)
     sums = build.solve(problem, input, filters, input_zp)
     return build.cast(with_bias(build, sums, bias), node.output.dtype)
 
@@ -95,13 +102,18 @@ def _matmul(
     varies: Sequence[bool],
 ) -> Value:
     pack, (batches, depth, columns) = build.packing, b.shape
-    filters = pack.reshape(pack.transpose(b, (0, 2, 1)), (batches, columns, 1, depth))
+    shape = (batches, columns, 1, depth)
+    filters = pack.reshape(pack.transpose(b, (0, 2, 1)), shape)
+    weights = Weights.VARYING if varies[1] else _kind_of(filters, tables)
+    may_pack = weights is Weights.FIXED and batches == 1 and may_stay_narrow(build, b)
+    if may_pack and (packed := kept_packed(build, 1, shape, is_transposed=True)):
+        filters, weights = packed, Weights.PACKED
     problem = Product(
         a.type,
         filters.type,
         Window.of([1]),
         TensorType(sum_type(output.dtype), output.shape),
-        Weights.VARYING if varies[1] else _kind_of(filters, tables),
+        weights,
         weight_zp=int(number(b_zp)),
         allows_half_sums=output.dtype is DType.FP16,
     )

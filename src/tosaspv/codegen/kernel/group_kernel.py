@@ -109,7 +109,7 @@ class Kernel:
         node = value.producer
         if value in self._slots:
             return value, ravel(self.shader, at, value.shape)
-        if node is None or node.op is ops.pad or not is_view(node):
+        if node is None or node.op in (ops.pad, steps.unpack) or not is_view(node):
             return None
         source, *_ = operands = [self._indexed_operand(node, n) for n in range(len(node.inputs))]
         operands[0] = source._replace(read=functools.partial(self._locate, node.inputs[0]))

@@ -114,17 +114,7 @@ class StoredTensor(NamedTuple):
             first = offset * 2 + self.start
             return Long.join(self.words.load(first), self.words.load(first + 1))
         place, slot = divmod(offset, self.per_word)
-        word = self.words.load(place + self.start)
-        if self.dtype.bits == 32:
-            return word.as_float() if self.dtype.is_float else word
-        if self.dtype is DType.FP16 and slot.known is not None and word.code.device.float16:
-            return _from_half(word, slot.known)
-        bits = 8 * self.dtype.numpy.itemsize
-        first_bit = (slot * bits).value if slot.known is None else slot.known * bits
-        if self.dtype.is_integer:
-            return word.signed_field(first_bit, bits)
-        field = word.unsigned_field(first_bit, bits)
-        return _decode(field, self.dtype) if self.dtype.is_float else field > 0
+        return element_in(self.words.load(place + self.start), slot, self.dtype)
 
     def word(self, offset: Index) -> Int:
         """The word that starts with the element at `offset`."""
@@ -153,6 +143,19 @@ class StoredTensor(NamedTuple):
         if self.stretch:
             return self.stretch(offset)
         return self.frame.distance(offset) + self.frame_start if self.frame else offset
+
+
+def element_in(word: Int, slot: Index, dtype: DType) -> Element:
+    if dtype.bits == 32:
+        return word.as_float() if dtype.is_float else word
+    if dtype is DType.FP16 and slot.known is not None and word.code.device.float16:
+        return _from_half(word, slot.known)
+    bits = 8 * dtype.numpy.itemsize
+    first_bit = (slot * bits).value if slot.known is None else slot.known * bits
+    if dtype.is_integer:
+        return word.signed_field(first_bit, bits)
+    field = word.unsigned_field(first_bit, bits)
+    return _decode(field, dtype) if dtype.is_float else field > 0
 
 
 def packed(values: Sequence[Element], dtype: DType) -> Int:

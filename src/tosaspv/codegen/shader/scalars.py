@@ -318,6 +318,9 @@ class Float(Scalar):
     def to_int(self) -> Int:
         return self._convert(Op.ConvertFToS, Int)
 
+    def to_half(self) -> "Half":
+        return self._convert(Op.FConvert, Half)
+
     def as_int(self) -> Int:
         return self._convert(Op.Bitcast, Int)
 

@@ -15,6 +15,7 @@ from tosaspv.codegen.strategies.products.by_reduction import ByReduction
 from tosaspv.codegen.strategies.products.column_lanes import ColumnLanes
 from tosaspv.codegen.strategies.products.matrices import Matrices
 from tosaspv.codegen.strategies.products.matrix_vector import MatrixVector
+from tosaspv.codegen.strategies.products.packed_lanes import PackedLanes
 from tosaspv.codegen.strategies.products.registers import Registers
 from tosaspv.codegen.strategies.products.row_lanes import RowLanes
 from tosaspv.codegen.strategies.products.separable import Separable
@@ -36,6 +37,7 @@ STRATEGIES: tuple[type[Strategy[Any]], ...] = (
     # Products
     RowLanes,
     ColumnLanes,
+    PackedLanes,
     Registers,
     Staged,
     Separable,

@@ -10,8 +10,9 @@ from tosaspv.decompose.guards import required
 from tosaspv.decompose.layout import shapes
 from tosaspv.decompose.math import arithmetic, casts, logic, reductions
 from tosaspv.decompose.quantized import real_values
+from tosaspv.decompose.quantized.bit_fields import held_in_bits
 from tosaspv.importers.tflite import tensors
-from tosaspv.importers.tflite.model import ABSENT, Operator, Record, item
+from tosaspv.importers.tflite.model import ABSENT, Blocks, Operator, Record, item
 from tosaspv.importers.tflite.options import Options, read_options
 from tosaspv.importers.tflite.state import Variables
 from tosaspv.importers.tflite.tensors import TfliteTensor
@@ -154,8 +155,10 @@ class Call:
     def real(self, position: int = 0, rank: int | None = None) -> Value:
         """The operand's real numbers, in the result's type of float."""
         record, value = self.record(position), self.value(position, rank)
+        if record.type.packed_bits and not record.type.is_unsigned:
+            value = held_in_bits(value, record.type.packed_bits, is_signed=True)
         if record.blocks:
-            value = self._dequantized_blocks(position)
+            value = self._dequantized_blocks(record.blocks, value)
         elif tensors.is_quantized(record):
             value = real_values.dequantize(value, *along_axis(record, value.shape))
         return casts.cast(value, self.dtype)
@@ -230,10 +233,7 @@ class Call:
         numbers = self.integers(position, role, 2 * count)
         return list(zip(numbers[::2], numbers[1::2], strict=True))
 
-    def _dequantized_blocks(self, position: int) -> Value:
-        blocks, value = self.record(position).blocks, self.value(position)
-        assert blocks
-
+    def _dequantized_blocks(self, blocks: Blocks, value: Value) -> Value:
         def one_a_block(index: int) -> Value:
             item(self.scope.records, index, "tensor")
             return shapes.reshape(casts.cast(self.scope.tensor(index).value, DType.FP32), (-1, 1))

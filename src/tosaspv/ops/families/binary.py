@@ -207,18 +207,19 @@ def _amounts(input2: Array) -> None:
 
 @arithmetic_right_shift.reference
 def _arithmetic_right_shift(input1: Array, input2: Array, round: bool) -> Array:
+    if not round:
+        return np.asarray(input1 >> input2)
     amounts = widened(input2)
-    half = 2**amounts // 2 if round else 0
-    return np.asarray((widened(input1) + half) >> amounts)
+    return np.asarray((widened(input1) + 2**amounts // 2) >> amounts)
 
 
 @logical_right_shift.reference
 def _logical_right_shift(input1: Array, input2: Array) -> Array:
-    all_bits = 256**input1.itemsize - 1
-    return np.asarray((widened(input1) & all_bits) >> input2)
+    unsigned = f"u{input1.itemsize}"
+    return np.asarray(input1.view(unsigned) >> input2.view(unsigned))
 
 
-logical_left_shift.reference(lambda input1, input2: widened(input1) << input2)
+logical_left_shift.reference(lambda input1, input2: input1 << input2)
 
 
 @_bitwise

@@ -4,7 +4,13 @@ Fusion is the composition of these functions. Sums of products, windows, reducti
 kernels of their own instead.
 """
 
-from tosaspv.codegen.kernel.elements import cast_and_rescale, computed_reads, index_maps, one_to_one
+from tosaspv.codegen.kernel.elements import (
+    cast_and_rescale,
+    computed_reads,
+    index_maps,
+    one_to_one,
+    unpacking,
+)
 from tosaspv.codegen.kernel.elements.element_functions import (
     INDEXED,
     OFFSETS,
@@ -23,4 +29,5 @@ __all__ = [
     "computed_reads",
     "index_maps",
     "one_to_one",
+    "unpacking",
 ]

@@ -121,6 +121,11 @@ def _shift_right_signed(input1: Int, input2: Int, round: bool) -> Int:
     return (input1 >> shift) + last_bit_dropped
 
 
+@pointwise(steps.count_if)
+def _count_if(mask: Bool, axis: int, at: Position) -> Int:
+    return select(mask, (at[axis] + 1).value, 0)
+
+
 @pointwise(steps.position_if_equal)
 def _position_if_equal(input1: Element, input2: Element, axis: int, at: Position) -> Int:
     is_equal = input1.equals(input2)

@@ -36,4 +36,11 @@ def _partly_used_values(draft: Draft) -> list[Value]:
     return _attended(_scores(draft, 17, 19, 4), values)
 
 
-EXAMPLES = (_masked, _few_queries, _partly_used_values)
+def _partly_filled_cache(draft: Draft) -> list[Value]:
+    is_used = np.arange(131) < np.array([[37], [18]])
+    scores = ops.select(draft.given(is_used[:, None]), _scores(draft, 8, 131, 4), -math.inf)
+    values = ops.select(draft.given(is_used[..., None]), draft.input((2, 131, 4), DType.FP32), 0)
+    return _attended(scores, values)
+
+
+EXAMPLES = (_partly_filled_cache, _masked, _few_queries, _partly_used_values)

@@ -38,6 +38,11 @@ class Attention(Problem):
     """A query whose softmax is NaN, as when it may see no key, gives zeros."""
     masked_values: Ints = ()
     """The shape at which a mask, with an element for each key, replaces values by zeros."""
+    has_extent: bool = False
+    """The last adjustment is a mask too, so keys after the last that either allows are skipped.
+
+    The anchor has one more operand, which counts the keys as far as that one.
+    """
 
     @property
     def work(self) -> int:

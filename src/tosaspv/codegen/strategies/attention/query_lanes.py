@@ -13,6 +13,7 @@ from tosaspv.codegen.problem import Fusing
 from tosaspv.codegen.shader import Index, Variables, select
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.attention.examples import EXAMPLES
+from tosaspv.codegen.strategies.attention.extent import turns_needed, with_extent
 from tosaspv.codegen.strategies.attention.problem import Attention
 from tosaspv.codegen.strategies.attention.softmax import Progress, Query, greatest_of, values_at
 from tosaspv.codegen.strategies.pointwise import with_packing
@@ -48,6 +49,7 @@ class QueryLanes(Strategy[Attention]):
         return [f"{self.keys} keys a step"]
 
     def expand(self, build: Builder, problem: Attention, operands: Sequence[Value]) -> Value:
+        operands = with_extent(build, problem, operands)
         return build.cast(build.anchor(*operands, result=problem.sums), problem.dtype)
 
     def stretch(self, group: Group, problem: Attention) -> tuple[Stretching, Attention]:
@@ -58,6 +60,8 @@ class QueryLanes(Strategy[Attention]):
         if problem.keys == stretching.capacity and not has_own_keys:
             raise Rigid  # The kernel would take them for its own.
         queries, keys, values, *others = group.anchor.inputs
+        if problem.has_extent:
+            stretching.mark(others.pop())
         for value in (group.root, group.anchor.output, queries):
             stretching.mark(value, batches)
         of_values = (batches,) * has_own_keys
@@ -98,7 +102,10 @@ class QueryLanes(Strategy[Attention]):
         own = [queries.at((batch, query.number, zero + n)) for n in range(problem.depth)]
         turns, stretched = -(-problem.keys // self.keys), group.stretched
         stretch = shader.stretch if stretched and problem.keys == stretched.capacity else None
-        with shader.loop(turns, stretch and stretch.share(turns), hoists=True) as turn:
+        until = stretch and stretch.share(turns)
+        if problem.has_extent:
+            until = turns_needed(kernel, problem, self.keys)
+        with shader.loop(turns, until, hoists=True) as turn:
             numbers = [turn * self.keys + n for n in range(self.keys)]
             safe = [number.confined(problem.keys) for number in numbers]
             if stretch:

@@ -107,7 +107,7 @@ def values_at(
     if not problem.masked_values:
         return values
     at = (*unravel(batch, problem.masked_values[:-2]), key, Index(kernel.shader, 0))
-    is_used = kernel.read_broadcast(operands[-1], at)
+    is_used = kernel.read_broadcast(operands[-2 if problem.has_extent else -1], at)
     assert isinstance(is_used, Bool)
     return [select(is_used, value, 0) for value in values]
 

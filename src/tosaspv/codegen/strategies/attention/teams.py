@@ -17,6 +17,7 @@ from tosaspv.codegen.problem import Fusing
 from tosaspv.codegen.shader import Float, Index, Shader, Variables, Vector
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.attention.examples import EXAMPLES
+from tosaspv.codegen.strategies.attention.extent import turns_needed, with_extent
 from tosaspv.codegen.strategies.attention.problem import Attention
 from tosaspv.codegen.strategies.attention.softmax import Progress, Query, greatest_of, values_at
 from tosaspv.codegen.strategies.pointwise import with_packing
@@ -88,7 +89,7 @@ class Teams(Strategy[Attention]):
         return [f"{self.teams} of {self.rows}x{self.columns}"]
 
     def expand(self, build: Builder, problem: Attention, operands: Sequence[Value]) -> Value:
-        queries, keys, *others = operands
+        queries, keys, *others = with_extent(build, problem, operands)
         if not self.reads_in_place:
             keys = build.pad_to(keys, (*keys.shape[:2], problem.keys + -problem.keys % _KEYS))
         return build.cast(build.anchor(queries, keys, *others, result=problem.sums), problem.dtype)
@@ -159,7 +160,8 @@ class _Lane:
         shader, block_size = self.shader, self.size * _KEYS
         self._stage_queries()
         self._keep([Progress.at_first(shader)] * self.tile.rows)
-        with shader.loop(-(-self.problem.keys // block_size)) as block:
+        until = turns_needed(self.kernel, self.problem, block_size)
+        with shader.loop(-(-self.problem.keys // block_size), until) as block:
             scores = self._scores(block * block_size + self.member * _KEYS)
             peaks = self._over_the_team([greatest_of(row) for row in scores], is_sum=False)
             weighed = [*map(Query.weigh, self.queries, scores, peaks, self._kept())]
@@ -230,7 +232,10 @@ class _Lane:
                     self._add(place, first_key + place)
 
     def _add_last_keys(self) -> None:
-        """Those that fill no run. Their weights are still those of the last block."""
+        """Those that fill no run. Their weights are still those of the last block.
+
+        If the loop ended early they are an earlier block's, but then these values are zeros.
+        """
         keys, zero = self.problem.keys, Index(self.shader, 0)
         for key in range(keys - keys % self._run, keys):
             self._add(zero + key % (self.size * _KEYS), zero + key)

@@ -37,6 +37,8 @@ class ByReduction(Strategy[Product]):
     def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
         if len(problem.geometry.kernel) > 1:
             yield "it is a convolution"
+        if problem.weights is Weights.PACKED:
+            yield "it would store the weights unpacked"
         if problem.result.dtype is DType.INT48:
             yield "REDUCE_SUM has no i48"
 

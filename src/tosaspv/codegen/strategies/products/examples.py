@@ -6,7 +6,7 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.codegen.strategy import Draft
-from tosaspv.ir import DType, Value
+from tosaspv.ir import DType, Ints, Value
 
 F32, F16, I8, I16 = DType.FP32, DType.FP16, DType.INT8, DType.INT16
 
@@ -66,6 +66,32 @@ def transposed_convolution(draft: Draft) -> list[Value]:
     return [ops.transpose_conv2d(x, weight, out_pad=(-1, 1, 0, 2), stride=(2, 3))]
 
 
+def _dequantized(draft: Draft, shape: Ints, bits: int, dtype: DType, zeros: Value | float) -> Value:
+    """[columns, depth], for a `shape` of columns, blocks, and the weights in a block."""
+    codes = ops.logical_right_shift(draft.weight(shape, I8), 8 - bits)
+    levels = ops.sub(ops.cast(codes, dtype), zeros)
+    weights = ops.mul(levels, draft.weight((*shape[:2], 1), dtype))
+    return ops.reshape(weights, (1, shape[0], shape[1] * shape[2]))
+
+
+def tied_in_4_bits(draft: Draft) -> list[Value]:
+    table = _dequantized(draft, (70, 3, 32), 4, F32, 8)
+    token = ops.gather(table, draft.given(np.array([[69]], np.int32)))
+    return [token, ops.matmul(draft.input((1, 1, 96), F32), ops.transpose(table, (0, 2, 1)))]
+
+
+def rows_by_4_bits(draft: Draft) -> list[Value]:
+    zeros = ops.cast(ops.logical_right_shift(draft.weight((37, 5, 1), I8), 4), F32)
+    weights = ops.slice(_dequantized(draft, (37, 5, 16), 4, F32, zeros), (0, 0, 0), (1, 37, 75))
+    return [ops.conv2d(draft.input((1, 3, 7, 75), F32), ops.reshape(weights, (37, 1, 1, 75)))]
+
+
+def halves_by_8_bits(draft: Draft) -> list[Value]:
+    weights = ops.transpose(_dequantized(draft, (32, 2, 24), 8, F16, -3), (0, 2, 1))
+    return [ops.matmul(draft.input((1, rows, 48), F16), weights, out_type=F32) for rows in (3, 18)]
+
+
+PACKED = (tied_in_4_bits, rows_by_4_bits, halves_by_8_bits)
 EVERY_KIND: Sequence[Callable[[Draft], Sequence[Value]]] = (
     float_convolution,
     quantized_convolution,
@@ -76,5 +102,7 @@ EVERY_KIND: Sequence[Callable[[Draft], Sequence[Value]]] = (
     tied_embedding,
     long_matmul,
     transposed_convolution,
+    rows_by_4_bits,
+    halves_by_8_bits,
 )
-FEW_ROWS = (one_row, tied_embedding, last_layer, long_matmul)
+FEW_ROWS = (one_row, tied_embedding, last_layer, long_matmul, tied_in_4_bits, halves_by_8_bits)

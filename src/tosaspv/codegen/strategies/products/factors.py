@@ -44,6 +44,8 @@ class Terms(enum.Enum):
 
 
 def fastest_terms(problem: Product, device: DeviceProfile) -> Terms:
+    if problem.weights is Weights.PACKED:  # They are unpacked to f32.
+        return Terms.ELEMENTS
     if device.fast_dot_product and Terms.BYTES.suit(problem):
         return Terms.BYTES
     if device.float16 and problem.allows_half_sums and Terms.HALVES.suit(problem):
@@ -54,7 +56,8 @@ def fastest_terms(problem: Product, device: DeviceProfile) -> Terms:
 def is_best_in_place(problem: Product, terms: Terms) -> bool:
     """Packing would store the weights twice, or would cost a kernel and save a GPU no load."""
     is_matrix = len(problem.geometry.kernel) == 1 and terms is Terms.ELEMENTS
-    return problem.weights is Weights.TIED or (problem.weights is Weights.VARYING and is_matrix)
+    is_stored = problem.weights in (Weights.TIED, Weights.PACKED)
+    return is_stored or (problem.weights is Weights.VARYING and is_matrix)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,12 @@ class MatrixVector(Tiled):
         if problem.weights is Weights.VARYING or terms is Terms.HALVES:
             terms = Terms.ELEMENTS  # Memory is the limit, so sums in f16 would gain nothing.
         layout = Layout(terms, is_packed=False)
+        if problem.weights is Weights.PACKED:
+            is_tight = problem.rows > 2 and not device.architecture.has_spare_registers
+            depth, unrolled = 4 if is_tight else 8, 2 if problem.rows == 1 else 1
+            tiling = cls(problem.rows, 4, depth, 1, 1, layout, team=16, unrolled=unrolled)
+            yield from tiling.across_panels(problem, device)
+            return
         depth = 8 if problem.input.dtype.bits == 16 and problem.rows == 1 else 4
         steps = -(-layout.depth(problem) // depth)
         team = min(16, 1 << (steps.bit_length() - 1))
@@ -62,9 +68,12 @@ class MatrixVector(Tiled):
         if packing.panels is None:
             yield self
         elif self.splits == 1:
-            across = min(_LANES_ACROSS_PANELS, -(-problem.columns // self.columns))
-            team = min(self.team, device.architecture.lanes // across)
-            yield from with_splits(replace(self, column_lanes=across, team=team), problem, device)
+            yield from self.across_panels(problem, device)
+
+    def across_panels(self, problem: Product, device: DeviceProfile) -> Iterator[Self]:
+        across = min(_LANES_ACROSS_PANELS, -(-problem.columns // self.columns))
+        team = min(self.team, device.architecture.lanes // across)
+        return with_splits(replace(self, column_lanes=across, team=team), problem, device)
 
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         is_long = self.steps(problem) > 128 * self.team

@@ -17,6 +17,8 @@ class Weights(enum.Enum):
     """Packing them takes a kernel."""
     TIED = enum.auto()
     """A constant that is on the device as it is, so packing would store it twice."""
+    PACKED = enum.auto()
+    """A `steps.unpack`, which is read in place. Neighbouring columns have neighbouring words."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Product(Problem):
     """Those of the depthwise convolution that makes the input, if nothing else needs that."""
 
     def weights_among(self, operands: Sequence[Value]) -> Value | None:
-        return None if self.weights is Weights.VARYING else operands[1]
+        return None if self.weights in (Weights.VARYING, Weights.PACKED) else operands[1]
 
     @property
     def batches(self) -> int:

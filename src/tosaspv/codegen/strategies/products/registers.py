@@ -13,7 +13,7 @@ from tosaspv.codegen.strategies.products.factors import (
     fastest_terms,
     is_best_in_place,
 )
-from tosaspv.codegen.strategies.products.problem import Product
+from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.ir import DType
 from tosaspv.program.device_profile import DeviceProfile
@@ -39,12 +39,14 @@ class Registers(Tiled):
         architecture = device.architecture
         words = 2 if problem.result.dtype is DType.INT48 else 1
         is_tight = not architecture.has_spare_registers
-        unpacks = layout.terms is Terms.ELEMENTS and problem.input.dtype.bits < 32
+        is_narrow = problem.input.dtype.bits < 32 or problem.weights is Weights.PACKED
+        unpacks = layout.terms is Terms.ELEMENTS and is_narrow
         room = architecture.accumulators - (_TO_UNPACK if is_tight and unpacks else 0)
+        widest = 4 if is_tight and problem.weights is Weights.PACKED else 8
         step = depth * layout.terms.elements
         unrolled = _steps_together(layout.applied(problem), step, is_tight)
         for rows, columns in [*_SHAPES, *_TIGHT_SHAPES] if is_tight else _SHAPES:
-            if rows * columns * words <= room:
+            if rows * columns * words <= room and columns <= widest:
                 across = min(8, _power_of_two(problem.columns / columns))
                 # With one tile across, a tall tile is all that can share the loads of weights.
                 most = min(architecture.lanes, max(device.subgroup_size, _NARROW) * across)
@@ -66,6 +68,8 @@ class Registers(Tiled):
 
 def _steps_together(problem: Product, step: int, is_tight: bool) -> int:
     """Steps along one line of the window share the arithmetic that finds it, or one load."""
+    if problem.weights is Weights.PACKED:
+        return 2  # They are a word of 4-bit weights.
     *_, taps, channels = problem.window
     line = channels * (taps if problem.geometry.dilation[-1] == 1 else 1)
     in_a_vector = VECTOR_BYTES // (step * problem.input.dtype.numpy.itemsize)

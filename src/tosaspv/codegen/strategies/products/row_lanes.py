@@ -9,6 +9,7 @@ from tosaspv.codegen.fuse.groups import Group
 from tosaspv.codegen.fuse.stretching import Rigid, Stretching
 from tosaspv.codegen.kernel.storage import elements_per_word
 from tosaspv.codegen.strategies.products.factors import Layout, Terms
+from tosaspv.codegen.strategies.products.packing import Packing, Panels
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.ir import DType
@@ -44,20 +45,34 @@ class RowLanes(Tiled):
         for longest in _LONGEST_STEPS[0 if is_large else 1 :]:
             yield cls(rows, columns, _step(problem, longest), lanes, 1, layout, splits)
 
+    def own_packing(self, problem: Product) -> Packing:
+        """A broadcast weight may lie anywhere in its panel, so it lies where one row needs it."""
+        own = super().own_packing(problem)
+        is_matrix = problem.weights is Weights.FIXED and problem.is_pointwise
+        lanes = self.row_lanes
+        if own.panels is None or self.columns % lanes or not is_matrix or problem.batches > 1:
+            return own
+        length = own.panels.steps * own.panels.depth
+        return own._replace(panels=Panels(self.columns // lanes, lanes, 1, length, together=1))
+
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         return problem.work * (1 if problem.rows >= 4 else 3)
 
     def stretch(self, group: Group, problem: Product) -> tuple[Stretching, Product]:
-        if not problem.is_pointwise or problem.batches * self.splits > 1:
-            raise Rigid
-        assert group.anchor
-        stretching, (input, *others) = Stretching(problem.rows), group.anchor.inputs
-        for value in (group.root, group.anchor.output, input):
-            stretching.mark(value, 1)
-        for value in others:
-            stretching.mark(value)
-        grown = (stretching.grown(type, (1,)) for type in (problem.input, problem.result))
-        return stretching, replace(problem, input=next(grown), result=next(grown))
+        return stretched_rows(self, group, problem)
+
+
+def stretched_rows(tiling: Tiled, group: Group, problem: Product) -> tuple[Stretching, Product]:
+    if not problem.is_pointwise or problem.batches * tiling.splits > 1:
+        raise Rigid
+    assert group.anchor
+    stretching, (input, *others) = Stretching(problem.rows), group.anchor.inputs
+    for value in (group.root, group.anchor.output, input):
+        stretching.mark(value, 1)
+    for value in others:
+        stretching.mark(value)
+    grown = (stretching.grown(type, (1,)) for type in (problem.input, problem.result))
+    return stretching, replace(problem, input=next(grown), result=next(grown))
 
 
 def _step(problem: Product, longest: int) -> int:

@@ -23,7 +23,7 @@ from tosaspv.codegen.strategies.products.factors import (
     whole_sum,
 )
 from tosaspv.codegen.strategies.products.packing import Packing, Panels
-from tosaspv.codegen.strategies.products.problem import Product
+from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import DType, Value
 from tosaspv.program.device_profile import DeviceProfile
@@ -146,6 +146,8 @@ class Tiled(Strategy[Product]):
             yield f"its terms are {terms.value}"
         if not self.weight_layout(problem).has_words_of(terms.elements):
             yield f"the weights are not packed as {terms.value}"
+        if problem.weights is Weights.PACKED and self.layout.is_packed:
+            yield "it would store the weights unpacked"
         if self.layout.is_bordered and problem.has_gaps:
             yield "a border does not fill the gaps"
         if self.is_in_lines and self.line(problem) < self.rows:
@@ -214,8 +216,9 @@ class Tile:
         packing = tiling.weight_layout(self.problem)
         self.factors = Factors(self.kernel, self.problem, tiling.layout, packing, batch)
         # Neighbouring lanes read neighbours: columns in panels, and steps in a plain matrix.
-        self.team_stride = tiling.row_lanes * tiling.column_lanes if packing.panels else 1
-        if packing.panels and tiling.team > 1:
+        has_panels = packing.panels or self.problem.weights is Weights.PACKED
+        self.team_stride = tiling.row_lanes * tiling.column_lanes if has_panels else 1
+        if has_panels and tiling.team > 1:
             self.member, others = divmod(self.lane, self.team_stride)
         else:
             others, self.member = divmod(self.lane, tiling.team)

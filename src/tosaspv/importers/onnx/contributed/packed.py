@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from tosaspv import ops
+from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.quantized.bit_fields import LARGEST_WHOLE_TABLE, fields_of
 from tosaspv.importers.onnx.calls import applied
 from tosaspv.importers.onnx.contributed.fused import contributed, plus
 from tosaspv.importers.onnx.onnx_types import UINT8
@@ -9,8 +12,8 @@ from tosaspv.importers.onnx.operators.argument_checks import axis_in, require_on
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.layout import sliced_along
 from tosaspv.importers.onnx.operators.quantization import dequantize, spread
-from tosaspv.importers.onnx.tensors import OnnxTensor, data_of
-from tosaspv.ir import Array, UnsupportedError
+from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.ir import Array, Ints, UnsupportedError
 from tosaspv.ops.conditions import require
 
 # fmt: off
@@ -27,7 +30,7 @@ _CODE_BOOKS = {0: np.concatenate([_FP4, -_FP4]), 1: np.array(_NF4)}
 @contributed("MatMulNBits", ignores=["accuracy_level"], assumes={"weight_prepacked": 0})
 def _matmul_few_bits(
     a: OnnxTensor,
-    packed: Array,
+    packed: OnnxTensor,
     scales: OnnxTensor,
     zero_points: OnnxTensor | None = None,
     order: OnnxTensor | None = None,
@@ -42,11 +45,11 @@ def _matmul_few_bits(
     require_one_of((2, 4, 8), bits=bits)
     require(order is None, "argument", "the blocks must be in order, with no g_idx")
     blocks = -(-K // block_size)
-    integers = _unpacked(packed.reshape(N, blocks, -1), bits, block_size)
+    integers = _unpacked(packed, (N, blocks), bits, block_size)
     if zero_points is None:
         zero_points = OnnxTensor.of(2 ** (bits - 1))
-    elif zero_points.element == UINT8 and zero_points.data is not None:
-        zero_points = _unpacked(zero_points.data.reshape(N, -1), bits, blocks)
+    elif zero_points.element == UINT8:
+        zero_points = _unpacked(zero_points, (N,), bits, blocks)
     each_block = (N, blocks, 1) if zero_points.rank else ()
     steps = applied(
         "Sub", cast(integers, a.element), cast(zero_points.reshaped(each_block), a.element)
@@ -72,8 +75,9 @@ def _matmul_coded(
 ) -> OnnxTensor:
     """The blocks run on from one column to the next. The high bits of a byte come first."""
     require_one_of(_CODE_BOOKS, quant_type=quant_type)
-    pairs = data_of(_unpacked(packed.reshape(-1, 1), 4, 2))
-    codes = OnnxTensor.of(pairs[:, ::-1].reshape(-1)[: N * K])
+    require(packed.dtype == UINT8, "type", "packed numbers must be uint8", type=packed.dtype)
+    pairs = np.stack([packed >> 4, packed & 15], -1).view(np.int8)
+    codes = OnnxTensor.of(pairs.reshape(-1)[: N * K])
     numbers = applied("Gather", OnnxTensor.of(_CODE_BOOKS[quant_type], a.element), codes)
     columns = applied("Mul", numbers, spread(scales, numbers, 0, block_size)).reshaped((N, K))
     return applied("MatMul", a, applied("Transpose", columns) if transB else columns)
@@ -91,28 +95,34 @@ def _gather_few_bits(
     gather_axis: int = 0,
     quantize_axis: int = 1,
 ) -> OnnxTensor:
-    """Only the rows that are taken are dequantized."""
     require_one_of((2, 4, 8), bits=bits)
     taken, blocked = axis_in(table.rank, gather_axis), axis_in(table.rank, quantize_axis)
-    if taken >= blocked or table.data is None or (zero_points and zero_points.data is None):
-        raise UnsupportedError("its table must be a constant, with blocks within each row")
+    if taken >= blocked:
+        raise UnsupportedError("its table must have its blocks within each row")
     if table.element == UINT8:
-        table = _unpacked(table.data, bits, table.shape[-1] * 8 // bits)
+        table = _unpacked(table, table.shape[:-1], bits, table.shape[-1] * 8 // bits)
         if zero_points is None:
-            zero_points = OnnxTensor.of(
-                np.broadcast_to(2 ** (bits - 1), scales.shape), table.element
-            )
+            zero_points = OnnxTensor.of(2 ** (bits - 1), table.element)
         else:
-            zero_points = _unpacked(data_of(zero_points), bits, scales.shape[-1])
+            zero_points = _unpacked(zero_points, scales.shape[:-1], bits, scales.shape[-1])
+    if table.size <= LARGEST_WHOLE_TABLE:
+        reals = dequantize(table, scales, zero_points, axis=blocked, block_size=block_size)
+        return applied("Gather", reals, indices, axis=taken)
     rows, scales = (applied("Gather", each, indices, axis=taken) for each in (table, scales))
-    zero_points = zero_points and applied("Gather", zero_points, indices, axis=taken)
+    if zero_points and zero_points.rank:
+        zero_points = applied("Gather", zero_points, indices, axis=taken)
     axis = blocked + indices.rank - 1
     return dequantize(rows, scales, zero_points, axis=axis, block_size=block_size)
 
 
-def _unpacked(packed: Array, bits: int, count: int) -> OnnxTensor:
-    """The first `count` numbers along the last axis. The low bits of a byte come first."""
-    require(packed.dtype == UINT8, "type", "packed numbers must be uint8", type=packed.dtype)
-    numbers = packed[..., None] >> np.arange(0, 8, bits, dtype=UINT8) & (2**bits - 1)
-    rows = numbers.reshape(*packed.shape[:-1], -1)[..., :count]
-    return OnnxTensor.of(rows if bits == 8 else rows.view(np.int8))
+def _unpacked(packed: OnnxTensor, rows: Ints, bits: int, count: int) -> OnnxTensor:
+    """The first `count` numbers of each of the `rows`. The low bits of a byte come first."""
+    require(packed.element == UINT8, "type", "packed numbers must be uint8", found=str(packed))
+    numbers = packed
+    if bits < 8:
+        bytes = ops.bitwise_xor(packed.stored, -(2**7))  # The graph holds them as signed.
+        numbers = OnnxTensor.stored_as(fields_of(bytes, bits), np.dtype(np.int8))
+    by_row = OnnxTensor.stored_as(shapes.reshape(numbers.stored, (*rows, -1)), numbers.element)
+    statement = f"each row must hold {count} numbers of {bits} bits"
+    require(by_row.shape[-1] >= count, "operand-shape", statement, found=str(packed))
+    return sliced_along(by_row, len(rows), slice(count))

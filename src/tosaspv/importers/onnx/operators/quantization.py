@@ -6,8 +6,10 @@ import numpy as np
 
 from tosaspv import ops
 from tosaspv.decompose.layout import shapes
+from tosaspv.decompose.layout.padding import pad_axis
 from tosaspv.decompose.math import arithmetic, casts, logic, reductions
 from tosaspv.decompose.quantized import zero_points
+from tosaspv.decompose.quantized.bit_fields import held_in_bits
 from tosaspv.decompose.quantized.forms import Scaled
 from tosaspv.decompose.quantized.requantizing import Grid, quantized
 from tosaspv.importers.onnx.calls import applied
@@ -19,6 +21,7 @@ from tosaspv.importers.onnx.onnx_types import (
     Element,
     element_of,
     is_integer,
+    is_packed,
     range_of,
     storage_of,
 )
@@ -26,9 +29,9 @@ from tosaspv.importers.onnx.operators.argument_checks import axis_in, resized
 from tosaspv.importers.onnx.operators.elementwise import cast
 from tosaspv.importers.onnx.operators.layout import expand, sliced_along, unsqueeze
 from tosaspv.importers.onnx.operators.windows import WINDOW, image_of, window_over
-from tosaspv.importers.onnx.tensors import OnnxTensor
+from tosaspv.importers.onnx.tensors import OnnxTensor, are_evaluated
 from tosaspv.importers.onnx.translators import translates
-from tosaspv.ir import Array, DType, Quantization, UnsupportedError, Value
+from tosaspv.ir import Array, DType, Ints, Quantization, UnsupportedError, Value
 from tosaspv.ops.conditions import require
 
 
@@ -44,6 +47,8 @@ def dequantize(
 ) -> OnnxTensor:
     element = element_of(output_dtype) if output_dtype else scale.element
     zero_point = zero_point or OnnxTensor.of(0, x.element)
+    if block_size > 0 and scale.size > 1 and not are_evaluated(x.shape, scale):
+        return cast(_by_blocks(x, scale, zero_point, axis_in(x.rank, axis), block_size), element)
     scale, zero_point = (spread(each, x, axis, block_size) for each in (scale, zero_point))
     _note_quantization(x, scale, zero_point)
     if is_integer(x.element) and _is_usable(scale.data) and zero_point.data is not None:
@@ -51,6 +56,32 @@ def dequantize(
         return dequantized(Scaled.of(x.stored, scale.data, stored_zero_point), element)
     steps = applied("Sub", cast(x, FLOAT), cast(zero_point, FLOAT))
     return cast(applied("Mul", steps, cast(scale, FLOAT)), element)
+
+
+def _by_blocks(
+    x: OnnxTensor, scale: OnnxTensor, zero_point: OnnxTensor, axis: int, block_size: int
+) -> OnnxTensor:
+    """Each block has an axis of its own, so that no scale is repeated."""
+    length = x.shape[axis]
+    block_size = min(block_size, length)
+    blocks = -(-length // block_size)
+
+    def one_a_block(parameter: OnnxTensor) -> OnnxTensor:
+        if parameter.size == 1:
+            return cast(parameter.reshaped(()), FLOAT)
+        _require_shape(parameter, resized(x.shape, axis, blocks))
+        return cast(unsqueeze(parameter, (axis + 1,)), FLOAT)
+
+    stored = x.stored
+    if is_packed(x.element) and is_integer(x.element):
+        stored = held_in_bits(stored, 4, is_signed=range_of(x.element)[0] < 0)
+    whole = pad_axis(stored, axis, 0, -length % block_size, 0)
+    split = OnnxTensor.stored_as(whole, x.element).reshaped(
+        resized(x.shape, axis, blocks, block_size)
+    )
+    steps = applied("Sub", cast(split, FLOAT), one_a_block(zero_point))
+    reals = applied("Mul", steps, one_a_block(scale)).reshaped(whole.shape)
+    return sliced_along(reals, axis, slice(length))
 
 
 @translates("QuantizeLinear")
@@ -114,13 +145,17 @@ def spread(parameter: OnnxTensor, x: OnnxTensor, axis: int, block_size: int) -> 
     length = x.shape[axis]
     blocks = -(-length // block_size) if block_size > 0 else length
     wanted = resized(x.shape, axis, blocks) if block_size > 0 else (length,)
-    statement = f"a scale or a zero point must be one number, or have shape {list(wanted)}"
-    require(parameter.shape == wanted, "operand-shape", statement, found=str(parameter))
+    _require_shape(parameter, wanted)
     if block_size <= 0:
         return parameter.reshaped(resized(ones, axis, length))
     repeated = expand(unsqueeze(parameter, (axis + 1,)), resized(x.shape, axis, blocks, block_size))
     rows = repeated.reshaped(resized(x.shape, axis, blocks * block_size))
     return sliced_along(rows, axis, slice(length))
+
+
+def _require_shape(parameter: OnnxTensor, wanted: Ints) -> None:
+    statement = f"a scale or a zero point must be one number, or have shape {list(wanted)}"
+    require(parameter.shape == wanted, "operand-shape", statement, found=str(parameter))
 
 
 def _note_quantization(integers: OnnxTensor, scale: OnnxTensor, zero_point: OnnxTensor) -> None:

@@ -6,8 +6,10 @@ from tosaspv import ops
 from tosaspv.decompose.layout import indexing, scattering, shapes
 from tosaspv.decompose.math import arithmetic, casts, logic, reductions
 from tosaspv.decompose.operands import along, filled, positions
+from tosaspv.decompose.quantized.bit_fields import LARGEST_WHOLE_TABLE
 from tosaspv.importers.tflite import options
 from tosaspv.importers.tflite.calls import Call, along_axis, translates
+from tosaspv.importers.tflite.tensors import is_quantized
 from tosaspv.ir import DType, Value
 
 _SEGMENT_REDUCTIONS = {
@@ -40,9 +42,11 @@ def _embedding_lookup(call: Call) -> Value:
 
     if table.dtype is call.dtype:
         return rows(table)
-    if record.blocks or record.quantized_axis:
+    is_symmetric = not (record.type.is_unsigned or np.any(record.zero_points))
+    may_be_shared = is_symmetric and is_quantized(record) and table.type.size <= LARGEST_WHOLE_TABLE
+    if record.blocks or record.quantized_axis or may_be_shared:
         return rows(call.real(1))
-    # The table stays small, as only the rows taken become floats. uint8 here means int8.
+    # LiteRT ignores the zero points, and uint8 here means int8.
     scales = ops.const(along_axis(record, table.shape)[0])
     taken = casts.flip_top_bit(rows(table)) if record.type.is_unsigned else rows(table)
     return arithmetic.multiply(
