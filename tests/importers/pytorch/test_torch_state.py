@@ -152,7 +152,7 @@ class ThroughNumpy(torch.nn.Module):
         self.calls, self.step = 0, step
 
     def forward(self, x, *, Gain):
-        self.total += torch.from_numpy(np.tanh(x.numpy())).sum(0)
+        self.total.add_(torch.from_numpy(np.tanh(x.numpy())).sum(0))
         if self.step:
             self.calls += self.step
         return {"scaled": self.total * Gain + self.calls}
