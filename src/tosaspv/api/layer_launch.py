@@ -6,9 +6,11 @@ import hashlib
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from tosaspv.native import layer_sources as layer
+from tosaspv.program.device_profile import SAFE_FAMILY, typical_device
 from tosaspv.toolchain import drivers
 from tosaspv.toolchain.cache import VULKAN
 from tosaspv.toolchain.layer_build import layer_root
@@ -18,7 +20,11 @@ _MOST_UNUSED_SECONDS = 14 * 24 * 3600
 
 
 def layer_variables(
-    folder: Path, programs: Path | None = None, *, is_lenient: bool = False
+    folder: Path,
+    programs: Path | None = None,
+    *,
+    families: Sequence[str] = (),
+    is_lenient: bool = False,
 ) -> dict[str, str]:
     """What to add to this process's environment, for the layer that is built in `folder`."""
     # The loader ignores the second if it has the first.
@@ -32,6 +38,10 @@ def layer_variables(
     if paths := _listed("PYTHONPATH"):
         absolute = (str(Path(path).absolute()) for path in paths)
         variables[f"{layer.COMPILER_PREFIX}PYTHONPATH"] = os.pathsep.join(absolute)
+    if families:
+        names = dict.fromkeys(typical_device(each).family for each in families)
+        # The runtime takes the first plan that suits, and the safe one suits every device.
+        variables[layer.FAMILIES_VARIABLE] = ",".join(sorted(names, key=SAFE_FAMILY.__eq__))
     if is_lenient:
         variables[layer.LENIENT_VARIABLE] = "1"
     return variables | _vulkan_that_was_set_up()

@@ -6,6 +6,7 @@ The layer is built on first use. The exit status is the application's.
 import argparse
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -39,6 +40,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="keep compiled programs here, from where they run without Python (default: the cache)",
     )
     parser.add_argument(
+        "--gpu",
+        action="append",
+        metavar="LIST",
+        help="with --programs, make them for any device of these families, and a generic plan",
+    )
+    parser.add_argument(
         "--report",
         action="store_true",
         help="list each pipeline's dispatches, memory and compile time when the application ends",
@@ -57,13 +64,18 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError("give either a command, after --, or --print")
     if arguments.print and arguments.report:
         raise UsageError("--report needs a command")
+    if arguments.gpu and not arguments.programs:
+        raise UsageError("--gpu goes with --programs")
     if arguments.programs and arguments.programs.exists() and not arguments.programs.is_dir():
         raise FileError(f"{arguments.programs}: this is not a folder")
     folder = layer_folder()
     if not is_built(folder):
         with terminal.working("building the layer"):
             build_layer(folder)
-    variables = layer_variables(folder, arguments.programs, is_lenient=arguments.lenient)
+    families = re.findall(r"[^,\s]+", ",".join(arguments.gpu or ()))
+    variables = layer_variables(
+        folder, arguments.programs, families=families, is_lenient=arguments.lenient
+    )
     if arguments.print:
         print(*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), sep="\n")
         return 0

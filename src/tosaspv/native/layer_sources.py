@@ -14,10 +14,12 @@ from tosaspv.version import __version__
 LAYER_NAME = "VK_LAYER_TOSASPV_graph"
 PROGRAMS_VARIABLE = "TOSASPV_LAYER_PROGRAMS"
 PYTHON_VARIABLE = "TOSASPV_LAYER_PYTHON"
+FAMILIES_VARIABLE = "TOSASPV_LAYER_GPU"
 LENIENT_VARIABLE = "TOSASPV_LAYER_LENIENT"
 REPORT_VARIABLE = "TOSASPV_LAYER_REPORT"
 COMPILER_PREFIX = "TOSASPV_COMPILER_"
 """The compiler gets each variable that starts with this, under the rest of its name."""
+BEST_PLAN, WHOLE_LADDER = "best", "ladder"
 ILLEGAL_REPLY, UNSUPPORTED_REPLY = "illegal: ", "unsupported: "
 PORT_NAME = "tensor %u, at set %u, binding %u, element %u"
 """A program's inputs and then its outputs are numbered together."""
@@ -32,6 +34,9 @@ _TEXTS = {
     "COMPILER_MODULE": "tosaspv.api.layer_compiler",
     "ILLEGAL_REPLY": ILLEGAL_REPLY,
     "UNSUPPORTED_REPLY": UNSUPPORTED_REPLY,
+    "FAMILIES_VARIABLE": FAMILIES_VARIABLE,
+    "BEST_PLAN": BEST_PLAN,
+    "WHOLE_LADDER": WHOLE_LADDER,
     "PORT_NAME": PORT_NAME,
     "INSTRUCTION_SET": RULES.instruction_set,
     "EMULATION_PROFILE": RULES.emulation_profile,

@@ -47,9 +47,12 @@ def _private_layer(_layer_root, monkeypatch):
 def on_layer(tmp_path, monkeypatch):
     """Runs a command with the validation layer beneath ours. Nothing may complain."""
 
-    def run(*words, cwd, options=(), alone=False, status=0, **variables):
+    def run(*words, cwd, options=(), alone=False, lowest=None, **variables):
         beneath = [TENSOR, VALIDATION] if alone else [GRAPH, TENSOR, VALIDATION]
         environment = libraries.environment() | {"VK_INSTANCE_LAYERS": os.pathsep.join(beneath)}
+        if lowest:  # The name of one more layer, and the folder of its manifest.
+            for name, more in zip(("VK_INSTANCE_LAYERS", "VK_LAYER_PATH"), lowest, strict=True):
+                environment[name] += f"{os.pathsep}{more}"
         with monkeypatch.context() as patch:
             for name in ("VK_LAYER_PATH", "VK_INSTANCE_LAYERS", "LD_LIBRARY_PATH"):
                 patch.setenv(name, environment[name])
@@ -65,7 +68,7 @@ def on_layer(tmp_path, monkeypatch):
         said = done.stdout + done.stderr
         complaints = ("Validation ", "VUID-vk", "VUID-Vk", "SYNC-", "Sanitizer", "runtime error")
         assert not any(each in said for each in complaints), said
-        assert done.returncode == status, said
+        assert done.returncode == 0, said
         return Ran(done.stdout, done.stderr, pipelines_in(events.read_bytes()))
 
     return run
@@ -76,5 +79,5 @@ def habits_program(tmp_path_factory):
     program = tmp_path_factory.mktemp("habits") / "habits"
     flags = ["-std=gnu11", "-pthread", *SANITIZED, f"-I{HEADERS.find('include')}"]
     linked = [libraries.loader(), "-Wl,--allow-shlib-undefined", "-o", program]
-    libraries.succeed(["cc", *flags, *HERE.glob("*.c"), *linked])
+    libraries.succeed(["cc", *flags, HERE / "client.c", HERE / "habits.c", *linked])
     return program

@@ -1,15 +1,17 @@
 """The layer under an application of our own, habits.c, which checks its own results."""
 
+import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import arm_sdk, libraries
 from support.assembly import assemble
 
-import tosaspv
 from tosaspv import Graph, ops
+from tosaspv.native.layer_sources import layer_manifest
 from tosaspv.serializer import serialize
 from tosaspv.toolchain.tools import spirv_dis
 
@@ -18,6 +20,7 @@ layout(set = 0, binding = 0) buffer A { int a; };
 layout(set = 1, binding = 0) buffer B { int b; };
 layout(push_constant) uniform C { int first, second; };
 void main() { a = first; b = second; }"""
+NO_PYTHON = {"TOSASPV_LAYER_PYTHON": ""}
 REFUSED, UNSUPPORTED, COMPILE_REQUIRED = -1000011001, -8, 1000297000
 
 
@@ -71,14 +74,6 @@ def test_a_good_guest(habits, alone):
     assert [each.dispatches for each in ran.pipelines[:3]] == [3, 1, 3]
 
 
-def test_it_runs_the_kernels_of_a_session(habits):
-    ran = habits("4x8.spv")
-    with tosaspv.Session(graph_of(8), "compute") as session:
-        count = len(session.plan.dispatches)
-        assert f"log: tosaspv runs this graph as {count} dispatches of its " in ran.out
-        assert ran.pipelines[0].kernels == count
-
-
 def test_a_thousand_pipelines_leak_nothing(habits):
     """The validation layer's own heap grows, and Mesa's cache works in a thread."""
     layers = "VK_LAYER_TOSASPV_graph:VK_LAYER_ML_Graph_Emulation:VK_LAYER_ML_Tensor_Emulation"
@@ -121,7 +116,7 @@ def test_stored_programs_need_no_python(habits, tmp_path):
     assert re.findall(r"result: (\S+)", ran.out) == [str(COMPILE_REQUIRED), "0"]
     assert ran.outcomes == ["compiled"]
     shutil.move(made, moved)
-    settings = {"options": ["--programs", moved], "TOSASPV_LAYER_PYTHON": ""}
+    settings = {"options": ["--programs", moved], **NO_PYTHON}
 
     ran = habits("rebinding", "misnamed.spv", **settings)
     assert ran.outcomes == ["stored", "passed"]
@@ -142,3 +137,28 @@ def test_a_damaged_program_is_made_again(habits, tmp_path):
     assert "the program file is damaged: weights" in ran.err
     assert "this is not the graph's program" in ran.err
     assert (first.read_bytes(), second.read_bytes()) == sound
+
+
+def test_programs_for_families_serve_any_device(habits, tmp_path):
+    habits("4x8.spv", options=["--programs", tmp_path / "all", "--gpu", "Generic, MALI"])
+    [program] = (tmp_path / "all").iterdir()
+    assert re.fullmatch(r"[0-9a-f]{32}\.program", program.name)
+    ran = habits("rebinding", "4x8.spv", options=["--programs", program.parent], **NO_PYTHON)
+    assert "on its generic kernels. The program was stored." in ran.out
+
+
+def test_a_driver_that_fails_gets_a_lower_plan(habits, tmp_path):
+    """A mock of the driver: a layer that refuses the first kernels that it is given."""
+    name, library = "VK_LAYER_TEST_refusing", tmp_path / "refusing.so"
+    source = Path(__file__).with_name("refusing_layer.c")
+    libraries.succeed(
+        ["cc", "-shared", "-fPIC", *libraries.includes(tmp_path), source, "-o", library]
+    )
+    manifest = layer_manifest(library)
+    manifest["layer"] |= {"name": name, "device_extensions": []}
+    (tmp_path / "refusing.json").write_text(json.dumps(manifest))
+    settings = {"options": ["--programs", tmp_path / "programs"], "lowest": (name, tmp_path)}
+    ran = habits("rebinding", "4x8.spv", REFUSALS="2", **settings)
+    assert ran.outcomes == ["compiled", "stored"] and "lower plans are tried" in ran.out
+    ran = habits("4x8.spv", REFUSALS="1", **settings)
+    assert ran.outcomes == ["stored"] and not ran.err

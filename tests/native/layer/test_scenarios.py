@@ -54,6 +54,22 @@ def test_a_network_from_arms_converter(runner, tmp_path):
     np.testing.assert_array_equal(found, edges_by_hand(IMAGE))
 
 
+def test_constants_that_the_device_prepares(runner, tmp_path):
+    rng = np.random.default_rng(0)
+    x = ops.input("x", (1, 16, 300), "f32")
+    codes = rng.integers(-99, 99, (1, 300, 512), np.int8)
+    weights = ops.mul(ops.cast(ops.const(codes), "f32"), ops.const(np.float32([[[0.25]]])))
+    graph = tosaspv.Graph([x], ops.matmul(x, weights))
+    with tosaspv.Session(graph, "compute") as session:
+        assert session.plan.preparations
+    _, scenario = tosaspv.save(graph, tmp_path / "model.vgf", scenario=True, fold=False).files
+    given = rng.integers(-9, 9, x.shape).astype(np.float32)
+    np.save(tmp_path / "input_0.npy", given)
+    assert runner(scenario).outcomes == ["compiled"]
+    found = np.load(tmp_path / "output_0.npy").view(np.float32)
+    np.testing.assert_array_equal(found, given @ (codes / 4))
+
+
 @pytest.mark.parametrize("width", [16, 22], ids=["whole rows", "padded rows"])
 def test_tensors_that_alias_images(runner, tmp_path, width):
     """One graph writes an image, a second reads it and writes another, and a shader reads that."""
@@ -98,7 +114,12 @@ def test_tensors_that_alias_images(runner, tmp_path, width):
     ]
     scenario = tmp_path / "scenario.json"
     scenario.write_text(json.dumps({"resources": resources, "commands": commands}))
-    assert runner(scenario).outcomes == ["compiled", "stored"]
+    ran = runner(scenario, options=["--programs", tmp_path / "programs"])
+    assert ran.outcomes == ["compiled", "stored"]
+    [program] = (tmp_path / "programs").iterdir()
+    with tosaspv.Session(graph, "compute") as session:
+        assert ran.pipelines[0].kernels == len(session.plan.dispatches)
+        assert all(each.code in program.read_bytes() for each in session.plan.dispatches)
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy").view(np.int32), expected)
 
 

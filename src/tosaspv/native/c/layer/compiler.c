@@ -61,13 +61,13 @@ static int run(char *const *words, int input, int output) {
 }
 
 int run_compiler(const char *python, const graph_request *request, const char *device_key,
-                 const char *path) {
+                 const char *plans, const char *path) {
     const int input = memfd_create("tosaspv request", MFD_CLOEXEC);
     const int output = memfd_create("tosaspv reply", MFD_CLOEXEC);
     FILE *file = input < 0 ? NULL : fdopen(input, "wb");
     const bool is_ready =
         file && output >= 0 && write_request(request, file) && lseek(input, 0, SEEK_SET) == 0;
-    const char *words[] = {python, "-P", "-m", COMPILER_MODULE, device_key, path, NULL};
+    const char *words[] = {python, "-P", "-m", COMPILER_MODULE, device_key, plans, path, NULL};
     const int error = is_ready ? run((char *const *)words, input, output) : errno;
     if (file) {
         fclose(file);

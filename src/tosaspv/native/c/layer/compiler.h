@@ -7,6 +7,6 @@
 
 /* Gives a file that holds the compiler's reply, to be closed, or else -1 with `errno` set. */
 int run_compiler(const char *python, const graph_request *request, const char *device_key,
-                 const char *path);
+                 const char *plans, const char *path);
 
 #endif

@@ -167,14 +167,14 @@ static uint64_t sum_of(const uint64_t *sizes, uint32_t count) {
 }
 
 static void describe(graph_pipeline *graph, const graph_request *request, bool was_stored,
-                     const char *route, uint64_t duration) {
+                     uint64_t duration) {
+    const tosaspv_route *route = tosaspv_route_of(graph->lender, NULL);
     const tosaspv_program *program = graph->program;
     const uint32_t kernels = program->compute->dispatch_count - program->compute->preparation_count;
     const uint64_t constants = sum_of(program->constant_sizes, program->constant_buffer_count);
     const char *origin = was_stored ? "stored" : "compiled";
     snprintf(graph->log, sizeof graph->log,
-             "tosaspv runs this graph as %u dispatches of its %s kernels. The program was %s.",
-             kernels, route, origin);
+             "tosaspv runs this graph on its %s kernels. The program was %s.", route->name, origin);
     report((VkPipeline)graph, "made\t%s\t%" PRIu64 "\t%u\t%" PRIu64 "\t%s", origin, duration,
            kernels, constants, request->source->pName ? request->source->pName : "");
     const VkPipelineCreationFeedbackCreateInfo *feedback =
@@ -190,8 +190,8 @@ static bool can_hand_down(layer_device *device, const graph_request *request, Vk
     const bool is_excused = result == TOSASPV_MISUSE && lenient && strcmp(lenient, "1") == 0;
     VkShaderModule module = request->source ? request->source->module : VK_NULL_HANDLE;
     const bool is_only_ours = module && look_up(device, &device->modules, module) == (void *)module;
-    return (result == TOSASPV_UNSUPPORTED || is_excused) && device->has_graphs_beneath &&
-           !is_only_ours;
+    const bool is_beyond_us = result == TOSASPV_UNSUPPORTED || result == TOSASPV_BAD_KERNEL;
+    return (is_beyond_us || is_excused) && device->has_graphs_beneath && !is_only_ours;
 }
 
 static VkResult create_one(layer_device *device, VkPipelineCache cache,
@@ -203,8 +203,15 @@ static VkResult create_one(layer_device *device, VkPipelineCache cache,
     graph_pipeline *graph = NULL;
     VkResult result = build(device, cache, &request, &found, &graph);
     release_program(&found);
+    if (result == TOSASPV_BAD_KERNEL) { /* Lower plans are compiled only for a driver that fails. */
+        say(device, WARNING_MESSAGE, "%s; lower plans are tried", found.problem);
+        request.wants_ladder = true;
+        found.was_stored = false;
+        result = build(device, cache, &request, &found, &graph);
+        release_program(&found);
+    }
     if (graph) {
-        describe(graph, &request, found.was_stored, found.route->name, nanoseconds() - started);
+        describe(graph, &request, found.was_stored, nanoseconds() - started);
         *made = (VkPipeline)graph;
         keep(device, &device->pipelines, graph, &graph->key);
     } else if (can_hand_down(device, &request, result)) {

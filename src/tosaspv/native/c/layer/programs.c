@@ -10,7 +10,12 @@
 #include "layer_facts.h"
 #include "messages.h"
 
-enum { KEY_BYTES = 96 };
+enum { KEY_BYTES = 96, PATH_BYTES = PATH_MAX + (3 * KEY_BYTES) };
+
+static const char *setting(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value ? value : NULL;
+}
 
 VkResult explained(tosaspv_status status, found_program *found) {
     snprintf(found->problem, sizeof found->problem, "%s%s%s", status.message,
@@ -108,23 +113,30 @@ VkResult find_program(const layer_device *device, const graph_request *request,
     write_hex(graph_key, digest, DIGEST_BYTES / 2);
     write_device_key(device, device_key);
 
-    const char *folder = getenv(PROGRAMS_VARIABLE);
-    char path[PATH_MAX + (2 * KEY_BYTES) + 16] = "";
-    if (folder && *folder && strlen(folder) < PATH_MAX) {
-        snprintf(path, sizeof path, "%s/%s-%s.program", folder, graph_key, device_key);
-        if (load_stored(device, path, digest, found)) {
-            return VK_SUCCESS;
-        }
+    /* A program for whole families of devices has no device in its name. */
+    const char *folder = setting(PROGRAMS_VARIABLE);
+    const char *families = setting(FAMILIES_VARIABLE);
+    char own[PATH_BYTES] = "";
+    char portable[PATH_BYTES] = "";
+    if (folder && strlen(folder) < PATH_MAX) {
+        snprintf(own, sizeof own, "%s/%s-%s.program", folder, graph_key, device_key);
+        snprintf(portable, sizeof portable, "%s/%s.program", folder, graph_key);
+    }
+    if (!families && !request->wants_ladder &&
+        (load_stored(device, own, digest, found) || load_stored(device, portable, digest, found))) {
+        return VK_SUCCESS;
     }
     if (request->info->flags & VK_PIPELINE_CREATE_2_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT) {
         return VK_PIPELINE_COMPILE_REQUIRED;
     }
-    const char *python = getenv(PYTHON_VARIABLE);
-    if (!python || !*python) {
+    const char *python = setting(PYTHON_VARIABLE);
+    if (!python) {
         const char *problem = PYTHON_VARIABLE " names no compiler, and there is no stored program";
-        return explained(lacking(problem, path), found);
+        return explained(lacking(problem, own), found);
     }
-    const int reply = run_compiler(python, request, device_key, path);
+    const char *plans = request->wants_ladder ? WHOLE_LADDER : BEST_PLAN;
+    const int reply = families ? run_compiler(python, request, device_key, families, portable)
+                               : run_compiler(python, request, device_key, plans, own);
     if (reply < 0) {
         snprintf(found->problem, MESSAGE_BYTES, "cannot run %s: %m", python);
         return TOSASPV_UNSUPPORTED;

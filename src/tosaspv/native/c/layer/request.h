@@ -14,6 +14,7 @@ typedef struct graph_request {
     const VkDataGraphPipelineShaderModuleCreateInfoARM *source;
     const void *code;
     size_t code_bytes;
+    bool wants_ladder; /* The driver has failed on the best plan. This is no part of the key. */
 } graph_request;
 
 /* This fails for a tensor that no TOSA graph could have. */
