@@ -54,7 +54,7 @@ OPTIONS = {
     "--debug-names --no-debug-names --state --no-state -v --verbose",
     "export": f"{MODEL} {FOLDING} {TARGET} -o --output --name --gpu --variant --state --no-state "
     "--nhwc --nhwc-tensor",
-    "layer": "--print --programs --report --lenient",
+    "layer": "--print --programs --gpu --report --lenient",
     "validate": f"{MODEL} {TARGET} --json --junit --strict --device",
     "run": f"{RUNNING} --random -o --output --save-inputs --check --tolerance",
     "show": f"{MODEL} {FOLDING} {TARGET} --device --graph --decisions --kernels --spirv --dot "
