@@ -75,7 +75,8 @@ def test_run_refuses_what_a_session_refuses(program, tmp_path, replaced, complai
 def test_the_graph_route_starts_at_the_first_values(build, tmp_path):
     state = ops.input("long", FIRST["long"].shape, "i32")
     graph = Graph([state], {"was": ops.negate(state), "next": ops.bitwise_not(state)})
-    export([graph.with_state({"next": "long"}, FIRST)], tmp_path / "lib", "m", ["generic"])
+    graph = graph.with_state({"next": "long"}, {"long": FIRST["long"]})
+    export([graph], tmp_path / "lib", "m", ["generic"])
     words = (build(tmp_path / "lib"), tmp_path, tmp_path / "out", "--route", "graph")
     assert libraries.run(*words, emulated=True).returncode == 0
     assert np.array_equal(libraries.outputs_in(tmp_path / "out")[0], -FIRST["long"])

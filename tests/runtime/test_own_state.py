@@ -38,6 +38,26 @@ def test_given_pairs_add_to_those_of_the_graph():
         assert session.read_state()["total"].tolist() == [200, 400]
 
 
+def test_a_first_value_may_be_a_list(tmp_path):
+    tosaspv.save(counter().with_state({"after": "total"}, {"total": [3, 4]}), tmp_path / "m.spv")
+    with tosaspv.Session(tosaspv.load(tmp_path / "m.spv"), "numpy") as session:
+        assert befores(session, 2) == [[3, 4], [4, 6]]
+
+
+@pytest.mark.parametrize(
+    ("first", "message"),
+    [
+        ({"totals": [1, 2]}, "'totals' is given a first value"),
+        ({"x": [1, 2]}, "'x' is given a first value"),
+        ({"total": [1.5, 2]}, "cannot hold its first value 1.5"),
+        ({"total": [1, 2**31]}, "cannot hold its first value 2147483648"),
+    ],
+)
+def test_a_first_value_is_never_dropped_or_changed(first, message):
+    with pytest.raises(tosaspv.GraphError, match=message):
+        counter().with_state({"after": "total"}, first)
+
+
 def test_a_state_that_does_not_fit_is_refused():
     with pytest.raises(tosaspv.GraphError, match=r"first value has the shape \[3\]"):
         counter(first=(1, 2, 3))

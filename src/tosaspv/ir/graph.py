@@ -1,6 +1,5 @@
 """Graphs. One never changes once made: a pass builds another."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -118,7 +117,13 @@ class Graph:
         `first` gives first values by the names of inputs. The others keep theirs, or start at zero.
         """
         starts = {each.name: each.state.first for each in self.interface.inputs if each.state}
-        starts |= copy.deepcopy(dict(first or {}))
+        inputs_by_name = {value.name: value for value in self.inputs}
+        unsigned = {each.name for each in self.interface.inputs if each.is_unsigned}
+        for name, given in (first or {}).items():
+            if name not in inputs_by_name or name not in pairs.values():
+                raise _bad_interface(f"{name!r} is given a first value, but is not a state's input")
+            value = inputs_by_name[name]
+            starts[name] = None if given is None else _first_value(value, given, name in unsigned)
         states = {input: State(output, starts.get(input)) for output, input in pairs.items()}
         if len(states) < len(pairs):
             raise _bad_interface("two outputs feed one input")
@@ -207,6 +212,20 @@ def _named(outputs: Iterable[Value] | Mapping[str, Value]) -> dict[str, Value]:
     if isinstance(outputs, Mapping):
         return dict(outputs)
     return {f"output_{index}": value for index, value in enumerate(outputs)}
+
+
+def _first_value(state: Value, given: Array, is_unsigned: bool) -> Array:
+    """A copy of `given`. An integer state must hold each of its elements exactly."""
+    first = np.array(given)
+    if state.dtype.is_float or first.dtype == state.dtype.numpy:
+        return first
+    held = np.dtype(f"u{state.dtype.numpy.itemsize}") if is_unsigned else state.dtype.numpy
+    with np.errstate(invalid="ignore"):
+        wrong = first[first.astype(held) != first]
+    if wrong.size:
+        subject = f"state {state.name!r} is {state.type}"
+        raise _bad_interface(f"{subject}, which cannot hold its first value {wrong[0]}")
+    return first
 
 
 def _bad_interface(message: str) -> GraphError:
