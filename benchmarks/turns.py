@@ -40,17 +40,7 @@ def in_turns(sides, seconds, cpu_time=False):
     """
     times = {label: [] for label in sides}
     with ExitStack() as stack:
-        players = []
-        for label, side in sides.items():
-            try:
-                players += [
-                    (label, stack.enter_context(_serving(side, cpu_time)))
-                    for _ in range(side.processes)
-                ]
-            except SystemExit as failure:
-                if not side.may_fail:
-                    raise
-                print(f"{label}: {str(failure).splitlines()[-1]}", file=sys.stderr)
+        players = _started(sides, cpu_time, stack)
         shuffle, rounds = random.Random(0).shuffle, 0
         end = time.perf_counter() + seconds * len(sides)
         while rounds < _LEAST_ROUNDS or time.perf_counter() < end:
@@ -71,9 +61,30 @@ def typical(times):
     return geometric_mean(ordered[cut : len(ordered) - cut])
 
 
+def _started(sides, cpu_time, stack):
+    """The sides start together, one process each at a time, so that a twin finds warm caches."""
+    players, waiting = [], dict(sides)
+    for number in range(max(side.processes for side in sides.values())):
+        starting = {
+            label: stack.enter_context(_serving(side, cpu_time))
+            for label, side in waiting.items()
+            if number < side.processes
+        }
+        for label, (wait, take_turn) in starting.items():
+            try:
+                wait()
+            except SystemExit as failure:
+                if not waiting.pop(label).may_fail:
+                    raise
+                print(str(failure).splitlines()[-1], file=sys.stderr)
+            else:
+                players.append((label, take_turn))
+    return players
+
+
 @contextmanager
 def _serving(side, cpu_time):
-    """Starts a process, waits for its first result, and gives the function that takes a turn."""
+    """Starts a process. One function waits for its first result, and the other takes a turn."""
     clock, threads = ("process_time", {"LP_NUM_THREADS": "0"}) if cpu_time else ("perf_counter", {})
     with (
         tempfile.TemporaryFile("w+") as log,
@@ -101,7 +112,6 @@ def _serving(side, cpu_time):
             return answer()
 
         try:
-            answer()
-            yield take_turn
+            yield answer, take_turn
         finally:
             process.kill()
