@@ -76,7 +76,7 @@ def _started(sides, cpu_time, stack):
             except SystemExit as failure:
                 if not waiting.pop(label).may_fail:
                     raise
-                print(str(failure).splitlines()[-1], file=sys.stderr)
+                print(failure, file=sys.stderr)
             else:
                 players.append((label, take_turn))
     return players
