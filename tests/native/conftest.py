@@ -36,9 +36,11 @@ def build(pair, tmp_path_factory):
         objects = tmp_path_factory.mktemp("runtime") / "objects"
         return libraries.compile_runtime(pair[0], objects, flags), flags
 
-    def linked(*folders, main=None, language="c"):
+    def linked(*folders, main=None, language="c", wrapped=()):
         source = main or folders[0] / "program" / "run.c"
-        return libraries.link(folders[0] / source.stem, source, folders, *runtime(language))
+        objects, flags = runtime(language)
+        flags = [*flags, *(f"-Wl,--wrap={name}" for name in wrapped)]
+        return libraries.link(folders[0] / source.stem, source, folders, objects, flags)
 
     return linked
 
