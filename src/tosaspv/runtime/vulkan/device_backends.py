@@ -11,12 +11,15 @@ from tosaspv.ir import Graph, TosaError
 from tosaspv.ir.resizable import ResizableGraph
 from tosaspv.ops.target import Target
 from tosaspv.passes.fold.powers import with_defined_powers
+from tosaspv.program.ladder import ladder_from
+from tosaspv.program.plan import Plan
 from tosaspv.runtime.run_checks import RunChecks
 from tosaspv.runtime.variants import Backend, Options, Variant, runnable
 from tosaspv.runtime.vulkan import graph_devices
 from tosaspv.runtime.vulkan.compute import ComputeExecutor, stopwatch
 from tosaspv.runtime.vulkan.devices import Device, choose_device, devices, unused_drivers
 from tosaspv.runtime.vulkan.graph_support import GraphSupport
+from tosaspv.runtime.vulkan.pipelines import KernelError
 from tosaspv.toolchain.cache import kernel_folder
 
 if TYPE_CHECKING:
@@ -41,7 +44,8 @@ class ComputeBackend:
         self._options, self._reason = options, reason
         self._device = device = choose_device(options.device).as_family(options.gpu)
         self._cache = kernel_folder(device.cache_key)
-        self._planner = Planner(device.profile, self._cache, options.state)
+        best, *self._lower_rungs = ladder_from(device.profile)
+        self._planner = Planner(best, self._cache, options.state)
         self._executor: ComputeExecutor | None = None
         self._has_other_sizes = False
 
@@ -51,13 +55,34 @@ class ComputeBackend:
         graph = self._planner.with_known_constants(runnable(graph, options, options.target))
         _note_weaknesses(device, graph)
         checks = RunChecks(graph, options.state.values())
-        measure = stopwatch(device) if options.tune else None
-        plan = self._planner.plan(checks.graph, measure, stretches=self._has_other_sizes)
+        executor, plan = self._best_that_loads(checks.graph)
+        return Variant(graph, checks, executor, "compute", self._reason, device, plan)
+
+    def _best_that_loads(self, graph: Graph) -> tuple[ComputeExecutor, Plan]:
+        """After a driver fails on a kernel, this variant and later ones take lower rungs."""
+        planner, rungs, failure = self._planner, [*self._lower_rungs], ""
+        while True:
+            try:
+                loaded = self._loaded(graph, planner)
+                break
+            except KernelError as error:
+                if not rungs:
+                    raise
+                failure = failure or str(error)
+                planner = Planner(rungs.pop(0), self._cache, self._options.state)
+        if failure:
+            logging.getLogger("tosaspv").warning("running plainer kernels, since %s", failure)
+        self._planner, self._lower_rungs = planner, rungs
+        return loaded
+
+    def _loaded(self, graph: Graph, planner: Planner) -> tuple[ComputeExecutor, Plan]:
+        measure = stopwatch(self._device) if self._options.tune else None
+        plan = planner.plan(graph, measure, stretches=self._has_other_sizes)
         if self._executor:
             self._executor.add(plan)
         else:
-            self._executor = ComputeExecutor(plan, device, self._cache)
-        return Variant(graph, checks, self._executor, "compute", self._reason, device, plan)
+            self._executor = ComputeExecutor(plan, self._device, self._cache)
+        return self._executor, plan
 
 
 class GraphBackend:
@@ -127,8 +152,7 @@ def _note_weaknesses(device: Device, graph: Graph) -> None:
                 note(message, failure.driver, failure.verdict, failure.reason, failure.remedy)
     if device.is_old_lavapipe:
         note(
-            "%s is an old lavapipe, which may be slow and cut long loops short; "
-            "`tosaspv setup` installs a current one",
+            "%s is an old lavapipe, which is slow; `tosaspv setup` installs a current one",
             device.driver or device,
         )
     operands = (value for node in graph.nodes for value in node.inputs)
