@@ -34,8 +34,8 @@ def mixed(draft):
 
 
 def long_loop(draft):
-    """On a CPU one lane takes the whole of a row."""
-    return [ops.reduce_max(draft.given(np.arange(2**17, dtype=np.int32).reshape(1, -1)), 1)]
+    """On a CPU one lane takes the whole of a sum of i48."""
+    return [ops.matmul(draft.input((1, 1, 2**20), "i16"), draft.input((1, 2**20, 2), "i16"))]
 
 
 @pytest.fixture(scope="module")

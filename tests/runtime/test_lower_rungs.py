@@ -77,16 +77,18 @@ def test_with_no_plan_left_the_kernel_is_named(device, monkeypatch):
 
 
 def test_an_old_lavapipe_gets_no_plan_whose_loops_it_would_cut(device, caplog):
-    def largest_of(count):
-        return lambda draft: ops.reduce_max(draft.input((1, count), "i32"), 1)
+    def sums_of(count):
+        """Sums of i48 are not split."""
+        shapes = (1, 1, count), (1, count, 2)
+        return lambda draft: ops.matmul(*(draft.input(shape, "i16") for shape in shapes))
 
     old = device.masked(cuts_long_loops=True)
-    assert 2**15 <= checked_plan(old, largest_of(2**15)).needs.loop_turns
+    assert checked_plan(old, sums_of(2**18)).needs.loop_turns >= 2**15
     assert not caplog.text
-    assert checked_plan(old, largest_of(2**17)).needs.loop_turns < 2**16
+    assert checked_plan(old, sums_of(2**20)).needs.loop_turns < 2**16
     assert "ends loops after 65,535" in caplog.text
     with pytest.raises(DeviceError, match=r"ends loops after 65,535.*tosaspv setup"):
-        checked_plan(old, largest_of(2**25))
+        checked_plan(old, sums_of(2**23))
 
 
 @pytest.mark.parametrize("is_full", [False, True], ids=["small", "full"])
