@@ -117,6 +117,7 @@ class Schedule:
                     layers=tuple(layers),
                     scalars=(piece, *pushed) if pushed or stage.pieces > 1 else (),
                     shared_bytes=stage.shared_bytes,
+                    loop_turns=stage.loop_turns,
                     matrix_shape=stage.matrix_shape,
                     work=(group.work if is_main else group.root.type.size) // stage.pieces,
                 )
