@@ -56,10 +56,10 @@ def test_a_network_from_arms_converter(runner, tmp_path):
 
 def test_constants_that_the_device_prepares(runner, tmp_path):
     rng = np.random.default_rng(0)
-    x = ops.input("x", (1, 16, 300), "f32")
+    x = ops.input("x", (1, 300, 512), "f32")
     codes = rng.integers(-99, 99, (1, 300, 512), np.int8)
     weights = ops.mul(ops.cast(ops.const(codes), "f32"), ops.const(np.float32([[[0.25]]])))
-    graph = tosaspv.Graph([x], ops.matmul(x, weights))
+    graph = tosaspv.Graph([x], ops.matmul(ops.transpose(weights, (0, 2, 1)), x))
     with tosaspv.Session(graph, "compute") as session:
         assert session.plan.preparations
     _, scenario = tosaspv.save(graph, tmp_path / "model.vgf", scenario=True, fold=False).files
@@ -67,7 +67,7 @@ def test_constants_that_the_device_prepares(runner, tmp_path):
     np.save(tmp_path / "input_0.npy", given)
     assert runner(scenario).outcomes == ["compiled"]
     found = np.load(tmp_path / "output_0.npy").view(np.float32)
-    np.testing.assert_array_equal(found, given @ (codes / 4))
+    np.testing.assert_array_equal(found, (codes / 4).transpose(0, 2, 1) @ given)
 
 
 @pytest.mark.parametrize("width", [16, 22], ids=["whole rows", "padded rows"])
