@@ -15,7 +15,7 @@ TABLE = np.float32([[1, 2], [3, 4], [5, 6]])
 def program(build, tmp_path_factory):
     folder, model = tmp_path_factory.mktemp("faults"), onnx_models.Model()
     x, real = model.input(np.int64([1])), model.input(np.float64([1]))
-    outputs = [model.Gather(TABLE, model.Mul(x, x)), model.Identity(real)]
+    outputs = [model.Gather(TABLE, model.Mul(x, x)), model.Identity(real), model.Floor(real)]
     return build(libraries.export(model.saved(folder, outputs), folder / "lib", "--gpu", "cpu"))
 
 
@@ -45,6 +45,14 @@ def test_run_reports_a_fault_and_writes_nothing(program, route, tmp_path):
 def test_run_refuses_the_doubles_that_a_session_does(program, real, tmp_path):
     result = run(program, tmp_path, "compute", 1, real)
     assert result.returncode == 1 and "32 bits" in result.stderr, result
+
+
+def test_run_tells_a_whole_double_from_one_that_is_nearly_so(program, tmp_path):
+    for real in (3 - 1e-12, -3 - 1e-12):
+        result = run(program, tmp_path, "compute", 1, real)
+        assert result.returncode == 1 and "a decision on doubles" in result.stderr, result
+    assert run(program, tmp_path, "compute", 1, 3).returncode == 0
+    assert libraries.outputs_in(tmp_path / "out")[2].tolist() == [3]
 
 
 @pytest.mark.parametrize("has_state", [False, True])

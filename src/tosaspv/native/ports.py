@@ -37,6 +37,7 @@ class BoundTensor(NamedTuple):
             source_shape=self.record.caller_shape or self.type.shape,
             bits=self.type.dtype.bits,
             accepted=" ".join(_npy_types(self.record.accepted(self.type.dtype))),
+            is_decisive=int(self.record.is_decisive),
         )
 
 

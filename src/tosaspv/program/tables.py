@@ -270,6 +270,7 @@ class Tensor(NamedTuple):
     source_shape: Annotated[Sequence[I64], "source_rank"]
     bits: U32
     accepted: str
+    is_decisive: U32
 
 
 class Variant(NamedTuple):

@@ -52,6 +52,7 @@ typedef struct tosaspv_tensor {
     const int64_t *source_shape;
     uint32_t bits;        /* Of an element's value: 4 for an int4, which a buffer holds in a byte. */
     const char *accepted; /* The types of the `.npy` arrays that `run` takes, such as "i8 i4". */
+    uint32_t is_decisive; /* Doubles that are compared or rounded, which `run` narrows with care. */
 } tosaspv_tensor;
 
 /* The inputs and outputs at one set of shapes. Variants share their weights and their state. */

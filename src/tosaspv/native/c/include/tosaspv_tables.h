@@ -7,8 +7,8 @@
 #include "tosaspv.h"
 
 /* Models that are linked together share a runtime, and so must share its version. */
-#define TOSASPV_TABLES_VERSION 0x4dbf2af54
-#define TOSASPV_TABLES_VERSION_NAME "4.dbf2af54"
+#define TOSASPV_TABLES_VERSION 0x443877cf7
+#define TOSASPV_TABLES_VERSION_NAME "4.43877cf7"
 #define TOSASPV_FILE_MAGIC "tosaspv program"
 
 enum { TOSASPV_PUSH_CONSTANT_BYTES = 128, TOSASPV_MOST_BINDINGS = 64 };

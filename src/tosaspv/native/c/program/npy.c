@@ -111,6 +111,25 @@ static size_t fortran_place(const header *found, size_t place) {
     return moved;
 }
 
+/* The float nearest to `wide` or, if only that is plain, its neighbour on the side of `wide`.
+   The model takes a plain number, which is whole or a small sixteenth, to be exact. */
+static float kept_from_plain(double wide) {
+    float nearest = (float)wide;
+    const double size = nearest < 0 ? -nearest : nearest;
+    const double steps = size < 128.0 ? 16 * size : size;
+    if (nearest == wide || !(size < 8388608.0) || steps != (double)(int32_t)steps) {
+        return nearest;
+    }
+    if (nearest == 0) {
+        return wide < 0 ? -FLT_MIN : FLT_MIN;
+    }
+    uint32_t bits = 0;
+    memcpy(&bits, &nearest, sizeof bits);
+    bits = (wide < 0 ? -wide : wide) > size ? bits + 1 : bits - 1;
+    memcpy(&nearest, &bits, sizeof bits);
+    return nearest;
+}
+
 /* Whether the model can hold an element of `stored` bytes. If so, its first bytes are made that. */
 static bool narrow(const tosaspv_tensor *tensor, size_t stored, char *element) {
     const char kind = tensor->element[1];
@@ -120,7 +139,7 @@ static bool narrow(const tosaspv_tensor *tensor, size_t stored, char *element) {
     if (kind == 'f') {
         double wide = 0;
         memcpy(&wide, element, sizeof wide);
-        const float narrowed = (float)wide;
+        const float narrowed = tensor->is_decisive ? kept_from_plain(wide) : (float)wide;
         memcpy(element, &narrowed, sizeof narrowed);
         /* Between these sizes a double has every whole number, and a float has not. */
         const double size = wide < 0 ? -wide : wide;

@@ -176,6 +176,7 @@ static void read_tensor(reader *from, tosaspv_tensor *made) {
     READ_LIST(int64_t, read_int64_t, made->source_rank, made->source_shape);
     read_uint32_t(from, &made->bits);
     read_text(from, &made->accepted);
+    read_uint32_t(from, &made->is_decisive);
 }
 
 static void read_variant(reader *from, tosaspv_variant *made) {
