@@ -93,12 +93,13 @@ def _on_grid(
     x: Tensor, scale: Tensor | float, zero_point: Tensor | int, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
     """A zero point that is a float is added before rounding, and an integer after."""
-    scale = scale.float() if torch.is_tensor(scale) else torch.full((), scale, dtype=torch.float32)
-    steps = x.float() * scale.reciprocal()
+    given: Tensor = scale if torch.is_tensor(scale) else torch.full((), scale, dtype=torch.float32)
+    step = given.float()
+    steps = x.float() * step.reciprocal()
     is_fractional = torch.is_tensor(zero_point) and torch.is_floating_point(zero_point)
     whole = (steps + zero_point).round() if is_fractional else steps.round() + zero_point
     kept = whole.nan_to_num(low).clamp(low, high)
-    return ((kept - zero_point) * scale).to(x.dtype), kept == whole
+    return ((kept - zero_point) * step).to(x.dtype), kept == whole
 
 
 @_composes(aten._fake_quantize_per_tensor_affine_cachemask_tensor_qparams.default)
