@@ -1,7 +1,9 @@
 """The time of each operator, as Arm's emulation layer measures it."""
 
+import contextlib
 import difflib
 import json
+import os
 from collections.abc import Sequence
 
 from tosaspv.ir import Node, UnsupportedError
@@ -34,13 +36,14 @@ def _profile(scope: Scope, pipeline: Handle) -> bytes:
     query = arm_tensors.functions_of(scope).vkGetDataGraphPipelinePropertiesARM
     info = Structure("DataGraphPipelineInfoARM", dataGraphPipeline=pipeline)
     result = Structure("DataGraphPipelinePropertyQueryResultARM", property=_PROFILE_PROPERTY)
-    try:
-        query(scope.context.handle, info, 1, result)
-        result.pointer.pData = text = arm.ffi.new("char[]", result.pointer.dataSize + 1)
-        query(scope.context.handle, info, 1, result)
-    except vk.VkError:
-        problem = "Arm's layer has not timed the operators"
-        raise UnsupportedError(
-            problem, remedy=f"set {ARM_PROFILING}=1 before any session"
-        ) from None
-    return bytes(arm.ffi.string(text))
+    # A layer that is not profiling passes the query on, to a driver that cannot know it.
+    if os.environ.get(ARM_PROFILING, "0") != "0":
+        with contextlib.suppress(vk.VkError):
+            query(scope.context.handle, info, 1, result)
+            result.pointer.pData = text = arm.ffi.new("char[]", result.pointer.dataSize + 1)
+            query(scope.context.handle, info, 1, result)
+            return bytes(arm.ffi.string(text))
+    raise UnsupportedError(
+        "the graph backend has no kernels to time, and Arm's layer has not timed the operators",
+        remedy=f"set {ARM_PROFILING}=1 before any session",
+    )
