@@ -63,6 +63,8 @@ def test_a_state_that_does_not_fit_is_refused():
         counter(first=(1, 2, 3))
     with pytest.raises(tosaspv.GraphError, match="the graph lacks it"):
         counter().with_state({"later": "total"})
+    with pytest.raises(tosaspv.GraphError, match="takes dictionaries"):
+        counter().with_state([("after", "total")])
 
 
 @pytest.mark.parametrize("suffix", [".spv", ".vgf"])

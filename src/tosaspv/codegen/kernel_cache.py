@@ -19,6 +19,7 @@ from tosaspv.ir import FileError
 from tosaspv.program.device_profile import DeviceProfile
 from tosaspv.program.device_rules import MOST_TURNS_ON_OLD_LAVAPIPE
 from tosaspv.support.cache_entries import read_entry, write_entry
+from tosaspv.support.integers import ceil_div
 
 
 class Cache:
@@ -54,7 +55,7 @@ class Cache:
         Only on a CPU is such code known to be as fast.
         """
         device = self._device
-        if self._lasting is None or not device.architecture.gathers:
+        if self._lasting is None or not device.architecture.is_cpu:
             return None
         try:
             stretching, problem = strategy.stretch(group, problem)
@@ -65,7 +66,7 @@ class Cache:
             return None
         [stage] = self.stages(grown, problem, strategy)
         width, height, _ = stage.workgroups
-        workgroups = -(-width * stretching.length // stretching.capacity), height, 1
+        workgroups = ceil_div(width * stretching.length, stretching.capacity), height, 1
         is_cut = device.cuts_long_loops and stage.loop_turns > MOST_TURNS_ON_OLD_LAVAPIPE
         fits = max(workgroups) <= device.max_workgroup_count and not is_cut
         return (stage._replace(workgroups=workgroups), grown) if fits else None

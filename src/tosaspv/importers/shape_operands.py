@@ -14,6 +14,7 @@ import numpy as np
 from tosaspv.ir import UNKNOWN, Constant, DType, Ints, TensorType, Value
 from tosaspv.ops.conditions import Violation, require, require_axis
 from tosaspv.ops.parameters import REQUIRED, Kind, Parameter
+from tosaspv.support.integers import ceil_div
 from tosaspv.support.limits import MAX_RANK
 
 _BINARY: Mapping[str, Callable[..., int]] = {
@@ -24,7 +25,7 @@ _BINARY: Mapping[str, Callable[..., int]] = {
     "MIN_SHAPE": min,
     "MOD_SHAPE": operator.mod,
     "DIV_FLOOR_SHAPE": operator.floordiv,
-    "DIV_CEIL_SHAPE": lambda left, right: -(-left // right),
+    "DIV_CEIL_SHAPE": ceil_div,
 }
 _UNARY: Mapping[str, Callable[..., int]] = {
     "EXP2_SHAPE": lambda exponent: 1 << min(exponent, 63),

@@ -116,6 +116,8 @@ class Graph:
 
         `first` gives first values by the names of inputs. The others keep theirs, or start at zero.
         """
+        if not isinstance(pairs, Mapping) or not isinstance(first or {}, Mapping):
+            raise _bad_interface("with_state takes dictionaries, such as {'output': 'input'}")
         starts = {each.name: each.state.first for each in self.interface.inputs if each.state}
         inputs_by_name = {value.name: value for value in self.inputs}
         unsigned = {each.name for each in self.interface.inputs if each.is_unsigned}

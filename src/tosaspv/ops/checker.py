@@ -21,6 +21,7 @@ from tosaspv.ops.shortfalls import Shortfall, TargetError
 from tosaspv.ops.target import EXTENSIONS, LEVELS, PROFILES, Requirements, Target
 from tosaspv.ops.type_rows import Needs
 from tosaspv.ops.values import CONST_ROWS, require_legal_value
+from tosaspv.support.integers import ceil_div
 from tosaspv.support.limits import MAX_CHECKED_ELEMENTS, MAX_RANK
 from tosaspv.support.wording import counted
 
@@ -201,6 +202,6 @@ def _size_limits(values: Sequence[Value]) -> Iterator[Limit]:
     for value in values:
         if value.dtype is not DType.SHAPE and value.rank <= MAX_RANK:
             rank = max(rank, value.rank)
-            size = max(size, value.type.size * -(-value.dtype.bits // 8))
+            size = max(size, value.type.size * ceil_div(value.dtype.bits, 8))
     yield "a tensor's rank", rank, "max_rank"
     yield "a tensor's size in bytes", size, "max_bytes"

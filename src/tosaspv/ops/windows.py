@@ -8,6 +8,7 @@ import numpy as np
 
 from tosaspv.ir import Array, Ints
 from tosaspv.ops.conditions import Violation, expect_at_least, require, require_length, stop_unless
+from tosaspv.support.integers import ceil_div
 
 _BLOCK_ELEMENTS = 2**21
 
@@ -92,7 +93,7 @@ class Window(NamedTuple):
             self._per_axis(sizes), self.pads, strict=True
         ):
             travel = before + size + after - extent
-            steps = -(-travel // stride) if ceil_mode else travel // stride
+            steps = ceil_div(travel, stride) if ceil_mode else travel // stride
             counts.append(steps if ceil_mode and steps * stride >= before + size else steps + 1)
         statement = "the kernel must fit in the padded input"
         _demand(min(counts) > 0, "window", statement, input=tuple(sizes), **self._shown())

@@ -34,12 +34,12 @@ class Architecture(NamedTuple):
     """How many it takes to keep a large device busy."""
     shared_words: int = 0
     """What one load from shared memory moves, where that is on the chip. Elsewhere it is 0."""
-    gathers: bool = False
-    """Lanes are those of a CPU's vector: a load is cheap only where all have the same address."""
+    is_cpu: bool = False
+    """Lanes share a vector register, so a load is cheap only where all have the same address."""
 
     def run(self, per_word: int) -> int:
         """The elements that an invocation moves at once. A gather gains nothing past a word."""
-        return per_word if self.gathers else 4
+        return per_word if self.is_cpu else 4
 
 
 _ARCHITECTURES = {
@@ -50,7 +50,7 @@ _ARCHITECTURES = {
     "nvidia": Architecture(lanes=64, accumulators=64, workgroups=128, shared_words=4),
     "intel": Architecture(lanes=64, workgroups=64, shared_words=4),
     "apple": Architecture(lanes=64, workgroups=64, shared_words=4),
-    "cpu": Architecture(lanes=8, accumulators=64, workgroups=1, gathers=True),
+    "cpu": Architecture(lanes=8, accumulators=64, workgroups=1, is_cpu=True),
     "generic": Architecture(lanes=64),
 }
 
@@ -111,7 +111,7 @@ class DeviceProfile:
             fast_dot_product=self.dot_product and typical.fast_dot_product,
             float16=self.float16 and typical.float16,
             matrix_shapes=self.matrix_shapes if typical.matrix_shapes else (),
-            has_lanes_in_order=self.has_lanes_in_order and typical.architecture.gathers,
+            has_lanes_in_order=self.has_lanes_in_order and typical.architecture.is_cpu,
         )
 
 

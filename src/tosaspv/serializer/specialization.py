@@ -9,6 +9,7 @@ import numpy as np
 from tosaspv.ir import DType, InputError
 from tosaspv.serializer.declarations import Scalar, ScalarType
 from tosaspv.spirv import Op
+from tosaspv.support.integers import ceil_div
 
 Specialization: TypeAlias = Mapping[int, float]
 """Values by SpecId."""
@@ -17,7 +18,7 @@ _Operations: TypeAlias = Mapping[tuple[int, int], Callable[..., int]]
 
 
 def _truncated_quotient(a: int, b: int) -> int:
-    return -(-a // b) if (a < 0) != (b < 0) else a // b
+    return ceil_div(a, b) if (a < 0) != (b < 0) else a // b
 
 
 _ON_BITS: _Operations = {

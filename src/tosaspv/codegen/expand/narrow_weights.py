@@ -65,7 +65,7 @@ def _gather(build: Builder, values: Value, indices: Value) -> Value:
 def may_stay_narrow(build: Builder, weights: Value) -> bool:
     """A GPU's tiles store a constant of narrow floats as it is, but a CPU's would widen it."""
     is_large = weights.dtype.bits < 32 and weights.type.size >= _LARGE
-    return weights.known is None or (is_large and build.device.architecture.gathers)
+    return weights.known is None or (is_large and build.device.architecture.is_cpu)
 
 
 def kept_packed(

@@ -26,6 +26,7 @@ from tosaspv.ir import DType, Node, UnsupportedError, Value
 from tosaspv.ops.declaration import operator_of
 from tosaspv.program.device_profile import DeviceProfile, MatrixShape
 from tosaspv.program.plan import padded
+from tosaspv.support.integers import ceil_div
 
 RESULT, LOOSE, TABLES = -1, -2, -3
 """A kernel's buffers, other than those of `Group.stored`, which go by their position there."""
@@ -69,7 +70,7 @@ class Kernel:
 
     def __init__(self, group: Group, device: DeviceProfile, *, is_loose: bool = False) -> None:
         self.group = group
-        self.shader = Shader(device, pieces=-(-group.work // device.max_submission_work))
+        self.shader = Shader(device, pieces=ceil_div(group.work, device.max_submission_work))
         self.is_loose = is_loose and elements_per_word(group.root.dtype) > 1
         self.given: dict[Value, Element] = {}
         """The elements that the generator has computed itself, for the position in hand."""
@@ -234,7 +235,7 @@ class Kernel:
         shader, length = self.shader, root.per_word * VECTOR_WORDS
         for start, shape in frame.margins():
             margin, count = Frame(shape, frame.whole, start), math.prod(shape) // length
-            with shader.loop(-(-count // invocations)) as turn:
+            with shader.loop(ceil_div(count, invocations)) as turn:
                 vector = turn * invocations + invocation
                 with shader.when(vector.within(count)):
                     offset = margin.distance(vector.confined(count) * length) + margin.first
@@ -251,7 +252,7 @@ class Kernel:
         # A CPU driver checks the bounds of each load from a binding, which costs more than the
         # load. It scatters every store to an address, and gathers each load whose lanes differ
         # unless `Lanes` takes it apart.
-        is_faster = device.architecture.gathers and device.buffer_addresses and not is_written
+        is_faster = device.architecture.is_cpu and device.buffer_addresses and not is_written
         is_faster = is_faster and (device.has_lanes_in_order or self._is_weights(key))
         by_address = is_too_large or is_faster
         return self.shader.buffers.open(key, is_written=is_written, by_address=by_address)

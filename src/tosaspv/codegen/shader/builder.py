@@ -30,6 +30,7 @@ from tosaspv.spirv import (
     SelectionControl,
     StorageClass,
 )
+from tosaspv.support.integers import ceil_div
 
 
 class Variables(Generic[Q]):
@@ -114,10 +115,10 @@ class Shader(Emitter):
         return workgroup, lane
 
     def _in_a_grid(self, workgroups: int) -> Index:
-        limit, at_once = self.device.max_workgroup_count, -(-workgroups // self.pieces)
-        depth = -(-at_once // limit**2)
-        height = -(-at_once // (limit * depth))
-        width = -(-at_once // (height * depth))
+        limit, at_once = self.device.max_workgroup_count, ceil_div(workgroups, self.pieces)
+        depth = ceil_div(at_once, limit**2)
+        height = ceil_div(at_once, limit * depth)
+        width = ceil_div(at_once, height * depth)
         if depth > limit:
             raise UnsupportedError(f"this device cannot run {workgroups:,} workgroups at once")
         self.workgroups = (width, height, depth)
@@ -126,7 +127,7 @@ class Shader(Emitter):
             if self.workgroups[axis] > 1:
                 number += self._builtin(BuiltIn.WorkgroupId, axis) * stride
         launched = math.prod(self.workgroups)
-        self.pieces = -(-workgroups // launched)
+        self.pieces = ceil_div(workgroups, launched)
         if self.pieces > 1:
             number += self.buffers.scalar(0) * launched
         return self.only_below(Index.of(number, 0, self.pieces * launched - 1), workgroups)

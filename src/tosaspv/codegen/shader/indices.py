@@ -15,6 +15,7 @@ from typing import TypeAlias
 from tosaspv.codegen.shader.emitter import Emitter
 from tosaspv.codegen.shader.scalars import Bool, Int
 from tosaspv.ir import Ints
+from tosaspv.support.integers import ceil_div
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -262,7 +263,7 @@ class Index:
             return term.dividend._quotient(term.divisor * divisor)
         # A small dividend needs no high word of a product, which costs Mali a dozen instructions.
         shift = (self.high * divisor).bit_length()
-        multiplier = -(-(1 << shift) // divisor)
+        multiplier = ceil_div(1 << shift, divisor)
         if self.high * multiplier < 2**32:
             return (self.value * multiplier).unsigned_shift_right(shift)
         return self.value.unsigned_divide(divisor)

@@ -287,7 +287,7 @@ class Float(Scalar):
 
     def plus_product(self, a: "Float", b: "Float | float") -> "Float":
         """`self + a * b`, rounded once or twice as the device prefers."""
-        if self.code.device.architecture.gathers:  # lavapipe fuses them only when told to.
+        if self.code.device.architecture.is_cpu:  # lavapipe fuses them only when told to.
             return a._call(Glsl.Fma, b, self)
         return self._apply(Op.FAdd, a._apply(Op.FMul, b))
 

@@ -15,6 +15,7 @@ from tosaspv.codegen.shader.buffers import VECTOR_WORDS
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, Ints, Value
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _WORKGROUP = 64
 _FILLS_A_GPU = 2**16
@@ -68,7 +69,7 @@ def one_invocation_each(shader: Shader, count: int) -> Index:
     size, device = min(_WORKGROUP, count), shader.device
     if device.has_lanes_in_order and count % device.subgroup_size == 0:
         size = device.subgroup_size
-    workgroup, lane = shader.launch(-(-count // size), size)
+    workgroup, lane = shader.launch(ceil_div(count, size), size)
     if shader.stretch and count // shader.stretch.capacity % size:
         return shader.limited(workgroup * size + lane, count)
     return shader.only_below(workgroup * size + lane, count)
@@ -77,7 +78,7 @@ def one_invocation_each(shader: Shader, count: int) -> Index:
 def fill_root(kernel: Kernel, element_at: Callable[[Index], Element]) -> None:
     type, shader = kernel.group.root.type, kernel.shader
     run = _run(kernel.group, shader.device)
-    first = one_invocation_each(shader, -(-type.size // run)) * run
+    first = one_invocation_each(shader, ceil_div(type.size, run)) * run
     kernel.write(first, [element_at((first + step).confined(type.size)) for step in range(run)])
 
 
@@ -85,7 +86,7 @@ def _run(group: Group, device: DeviceProfile) -> int:
     """On a GPU, a short kernel on a large tensor moves a whole vector of its widest elements."""
     root = group.root
     is_worth_it = root.type.size >= _FILLS_A_GPU and len(group.nodes) <= _FEW_NODES
-    if device.architecture.gathers or not is_worth_it or group.anchor or group.rows:
+    if device.architecture.is_cpu or not is_worth_it or group.anchor or group.rows:
         return device.architecture.run(elements_per_word(root.dtype))
     tensors = (root, *(value for value in group.stored if not is_table(value)))
     return VECTOR_WORDS * min(elements_per_word(value.dtype) for value in tensors)

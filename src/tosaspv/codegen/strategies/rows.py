@@ -25,6 +25,7 @@ from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, NanMode, Node, Value
 from tosaspv.ops.declaration import Operator
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _TEAM = 64
 _MOST_TEAMS = 4
@@ -37,7 +38,7 @@ def reduce(build: Builder, op: Operator, input: Value, axis: int, **attributes: 
     shape = (*input.shape[:axis], 1, *input.shape[axis + 1 :])
     outer, length, inner = Rows.along(input.shape, axis)
     while length > _LONGEST_ROW:
-        parts = -(-length // _PART)
+        parts = ceil_div(length, _PART)
         neutral = neutral_element(op, input.dtype, attributes.get("nan_mode"))
         rows = build.reshape(input, (outer, length, inner))
         rows = build.pad_to(rows, (outer, parts * _PART, inner), neutral)
@@ -81,7 +82,7 @@ class AlongRows(Strategy[Reduction]):
 
     @classmethod
     def candidates(cls, problem: Reduction, device: DeviceProfile) -> list[Self]:
-        if device.architecture.gathers:
+        if device.architecture.is_cpu:
             return [cls(1), cls(_TEAM)]
         width = math.gcd(problem.rows.inner, VECTOR_WORDS)
         teams = math.gcd(problem.rows.inner // width, _MOST_TEAMS)
@@ -97,7 +98,7 @@ class AlongRows(Strategy[Reduction]):
         outer, length, inner = problem.rows
         is_idle = outer * inner // self.width < _TEAM * device.architecture.workgroups
         is_long = length >= (_TEAM if inner == 1 else _TEAM // 2) and (inner == 1 or is_idle)
-        wants_team = is_long and not device.architecture.gathers
+        wants_team = is_long and not device.architecture.is_cpu
         return 0 if (self.team > 1) == wants_team else 1
 
     def notes(self) -> list[str]:
@@ -170,7 +171,7 @@ class _RowKernel:
         """Loop over this invocation's share of its first row, giving a few elements' offsets."""
         runs = self.length // self.run
         outer, inner = divmod(self.first_row, self.inner)
-        with self.shader.loop(-(-runs // self.team)) as turn:
+        with self.shader.loop(ceil_div(runs, self.team)) as turn:
             number = turn * self.team + self.member
             with self.shader.when(number.within(runs)):
                 first = outer * self.length + number.confined(runs) * self.run

@@ -17,6 +17,7 @@ from tosaspv.codegen.strategies.pointwise import Elementwise
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, Ints, Value
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _LANES = 64
 _MOST_LANES_ACROSS = 8
@@ -65,7 +66,7 @@ class Turning(Strategy[Elementwise]):
             yield "a square's rows do not fill whole words"
 
     def cost(self, problem: Elementwise, device: DeviceProfile) -> float:
-        return 1 if device.architecture.gathers else -1
+        return 1 if device.architecture.is_cpu else -1
 
     def generate(self, group: Group, problem: Elementwise, device: DeviceProfile) -> list[Stage]:
         kernel = Kernel(group, device)
@@ -75,7 +76,7 @@ class Turning(Strategy[Elementwise]):
         across = min(_MOST_LANES_ACROSS, columns)
         down = min(_LANES // across, rows)
         across = min(_LANES // down, columns)
-        blocks = outer, -(-rows // down), between, -(-columns // across)
+        blocks = outer, ceil_div(rows, down), between, ceil_div(columns, across)
         workgroup, lane = shader.launch(math.prod(blocks), down * across)
         first, band, middle, panel = unravel(workgroup, blocks)
         row = shader.only_below(band * down + lane // across, rows)

@@ -8,6 +8,7 @@ from tosaspv.importers.tflite.model import Record
 from tosaspv.ir import Array, UnsupportedError
 from tosaspv.support.allowance import Allowance
 from tosaspv.support.flatbuffer_tables import Damage, Table
+from tosaspv.support.integers import ceil_div
 
 # Field numbers, by table.
 _TRAVERSAL_ORDER, _BLOCK_MAP, _LEVELS = range(3)
@@ -41,7 +42,7 @@ def _stored(record: Record, count: int) -> Array:
     if not type.packed_bits:
         return np.frombuffer(record.data, type.stored, count)
     # The first element is in the lowest bits. Shifting it to the top and back extends its sign.
-    packed = np.frombuffer(record.data, type.stored, -(-count * bits // 8))[:, None]
+    packed = np.frombuffer(record.data, type.stored, ceil_div(count * bits, 8))[:, None]
     to_top = np.arange(8 - bits, -1, -bits).astype(type.stored)
     return np.asarray((packed << to_top) >> (8 - bits)).ravel()[:count]
 

@@ -20,6 +20,7 @@ from tosaspv.codegen.strategies.pointwise import with_packing
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import Value
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _UNROLLED = 512
 """The multiply-adds in one turn of the loop. More take longer to compile, and gain little."""
@@ -38,7 +39,7 @@ class QueryLanes(Strategy[Attention]):
 
     @classmethod
     def candidates(cls, problem: Attention, device: DeviceProfile) -> Iterator[Self]:
-        if device.architecture.gathers:
+        if device.architecture.is_cpu:
             fitting = max(_UNROLLED // (problem.depth + problem.width), 1)
             yield from (cls(keys) for keys in (4, 2, 1) if keys <= min(fitting, problem.keys))
 
@@ -91,7 +92,7 @@ class QueryLanes(Strategy[Attention]):
         shader, zero = kernel.shader, Index(kernel.shader, 0)
         queries, keys = map(kernel.source, group.anchor.inputs[:2])
         lanes = min(device.architecture.lanes, problem.queries)
-        blocks = -(-problem.queries // lanes)
+        blocks = ceil_div(problem.queries, lanes)
         workgroup, lane = shader.launch(problem.batches * blocks, lanes, along=blocks)
         batch, block = divmod(workgroup, blocks)
         number = shader.only_below(block * lanes + lane, problem.queries)
@@ -100,7 +101,7 @@ class QueryLanes(Strategy[Attention]):
         )
         progress = Variables(Progress.at_first(shader))
         own = [queries.at((batch, query.number, zero + n)) for n in range(problem.depth)]
-        turns, stretched = -(-problem.keys // self.keys), group.stretched
+        turns, stretched = ceil_div(problem.keys, self.keys), group.stretched
         stretch = shader.stretch if stretched and problem.keys == stretched.capacity else None
         until = stretch and stretch.share(turns)
         if problem.has_extent:

@@ -24,6 +24,7 @@ from tosaspv.codegen.strategies.pointwise import with_packing
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import Value
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _KEYS = 4
 """Those of one lane in a block."""
@@ -53,13 +54,13 @@ class Teams(Strategy[Attention]):
     def candidates(cls, problem: Attention, device: DeviceProfile) -> Iterator[Self]:
         architecture = device.architecture
         has_few = problem.queries < _FEW_QUERIES
-        if architecture.gathers or has_few != cls.reads_in_place:
+        if architecture.is_cpu or has_few != cls.reads_in_place:
             return
         tallest = min(architecture.accumulators // (2 * _KEYS), problem.queries)
         for rows, columns in itertools.product({tallest, min(tallest, 4)}, (4, 2, 1)):
             if columns == math.gcd(problem.width, 4) or has_few:
                 fitting = architecture.lanes * columns // problem.width
-                most = min(fitting, -(-problem.queries // rows))
+                most = min(fitting, ceil_div(problem.queries, rows))
                 yield from (cls(rows, columns, max(teams, 1)) for teams in (most, most // 2, 1))
 
     def refusals(self, problem: Attention, device: DeviceProfile) -> Iterator[str]:
@@ -71,12 +72,12 @@ class Teams(Strategy[Attention]):
         if lanes > device.max_workgroup_size:
             yield "its workgroup is too large"
         places = self.teams * problem.depth + lanes * (_KEYS + 3)
-        if 16 * places * -(-self.rows // 4) > device.max_shared_bytes:
+        if 16 * places * ceil_div(self.rows, 4) > device.max_shared_bytes:
             yield "the queries and a block's weights do not fit shared memory"
 
     def cost(self, problem: Attention, device: DeviceProfile) -> float:
         architecture, height = device.architecture, self.rows * self.teams
-        workgroups = problem.batches * -(-problem.queries // height)
+        workgroups = problem.batches * ceil_div(problem.queries, height)
         lanes = self.teams * problem.width // self.columns
         loads = 1 / (4 * self.rows) + 1 / (4 * self.columns)
         idle = (
@@ -140,7 +141,7 @@ class _Lane:
         self.shader = shader = kernel.shader
         self.operands = [kernel.source(operand) for operand in group.anchor.inputs[:2]]
         self.size = problem.width // tile.columns
-        blocks = -(-problem.queries // (tile.rows * tile.teams))
+        blocks = ceil_div(problem.queries, tile.rows * tile.teams)
         workgroup, lane = shader.launch(problem.batches * blocks, tile.teams * self.size)
         self.batch, block = divmod(workgroup, blocks)
         team, self.member = divmod(lane, self.size)
@@ -161,7 +162,7 @@ class _Lane:
         self._stage_queries()
         self._keep([Progress.at_first(shader)] * self.tile.rows)
         until = turns_needed(self.kernel, self.problem, block_size)
-        with shader.loop(-(-self.problem.keys // block_size), until) as block:
+        with shader.loop(ceil_div(self.problem.keys, block_size), until) as block:
             scores = self._scores(block * block_size + self.member * _KEYS)
             peaks = self._over_the_team([greatest_of(row) for row in scores], is_sum=False)
             weighed = [*map(Query.weigh, self.queries, scores, peaks, self._kept())]
@@ -185,7 +186,7 @@ class _Lane:
 
     def _stage_queries(self) -> None:
         shader, depth = self.shader, self.problem.depth
-        with shader.loop(-(-depth // self.size)) as turn:
+        with shader.loop(ceil_div(depth, self.size)) as turn:
             term = turn * self.size + self.member
             with shader.when(term.within(depth)):
                 places = ((self.batch, each.number, term.confined(depth)) for each in self.queries)

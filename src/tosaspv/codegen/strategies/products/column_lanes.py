@@ -24,13 +24,30 @@ class ColumnLanes(Tiled):
 
     @classmethod
     def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
-        if device.architecture.gathers and problem.rows < 4:
+        if device.architecture.is_cpu and problem.rows < 4:
             layout = Layout(Terms.ELEMENTS)
             lanes, splits = max(device.subgroup_size, 4), splits_of_a_long_sum(problem)
             word = 1 if problem.weight_zp else elements_per_word(problem.filters.dtype)
-            yield cls(problem.rows, 4, 4, 1, lanes, layout, splits)
+            yield cls(
+                problem.rows,
+                columns=4,
+                depth=4,
+                row_lanes=1,
+                column_lanes=lanes,
+                layout=layout,
+                splits=splits,
+            )
             unrolled = max(2, (8 if problem.rows == 1 else 4) // word)
-            yield cls(problem.rows, 4, word, 1, lanes, layout, splits, unrolled)
+            yield cls(
+                problem.rows,
+                columns=4,
+                depth=word,
+                row_lanes=1,
+                column_lanes=lanes,
+                layout=layout,
+                splits=splits,
+                unrolled=unrolled,
+            )
 
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         if problem.weights is Weights.TIED:

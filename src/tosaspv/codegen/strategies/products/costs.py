@@ -9,6 +9,7 @@ from tosaspv.codegen.strategies.products.problem import Product
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.ir import DType
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 T = TypeVar("T", bound=Tiled)
 
@@ -48,7 +49,7 @@ def with_splits(tiling: T, problem: Product, device: DeviceProfile) -> Iterator[
     """The tiling, and if it leaves the device idle, the fewest even splits that do not."""
     yield tiling
     turns = tiling.steps(problem) // tiling.steps_at_once
-    needed = -(-device.architecture.workgroups // math.prod(tiling.blocks(problem)))
+    needed = ceil_div(device.architecture.workgroups, math.prod(tiling.blocks(problem)))
     most = turns * tiling.steps_at_once // max(_SHORTEST_SPLIT, 2 * tiling.steps_at_once)
     if min(needed, most) > 1 and problem.result.dtype is not DType.INT48:
         even = (count for count in range(needed, min(2 * needed, most) + 1) if turns % count == 0)

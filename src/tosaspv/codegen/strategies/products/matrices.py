@@ -49,7 +49,7 @@ class Matrices(Tiled):
     def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
         types = problem.input.dtype, problem.result.dtype
         offered = [shape for shape in device.matrix_shapes if (shape.factors, shape.sums) == types]
-        if not offered or device.architecture.gathers:
+        if not offered or device.architecture.is_cpu:
             return
         shape = max(offered, key=lambda shape: shape[:3])
         terms = Terms.HALVES if shape.factors is DType.FP16 else Terms.BYTES

@@ -12,6 +12,7 @@ from tosaspv.codegen.strategies.products.packing import Packing
 from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _MOST_ROWS = 4
 _STREAMING, _WAITING = 0.1, 0.2
@@ -31,7 +32,7 @@ class MatrixVector(Tiled):
         # Taking the zero point off such weights would copy them on each run.
         if problem.rows > _MOST_ROWS or (problem.weight_zp and problem.weights is Weights.VARYING):
             return
-        if device.architecture.gathers:
+        if device.architecture.is_cpu:
             if problem.weights is Weights.TIED:
                 word, team = elements_per_word(problem.filters.dtype), max(device.subgroup_size, 4)
                 layout = Layout(Terms.ELEMENTS, is_packed=False)
@@ -48,9 +49,9 @@ class MatrixVector(Tiled):
             yield from tiling.across_panels(problem, device)
             return
         depth = 8 if problem.input.dtype.bits == 16 and problem.rows == 1 else 4
-        steps = -(-layout.depth(problem) // depth)
+        steps = ceil_div(layout.depth(problem), depth)
         team = min(16, 1 << (steps.bit_length() - 1))
-        across = min(device.architecture.lanes // team, -(-problem.columns // 4))
+        across = min(device.architecture.lanes // team, ceil_div(problem.columns, 4))
         tiling = cls(problem.rows, 4, depth, 1, across, layout, team=team)
         yield from with_splits(tiling, problem, device)
 
@@ -71,7 +72,7 @@ class MatrixVector(Tiled):
             yield from self.across_panels(problem, device)
 
     def across_panels(self, problem: Product, device: DeviceProfile) -> Iterator[Self]:
-        across = min(_LANES_ACROSS_PANELS, -(-problem.columns // self.columns))
+        across = min(_LANES_ACROSS_PANELS, ceil_div(problem.columns, self.columns))
         team = min(self.team, device.architecture.lanes // across)
         return with_splits(replace(self, column_lanes=across, team=team), problem, device)
 

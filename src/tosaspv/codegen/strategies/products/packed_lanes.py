@@ -34,7 +34,7 @@ class PackedLanes(Tiled):
 
     @classmethod
     def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
-        if device.architecture.gathers and problem.weights is Weights.PACKED:
+        if device.architecture.is_cpu and problem.weights is Weights.PACKED:
             rows = min(problem.rows, _MOST_ROWS)
             columns = 4 if rows <= _FEW_ROWS else 2
             depth = min(_LONGEST_STEP, 1 << (_UNROLLED // (rows * columns)).bit_length() - 1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tosaspv.codegen.step_builder import Builder
 from tosaspv.codegen.strategies.sums import centred
 from tosaspv.ir import Value
+from tosaspv.support.integers import ceil_div
 
 
 class Panels(NamedTuple):
@@ -52,7 +53,7 @@ class Packing(NamedTuple):
 
 def _in_panels(pack: Builder, filters: Value, panels: Panels) -> Value:
     batches, columns, taps, channels = filters.shape
-    blocks = -(-columns // panels.width)
+    blocks = ceil_div(columns, panels.width)
     matrix = pack.reshape(filters, (batches, columns, taps * channels))
     matrix = pack.pad_to(matrix, (batches, blocks * panels.width, panels.steps * panels.depth))
     runs = panels.columns // panels.together

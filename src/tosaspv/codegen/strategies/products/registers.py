@@ -17,6 +17,7 @@ from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.ir import DType
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _SHAPES = [(8, 8), (4, 8), (8, 4), (4, 4), (2, 4)]
 _TIGHT_SHAPES = [(7, 4), (3, 8)]
@@ -33,7 +34,7 @@ class Registers(Tiled):
 
     @classmethod
     def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
-        if device.architecture.gathers:
+        if device.architecture.is_cpu:
             return
         layout, depth = vector_layout(problem, fastest_terms(problem, device))
         architecture = device.architecture
@@ -51,9 +52,17 @@ class Registers(Tiled):
                 # With one tile across, a tall tile is all that can share the loads of weights.
                 most = min(architecture.lanes, max(device.subgroup_size, _NARROW) * across)
                 down = min(most // across, _power_of_two(problem.rows / rows))
-                lanes = down, most // down
                 in_lines = is_tight and 2 * rows * columns * words > architecture.accumulators
-                tiling = cls(rows, columns, depth, *lanes, layout, 1, unrolled, in_lines)
+                tiling = cls(
+                    rows,
+                    columns,
+                    depth,
+                    row_lanes=down,
+                    column_lanes=most // down,
+                    layout=layout,
+                    unrolled=unrolled,
+                    is_in_lines=in_lines,
+                )
                 yield from with_splits(tiling, problem, device)
                 yield from with_teams(tiling, problem, device)
 
@@ -88,7 +97,7 @@ def _power_of_two(least: float) -> int:
 
 def vector_layout(problem: Product, terms: Terms) -> tuple[Layout, int]:
     """A layout in which a step's terms are whole vectors, and how many terms that is."""
-    channels = -(-problem.window[-1] // terms.elements)
+    channels = ceil_div(problem.window[-1], terms.elements)
     is_packed = not is_best_in_place(problem, terms)
     layout = Layout(terms, 4, is_bordered=not problem.has_gaps, is_packed=is_packed)
     if channels <= 2:

@@ -14,6 +14,7 @@ from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategies.products.tiles import Tiled
 from tosaspv.ir import DType
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _SMALL_PRODUCT = 2**18
 """Multiply-adds below which a CPU driver spends longer compiling a large tile than it saves."""
@@ -30,13 +31,13 @@ class RowLanes(Tiled):
 
     @classmethod
     def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
-        if not device.architecture.gathers:
+        if not device.architecture.is_cpu:
             return
         layout = Layout(Terms.WIDENED)
         if problem.weights is Weights.TIED:
             layout = Layout(Terms.ELEMENTS, is_packed=False)
-        blocks = -(-problem.columns // _MOST_COLUMNS)
-        columns = -(-problem.columns // blocks)
+        blocks = ceil_div(problem.columns, _MOST_COLUMNS)
+        columns = ceil_div(problem.columns, blocks)
         if problem.columns % 4 == 0:
             columns += -columns % 4
         lanes, splits = max(device.subgroup_size, 4), splits_of_a_long_sum(problem)

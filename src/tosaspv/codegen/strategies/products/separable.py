@@ -23,6 +23,7 @@ from tosaspv.codegen.strategies.products.tiles import Tile, Tiled
 from tosaspv.codegen.strategy import Draft
 from tosaspv.ir import DType, Value
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _SHAPES = [(4, 8), (4, 4), (2, 4)]
 _MOST_LANES_ACROSS = 32
@@ -61,11 +62,11 @@ class Separable(Tiled):
     def candidates(cls, problem: Product, device: DeviceProfile) -> Iterator[Self]:
         architecture = device.architecture
         is_fixed = problem.weights is Weights.FIXED
-        if not (problem.taps_before and is_fixed) or architecture.gathers:
+        if not (problem.taps_before and is_fixed) or architecture.is_cpu:
             return
         layout = Layout(fastest_terms(problem, device))
         for (rows, columns), team in itertools.product(_SHAPES, (1, 2, 4)):
-            across = min(-(-problem.columns // columns), _MOST_LANES_ACROSS)
+            across = min(ceil_div(problem.columns, columns), _MOST_LANES_ACROSS)
             down = architecture.lanes // (across * team)
             if down and layout.depth(problem) >= team * team * _STEP:
                 yield cls(rows, columns, _STEP, down, across, layout, team=team)
@@ -112,7 +113,7 @@ class _StagedRows(Tile):
         terms = _STEP // tiling.layout.terms.elements
         runs = tiling.steps(problem) * tiling.depth // terms
         shares = tiling.height // pixels * runs
-        with shader.loop(-(-shares // tiling.lanes)) as turn:
+        with shader.loop(ceil_div(shares, tiling.lanes)) as turn:
             share = turn * tiling.lanes + self.lane
             with shader.when(share.within(shares)):
                 pair, run = divmod(share.confined(shares), runs)

@@ -27,6 +27,7 @@ from tosaspv.codegen.strategies.products.problem import Product, Weights
 from tosaspv.codegen.strategy import Strategy
 from tosaspv.ir import DType, Value
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _MOST_STRIPS_UNROLLED = 2
 
@@ -83,7 +84,7 @@ class Tiled(Strategy[Product]):
     def steps(self, problem: Product) -> int:
         """The loop steps in each split."""
         at_once = self.steps_at_once
-        return -(-self.layout.depth(problem) // (self.depth * self.splits * at_once)) * at_once
+        return ceil_div(self.layout.depth(problem), self.depth * self.splits * at_once) * at_once
 
     def columns_together(self, problem: Product) -> int:
         """How many of a lane's columns lie side by side in the panels, to fill a vector."""
@@ -125,7 +126,8 @@ class Tiled(Strategy[Product]):
 
     def blocks(self, problem: Product) -> tuple[int, int, int, int]:
         """The workgroups: for each split and batch, across and down."""
-        across, down = -(-problem.columns // self.width), -(-self.tiles(problem) // self.row_lanes)
+        across = ceil_div(problem.columns, self.width)
+        down = ceil_div(self.tiles(problem), self.row_lanes)
         return self.splits, problem.batches, across, down
 
     def line(self, problem: Product) -> int:
@@ -136,7 +138,7 @@ class Tiled(Strategy[Product]):
     def tiles(self, problem: Product) -> int:
         """Down the rows."""
         line = self.line(problem) if self.is_in_lines else problem.rows
-        return problem.rows // line * -(-line // self.rows)
+        return problem.rows // line * ceil_div(line, self.rows)
 
     def refusals(self, problem: Product, device: DeviceProfile) -> Iterator[str]:
         terms = self.layout.terms
@@ -227,7 +229,7 @@ class Tile:
         self.top, self._repeated = self._tile * tiling.rows, Index(self.shader, 0)
         if tiling.is_in_lines:
             length, tiles = tiling.line(self.problem), tiling.tiles(self.problem)
-            line, place = divmod(self._tile.clamped(tiles), -(-length // tiling.rows))
+            line, place = divmod(self._tile.clamped(tiles), ceil_div(length, tiling.rows))
             start = (place * tiling.rows).clamped(length - tiling.rows + 1)
             self.top, self._repeated = line * length + start, place * tiling.rows - start
         self.first_column = (self.panel * tiling.column_lanes + self.column_lane) * tiling.columns
@@ -248,7 +250,7 @@ class Tile:
 
     def _sum_in_one_loop(self, steps: int) -> None:
         tiling, turns = self.tiling, steps // self.tiling.steps_at_once
-        is_on_a_cpu = self.shader.device.architecture.gathers
+        is_on_a_cpu = self.shader.device.architecture.is_cpu
         with self.shader.loop(turns, hoists=not is_on_a_cpu) as turn:
             first = self.split * steps + turn * tiling.steps_at_once
             for step in range(tiling.unrolled):
@@ -344,7 +346,7 @@ class Tile:
             parts.store(self.lane + number * tiling.lanes, total)
         shader.barrier()
         leader = self.lane - self.member * self.team_stride
-        with shader.loop(-(-runs // tiling.team)) as turn:
+        with shader.loop(ceil_div(runs, tiling.team)) as turn:
             share = turn * tiling.team + self.member
             with shader.when(share.within(runs)):
                 first = share.confined(runs) * self.run
@@ -371,7 +373,7 @@ class Tile:
         """The workgroup's sums, which lie in shared memory row by row."""
         tiling = self.tiling
         runs = tiling.height * tiling.width // self.run
-        with self.shader.loop(-(-runs // tiling.lanes)) as turn:
+        with self.shader.loop(ceil_div(runs, tiling.lanes)) as turn:
             number = turn * tiling.lanes + self.lane
             with self.shader.when(number.within(runs)):
                 first = number.confined(runs) * self.run

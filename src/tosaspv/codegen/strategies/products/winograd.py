@@ -27,6 +27,7 @@ from tosaspv.ir import Array, DType, Ints, TensorType, Value
 from tosaspv.ops.declaration import operator
 from tosaspv.ops.windows import Window
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}
 """For each side of a square of results, the finite points at which polynomials are evaluated."""
@@ -106,7 +107,7 @@ class Winograd(Strategy[Product]):
 
     def cost(self, problem: Product, device: DeviceProfile) -> float:
         """On a GPU, where it has not been timed, only the tuner chooses it."""
-        if not device.architecture.gathers or problem.work < _WORTH_COMPILING:
+        if not device.architecture.is_cpu or problem.work < _WORTH_COMPILING:
             return math.inf
         squares, channels = math.prod(self._squares(problem)), problem.window[-1]
         rows = squares + -squares % device.subgroup_size + _STREAMING
@@ -118,7 +119,7 @@ class Winograd(Strategy[Product]):
 
     def _squares(self, problem: Product) -> Ints:
         batch, height, width, _ = problem.result.shape
-        return batch, -(-height // self.side), -(-width // self.side)
+        return batch, ceil_div(height, self.side), ceil_div(width, self.side)
 
     def expand(self, build: Builder, problem: Product, operands: Sequence[Value]) -> Value:
         input, filters, zero = operands

@@ -25,6 +25,7 @@ from tosaspv.codegen.strategies.windows.problem import Join, WindowProblem
 from tosaspv.codegen.strategy import Draft, Strategy
 from tosaspv.ir import DType, Ints, Node, Value
 from tosaspv.program.device_profile import DeviceProfile
+from tosaspv.support.integers import ceil_div
 
 _MOST_TAPS_UNROLLED = 9
 _LONGEST_LINE_UNROLLED = 32
@@ -94,9 +95,9 @@ def _block(problem: WindowProblem, group: Group, device: DeviceProfile) -> Ints:
     _, height, width, channels = problem.result.shape
     words = max(elements_per_word(problem.image.dtype), elements_per_word(group.root.dtype))
     depth = math.gcd(channels, device.architecture.run(words))
-    if device.architecture.gathers and problem.result.size < _WORTH_A_BLOCK:
+    if device.architecture.is_cpu and problem.result.size < _WORTH_A_BLOCK:
         return 1, 1, 1, depth
-    pixels = 4 if depth == 1 or device.architecture.gathers else 2
+    pixels = 4 if depth == 1 or device.architecture.is_cpu else 2
     down, across = problem.geometry.kernel
     columns = 1 if across == 1 else min(width, pixels if down == 1 else 2)
     return 1, min(height, pixels // columns), columns, depth
@@ -108,10 +109,10 @@ def _corner(shader: Shader, shape: Ints, block: Ints) -> Position:
     Lanes take neighbouring channels, so that their loads coalesce. Where those do not fill a CPU's
     vector they take pixels, so that weights and scales are the same in every lane.
     """
-    counts = tuple(-(-size // step) for size, step in zip(shape, block, strict=True))
+    counts = tuple(ceil_div(size, step) for size, step in zip(shape, block, strict=True))
     pixels, lanes = math.prod(counts[:3]), shader.device.subgroup_size
-    if shader.device.architecture.gathers and pixels >= lanes and counts[3] % lanes:
-        workgroup, lane = shader.launch(-(-pixels // lanes) * counts[3], lanes)
+    if shader.device.architecture.is_cpu and pixels >= lanes and counts[3] % lanes:
+        workgroup, lane = shader.launch(ceil_div(pixels, lanes) * counts[3], lanes)
         bunch, channel = divmod(workgroup, counts[3])
         pixel = bunch * lanes + lane
         # Lanes that stay together load and store faster. A spare one repeats the last pixel.

@@ -15,6 +15,7 @@ from tosaspv.importers.onnx.operators.quantization import dequantize, spread
 from tosaspv.importers.onnx.tensors import OnnxTensor
 from tosaspv.ir import Array, Ints, UnsupportedError
 from tosaspv.ops.conditions import require
+from tosaspv.support.integers import ceil_div
 
 # fmt: off
 _FP4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
@@ -44,7 +45,7 @@ def _matmul_few_bits(
     """Each of N columns is stored in blocks, with a scale and a zero point for each."""
     require_one_of((2, 4, 8), bits=bits)
     require(order is None, "argument", "the blocks must be in order, with no g_idx")
-    blocks = -(-K // block_size)
+    blocks = ceil_div(K, block_size)
     integers = _unpacked(packed, (N, blocks), bits, block_size)
     if zero_points is None:
         zero_points = OnnxTensor.of(2 ** (bits - 1))

@@ -20,6 +20,7 @@ from tosaspv.importers.onnx.tensors import OnnxTensor, are_evaluated, data_of
 from tosaspv.importers.onnx.translators import Nature, translates
 from tosaspv.ir import Ints, UnsupportedError, Value
 from tosaspv.ops.conditions import require, require_at_least, require_length, require_rank
+from tosaspv.support.integers import ceil_div
 
 moves = functools.partial(translates, nature=Nature.MOVES)
 
@@ -144,7 +145,7 @@ def split(
     length = x.shape[axis]
     statement = "num_outputs must be the number of outputs"
     require(num_outputs in (None, result_count), "result-count", statement, outputs=result_count)
-    each = -(-length // result_count)
+    each = ceil_div(length, result_count)
     sizes = split or (*[each] * (result_count - 1), length - each * (result_count - 1))
     fits = len(sizes) == result_count and sum(sizes) == length and min(sizes) >= 0
     statement = "the sizes must be one for each output, and add up to the axis"

@@ -33,6 +33,7 @@ from tosaspv.importers.onnx.tensors import OnnxTensor, are_evaluated
 from tosaspv.importers.onnx.translators import translates
 from tosaspv.ir import Array, DType, Ints, Quantization, UnsupportedError, Value
 from tosaspv.ops.conditions import require
+from tosaspv.support.integers import ceil_div
 
 
 @translates("DequantizeLinear")
@@ -64,7 +65,7 @@ def _by_blocks(
     """Each block has an axis of its own, so that no scale is repeated."""
     length = x.shape[axis]
     block_size = min(block_size, length)
-    blocks = -(-length // block_size)
+    blocks = ceil_div(length, block_size)
 
     def one_a_block(parameter: OnnxTensor) -> OnnxTensor:
         if parameter.size == 1:
@@ -143,7 +144,7 @@ def spread(parameter: OnnxTensor, x: OnnxTensor, axis: int, block_size: int) -> 
         return parameter.reshaped(ones)
     axis = axis_in(x.rank, axis)
     length = x.shape[axis]
-    blocks = -(-length // block_size) if block_size > 0 else length
+    blocks = ceil_div(length, block_size) if block_size > 0 else length
     wanted = resized(x.shape, axis, blocks) if block_size > 0 else (length,)
     _require_shape(parameter, wanted)
     if block_size <= 0:
