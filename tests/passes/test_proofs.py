@@ -216,6 +216,17 @@ LEGALIZED = {
         rowless(op, flag, other(flag)) for op in (ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor)
     ],
     "widen_four_bit_weights": [ops.conv2d(pixels, ops.const([[[[-8], [7]]]], "i4"), 5, -3)],
+    "multiply_by_bytes": [
+        rowless(
+            ops.matmul,
+            *(tensor(left, 1, 1, 1), ops.const([[[weight]]], right)),
+            *(ops.const([0], dtype) for dtype in (left, right)),
+            result=tensor("i32", 1, 1, 1).type,
+            out_type=DType.INT32,
+        )
+        for left, right in [("i16", "i16"), ("i16", "i32"), ("i32", "i16")]
+        for weight in (-32768, 257)
+    ],
     "transpose_then_matmul": [
         tosa_1_1.matmul_t(
             tensor("i8", 2, 1, 2), ops.const([[[-128, 1], [2, 0]]], "i8"), *ZERO_POINTS
@@ -259,7 +270,7 @@ NO_INTEGER_ARITHMETIC = """
     inline_elementwise_body from_elements_as_tosa float_cast_as_tosa drop_idle_bitcast
     adaptive_as_plain_pool multiply_in_f32 split_concat drop_idle_steps float_average_by_doubling
     reshape_from_source merge_elementwise_axes merge_around_axis merge_untouched_axes
-    split_transpose resize_by_picking
+    split_transpose resize_by_picking drop_leftover_rows
 """
 """These only move elements or operators, or are for floats alone."""
 

@@ -133,6 +133,7 @@ def multiply_by_bytes(node: Node, target: Target) -> Replacement:
         return None
     loops = Loops(["n", "h", "w"], ["c"], dict(zip("nhcw", (*a.shape, b.shape[2]), strict=True)))
     left, right = (tuple(map(Index.of, axes)) for axes in ("nhc", "ncw"))
+    a, b = (converted(each, DType.INT32) for each in (a, b))  # The sums have the operands' bits.
     return integer_products(Operand(a, left), Operand(b, right), loops).value
 
 
