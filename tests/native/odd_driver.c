@@ -11,15 +11,19 @@
 
    It prints each float control that a shader has, and each submission. */
 
-#include "run.c"
+#include "run.c" /* NOLINT(bugprone-suspicious-include) */
 
 static uint32_t setting(const char *name) {
-    return getenv(name) ? (uint32_t)strtol(getenv(name), NULL, 0) : 0;
+    const char *text = getenv(name);
+    return text ? (uint32_t)strtol(text, NULL, 0) : 0;
 }
 
+/* The linker looks for each wrapper by its name, so none can be static. */
+/* NOLINTBEGIN(misc-use-internal-linkage) */
 #define WRAPPED(Result, name, ...)                                                                 \
     Result __real_##name(__VA_ARGS__);                                                             \
     Result __wrap_##name(__VA_ARGS__)
+/* NOLINTEND(misc-use-internal-linkage) */
 
 WRAPPED(VkResult, vkCreateInstance, const VkInstanceCreateInfo *info,
         const VkAllocationCallbacks *allocator, VkInstance *made) {

@@ -48,7 +48,7 @@ static void describe_device(VkPhysicalDevice device, VkPhysicalDeviceProperties2
     VkPhysicalDeviceLimits *limits = &basics->limits;
     const VkBaseOutStructure *more = (VkBaseOutStructure *)all->pNext;
 #define IF_ASKED(Type, name, TYPE)                                                                 \
-    VkPhysicalDevice##Type##Properties *name =                                                     \
+    VkPhysicalDevice##Type##Properties *const name =                                               \
         more && more->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE##_PROPERTIES ? all->pNext  \
                                                                                      : NULL
     IF_ASKED(Subgroup, subgroups, SUBGROUP);
@@ -57,7 +57,7 @@ static void describe_device(VkPhysicalDevice device, VkPhysicalDeviceProperties2
     IF_ASKED(ShaderIntegerDotProduct, dots, SHADER_INTEGER_DOT_PRODUCT);
 #define FILL(home, member)                                                                         \
     if (home) {                                                                                    \
-        home->member = fact(#member);                                                              \
+        (home)->member = fact(#member);                                                            \
     }
     (void)device;
     TOSASPV_DEVICE_VALUES(FILL)

@@ -154,7 +154,8 @@ def test_a_failing_mirror_costs_no_installation(root, condarc, monkeypatch, is_s
     assert sorted(path.name for path in root.glob("packages/*")) == ["spirv-tools", "vulkan"]
 
 
-def test_another_releases_kernels_go_once_they_are_unused(root):
+def test_another_releases_kernels_go_once_they_are_unused(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "kernels_root", lambda: tmp_path)
     own = cache.kernel_folder("another-device")
     stale, recent = (cache.kernels_root() / f"0.0.{n}-device" for n in (1, 2))
     for folder in (stale, recent):

@@ -263,7 +263,7 @@ static bool run(host *app, const options *given, uint32_t variant) {
         host_fail("the host", "out of memory");
     }
     const bool has_run = has_room && read_inputs(app, &job, given->inputs) && record(app, &job) &&
-                         infer(app, &job) && has_no_fault(app) && transfer(app, &job, false) &&
+                         infer(app, &job) && transfer(app, &job, false) && has_no_fault(app) &&
                          write_outputs(&job, given->outputs) &&
                          (given->runs == 0 || time_runs(app, &job, (size_t)given->runs));
     free((void *)job.parts);
