@@ -93,7 +93,7 @@ def test_the_runtime_has_no_global_state_and_neither_prints_nor_exits(ours):
     symbols = re.findall(r" (\w) (\S+)", libraries.succeed(["nm", *ours]))
     assert [name for kind, name in symbols if kind in "bBdDC"] == []
     foreign = {name for kind, name in symbols if kind in "TU" and not name.startswith("tosaspv_")}
-    allowed = {"calloc", "free", "memcmp", "memcpy", "memset", "strcmp", "toupper"}
+    allowed = {"calloc", "free", "memcmp", "memcpy", "memmove", "memset", "strcmp", "toupper"}
     allowed.add("__ctype_toupper_loc")
     assert foreign <= allowed | {"__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_"}
 

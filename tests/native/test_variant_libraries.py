@@ -47,6 +47,17 @@ def test_every_family_and_size_shares_one_copy_of_the_weights(tmp_path):
     assert 1 < (tmp_path / "a" / "m.weights").stat().st_size / path.stat().st_size < 1.5
 
 
+def test_kernels_do_not_outweigh_a_small_model(tmp_path):
+    model, rng = Model(), np.random.default_rng(0)
+    y = model.input(floats(rng, 1, 32, 8, 8), "x", [1, 32, "h", "w"])
+    for _ in range(2):
+        y = model.Relu(model.Conv(y, floats(rng, 32, 32, 3, 3), pads=[1] * 4))
+    path = model.saved(tmp_path, y)
+    sizes = [f"--variant=1x32x{size}" for size in ("54x96", "72x128", "108x192")]
+    libraries.export(path, tmp_path / "a", "--name=m", *sizes)
+    assert (tmp_path / "a" / "m.weights").stat().st_size < 3 * path.stat().st_size
+
+
 @pytest.mark.parametrize(
     ("text", "shapes"),
     [

@@ -1,5 +1,7 @@
 """One corpus of programs, for the Python executor and the C one. Their results are exact."""
 
+import lzma
+import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from tosaspv.codegen import Planner
 from tosaspv.native.graph_route import module_of
 from tosaspv.native.model_tables import ModelTables
 from tosaspv.ops.checker import require_valid
+from tosaspv.program.program_file import MAGIC
 
 
 class Case(NamedTuple):
@@ -103,3 +106,12 @@ def write_program_file(path, graphs, programs, *, with_module=False):
             tables.add_program(program)
         tables.write_program_file(file)
         return tables.model()
+
+
+def archive_in(file):
+    """Unpacked, from bytes that end in a program file. Its offset is the last of the tables."""
+    file = file[file.index(MAGIC) :]
+    end = 64 + struct.unpack_from("<Q", file, 48)[0]
+    start = end + -end % 16 + struct.unpack_from("<Q", file, end - 8)[0]
+    settings = {"id": lzma.FILTER_LZMA1, "pb": 0, "dict_size": 2**24}
+    return lzma.decompress(file[start:], lzma.FORMAT_RAW, filters=[settings])

@@ -29,8 +29,9 @@ class Exported(NamedTuple):
     """Of each variant."""
     requirements: list[Requirements]
     """Of each native graph."""
-    route_bytes: dict[str, int]
-    """What each route adds to the weights file, best route first."""
+    routes: list[str]
+    """Their names, best first."""
+    weights_bytes: int
     notes: list[str]
     """What was left out, and why."""
 
@@ -63,24 +64,22 @@ def export(
         natives = [_for_mali(native, notes) for native in natives]
     requirements = [require_valid(native, target) for native in natives]
     checked_name(name)
-    with ModelTables(graphs, faults) as tables:
+    with ModelTables(graphs, faults, packs_constants=True) as tables:
         tables.add_modules([*zip(map(_valid_module, natives), requirements, strict=True)])
-        route_bytes = {"graph": tables.weights.size}
-        refusals = {}
+        routes, refusals = ["graph"], {}
         for family in names:
-            before = tables.weights.size
             added, refusals[family] = _add_ladder(tables, graphs, family)
             if added:
-                route_bytes[family] = tables.weights.size - before
-        if len(route_bytes) == 1:
+                routes.append(family)
+        if len(routes) == 1:
             raise UnsupportedError(refusals[names[0]])
         notes += (
-            f"{'a lower' if family in route_bytes else 'the'} {family} plan is left out: {why}"
+            f"{'a lower' if family in routes else 'the'} {family} plan is left out: {why}"
             for family, why in refusals.items()
             if why
         )
         write_files(library_files(name, tables, folder))
-    return Exported(ports, requirements, route_bytes, [*dict.fromkeys(notes)])
+        return Exported(ports, requirements, routes, tables.weights.size, [*dict.fromkeys(notes)])
 
 
 def _require_alike(variants: Sequence[Ports]) -> None:

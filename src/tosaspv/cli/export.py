@@ -72,9 +72,8 @@ def execute(arguments: argparse.Namespace) -> int:
         rows += [("variant", str(number))] * (len(exported.ports) > 1)
         rows += [*_rows("input", ports.inputs), *_rows("output", ports.outputs)]
     rows += _rows("state", [input for input, _ in exported.ports[0].states])
-    sizes = (f"{route} {terminal.size(size)}" for route, size in exported.route_bytes.items())
-    total = terminal.size(sum(exported.route_bytes.values()))
-    rows.append(("weights", f"{total}: {', '.join(sizes)}"))
+    size = terminal.size(exported.weights_bytes)
+    rows.append(("weights", f"{size}: {', '.join(exported.routes)}"))
     rows += [("graph needs", str(each)) for each in dict.fromkeys(exported.requirements)]
     print(terminal.table(rows))
     return 0

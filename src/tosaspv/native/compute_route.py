@@ -38,7 +38,7 @@ class _Listing:
         addressed = [each.region for each in dispatch.arguments if each.by_address]
         if dispatch.code not in self._kernel_numbers:
             self._kernel_numbers[dispatch.code] = len(self.kernels)
-            code = self._weights.add(dispatch.code)
+            code = self._weights.add_code(dispatch.code)
             kernel = tables.Kernel(dispatch.name, code, len(bound), dispatch.full_subgroups)
             self.kernels.append(kernel)
         x, y, z = dispatch.workgroups
@@ -115,6 +115,7 @@ def compute_routes(program: Program, ports: Ports, weights: Weights) -> list[tab
         plans=plans,
         compute=compute,
         graphs=(),
+        archive_bytes=weights.archived_bytes,
     )
     usage, uses = _usage(plans, needs), ", ".join(_uses(needs))
     return [

@@ -49,6 +49,7 @@ def graph_routes(
         scratch_sizes=largest(each.scratch_sizes for each in programs),
         plans=[plan for each in programs for plan in each.plans],
         graphs=[graph for each in programs for graph in each.graphs],
+        archive_bytes=weights.archived_bytes,
     )
     own = dict.fromkeys(name for module, _ in modules for name in _features_of(module))
     features = [*_FEATURES, *own]
@@ -80,7 +81,7 @@ def _program(module: Module, needs: Requirements, ports: Ports, weights: Weights
     stored = {id: TensorType(DType.of(a.dtype), a.shape) for id, a in module.constants.items()}
     types = [encoded_type(type) for type in (*(each.type for each in bound), *stored.values())]
     graph = tables.Graph(
-        code=weights.add(module.code),
+        code=weights.add_code(module.code),
         entry_point=_ENTRY_POINT,
         bindings=bindings,
         constants=[
@@ -106,6 +107,7 @@ def _program(module: Module, needs: Requirements, ports: Ports, weights: Weights
         plans=[tables.Plan(first_copies, 0, 0, last_copies)],
         compute=None,
         graphs=[graph],
+        archive_bytes=weights.archived_bytes,
     )
 
 

@@ -27,7 +27,7 @@ def library_files(name: str, tables: ModelTables, folder: Path) -> Mapping[Path,
     }
     sources = dict(_fixed_sources()) | {path: text.encode() for path, text in texts.items()}
     settings = f'# {_NOTICE}\nset(TOSASPV_NAME "{name}")\n'
-    return with_settings(folder, sources, settings, {f"{name}.weights": tables.write_weights})
+    return with_settings(folder, sources, settings, {f"{name}.weights": tables.weights.write})
 
 
 def _tables_source(name: str, tables: ModelTables) -> str:

@@ -1,7 +1,5 @@
 """A model as the C runtime is given it: the tables of its routes, and the weights that they use."""
 
-import shutil
-import tempfile
 from collections.abc import Sequence
 from typing import BinaryIO, Self
 
@@ -23,11 +21,16 @@ class ModelTables:
     If there are `faults`, the graphs' last state is their report.
     """
 
-    def __init__(self, variants: Sequence[Graph], faults: Sequence[tables.Fault] = ()) -> None:
+    def __init__(
+        self,
+        variants: Sequence[Graph],
+        faults: Sequence[tables.Fault] = (),
+        *,
+        packs_constants: bool = False,
+    ) -> None:
         self._faults = faults
         self.ports = [Ports.of(graph) for graph in variants]
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (leaving the block closes it)
-        self.weights = Weights(self._spool)
+        self.weights = Weights(packs_constants)
         self._routes: list[tables.Route] = []
 
     def add_modules(self, modules: Sequence[tuple[Module, Requirements]]) -> None:
@@ -57,19 +60,16 @@ class ModelTables:
             weights_checksum=self.weights.checksum,
             variants=variants,
             faults=self._faults,
+            archive_offset=self.weights.archive_offset,
         )
-
-    def write_weights(self, file: BinaryIO) -> None:
-        self._spool.seek(0)
-        shutil.copyfileobj(self._spool, file)
 
     def write_program_file(self, file: BinaryIO) -> None:
         """For `tosaspv_load`."""
         file.write(before_the_weights(self.model()))
-        self.write_weights(file)
+        self.weights.write(file)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._spool.close()
+        self.weights.close()

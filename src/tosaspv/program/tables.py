@@ -16,7 +16,7 @@ U64: TypeAlias = Annotated[int, "uint64_t"]
 I32: TypeAlias = Annotated[int, "int32_t"]
 I64: TypeAlias = Annotated[int, "int64_t"]
 
-REVISION = 4
+REVISION = 5
 """Raise it when the meaning of a table changes. A change of form alters the version by itself."""
 
 DEVICE_VALUES = {
@@ -51,10 +51,11 @@ DEVICE_VALUES = {
 
 
 class Blob(NamedTuple):
-    """Bytes of the weights."""
+    """Bytes of the weights, or of their archive once it is unpacked."""
 
     offset: U64
     size: U64
+    is_archived: bool = False
 
 
 class Region(NamedTuple):
@@ -90,8 +91,8 @@ class State(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """A compute shader whose entry point is `main`. The runtime leaves out those of its float
-    controls for f32 that the device lacks."""
+    """A compute shader whose entry point is `main`, in compact form. The runtime leaves out those
+    of its float controls for f32 that the device lacks."""
 
     name: str
     code: Blob
@@ -217,7 +218,7 @@ class TosaRules(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """A TOSA module, with the profiles, the extensions and the limits that it needs."""
+    """A TOSA module in compact form, and the profiles, extensions and limits that it needs."""
 
     code: Blob
     entry_point: str
@@ -245,7 +246,8 @@ class Plan(NamedTuple):
 class Program(NamedTuple):
     """A plan for each of the model's variants, and the buffers that they share. It has
     `compute`, or else a graph for each plan. The constant buffers after the first
-    `lasting_buffer_count` serve only preparations."""
+    `lasting_buffer_count` serve only preparations. Of the archive it uses only the first
+    `archive_bytes`."""
 
     constant_sizes: Annotated[Sequence[U64], "constant_buffer_count"]
     lasting_buffer_count: U32
@@ -256,6 +258,7 @@ class Program(NamedTuple):
     plans: Sequence[Plan]
     compute: Compute | None
     graphs: Sequence[Graph]
+    archive_bytes: U64
 
 
 class Tensor(NamedTuple):
@@ -310,6 +313,7 @@ class Model(NamedTuple):
     weights_checksum: U32
     variants: Sequence[Variant]
     faults: Sequence[Fault]
+    archive_offset: U64
 
 
 PUBLIC = (Tensor, Variant, Feature, Route, Fault, Model)

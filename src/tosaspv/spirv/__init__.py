@@ -1,6 +1,12 @@
 """SPIR-V as words, instructions and modules. It knows nothing of what TOSA means."""
 
-from tosaspv.spirv.reader import Instruction, little_endian, malformed, read_instructions
+from tosaspv.spirv.reader import (
+    HEADER_WORDS,
+    Instruction,
+    little_endian,
+    malformed,
+    read_instructions,
+)
 from tosaspv.spirv.tables import (
     AddressingModel,
     BuiltIn,
@@ -30,6 +36,7 @@ from tosaspv.spirv.words import split_string, string_words
 from tosaspv.spirv.writer import ModuleWriter, Section
 
 __all__ = [
+    "HEADER_WORDS",
     "AddressingModel",
     "BuiltIn",
     "Capability",

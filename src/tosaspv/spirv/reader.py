@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tosaspv.ir import FormatError, Location
 from tosaspv.spirv.tables import MAGIC, Op
 
-_HEADER_WORDS = 5
+HEADER_WORDS = 5
 
 
 class Instruction(NamedTuple):
@@ -26,7 +26,7 @@ class Instruction(NamedTuple):
 def read_instructions(data: bytes | memoryview, file: str = "") -> Iterator[Instruction]:
     """The instructions of a module in either byte order. `file` names it in errors."""
     words = _words_of(data, file)
-    position, end = _HEADER_WORDS, len(words)
+    position, end = HEADER_WORDS, len(words)
     while position < end:
         count, opcode = divmod(words[position], 1 << 16)
         instruction = Instruction(opcode, words[position + 1 : position + count], 4 * position)
@@ -55,7 +55,7 @@ def malformed(file: str, offset: int, problem: str) -> FormatError:
 def _words_of(data: bytes | memoryview, file: str) -> "array[int]":
     if bytes(data[:4]) not in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big")):
         raise malformed(file, 0, "this is not SPIR-V: the magic number is wrong")
-    if len(data) % 4 or len(data) < 4 * _HEADER_WORDS:
+    if len(data) % 4 or len(data) < 4 * HEADER_WORDS:
         problem = f"{len(data)} bytes are not a header and whole words"
         raise malformed(file, len(data), f"the module is cut short: {problem}")
     words = array("I")

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from support import arm_sdk, libraries
 from support.commands import EDGES, IMAGE, ROOT, command, edges_by_hand, succeeding
+from support.programs import archive_in
 
 import tosaspv
 from tosaspv import ops
+from tosaspv.native.compact_code import compacted
 from tosaspv.native.layer_sources import layer_files
 from tosaspv.toolchain import layer_build
 from tosaspv.toolchain.cache import C_LINTER
@@ -119,7 +121,8 @@ def test_tensors_that_alias_images(runner, tmp_path, width):
     [program] = (tmp_path / "programs").iterdir()
     with tosaspv.Session(graph, "compute") as session:
         assert ran.pipelines[0].kernels == len(session.plan.dispatches)
-        assert all(each.code in program.read_bytes() for each in session.plan.dispatches)
+        archive = archive_in(program.read_bytes())
+        assert all(compacted(each.code) in archive for each in session.plan.dispatches)
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy").view(np.int32), expected)
 
 

@@ -14,8 +14,8 @@ endif()
 if(NOT TARGET tosaspv)
   # They are listed, since the folder may also have files from an earlier release.
   set(TOSASPV_SOURCES
-    choosing compute compute_support context features float_controls graph graph_support loading
-    memory pipelines recording session verifying weights)
+    archive choosing compact_code compute compute_support context features float_controls graph
+    graph_support loading memory pipelines recording session verifying weights)
   list(TRANSFORM TOSASPV_SOURCES REPLACE "(.+)" "runtime/\\1.c")
   add_library(tosaspv STATIC ${TOSASPV_SOURCES})
   target_include_directories(tosaspv PUBLIC include ${Vulkan_INCLUDE_DIRS})

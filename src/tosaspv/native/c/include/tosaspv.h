@@ -110,6 +110,7 @@ typedef struct tosaspv_model {
     const tosaspv_variant *variants;
     uint32_t fault_count; /* 0 for a model that no data can make fail. */
     const tosaspv_fault *faults;
+    uint64_t archive_offset; /* Where the compressed part of the weights starts. */
 } tosaspv_model;
 
 /* A model that is read when the application runs, and the weights to create its sessions with. */

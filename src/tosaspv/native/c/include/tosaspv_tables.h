@@ -7,8 +7,8 @@
 #include "tosaspv.h"
 
 /* Models that are linked together share a runtime, and so must share its version. */
-#define TOSASPV_TABLES_VERSION 0x443877cf7
-#define TOSASPV_TABLES_VERSION_NAME "4.43877cf7"
+#define TOSASPV_TABLES_VERSION 0x5372c2c69
+#define TOSASPV_TABLES_VERSION_NAME "5.372c2c69"
 #define TOSASPV_FILE_MAGIC "tosaspv program"
 
 enum { TOSASPV_PUSH_CONSTANT_BYTES = 128, TOSASPV_MOST_BINDINGS = 64 };
@@ -44,10 +44,11 @@ typedef enum tosaspv_kind {
     X(dots, integerDotProduct4x8BitPackedSignedAccelerated) \
     X(dots, integerDotProduct4x8BitPackedMixedSignednessAccelerated)
 
-/* Bytes of the weights. */
+/* Bytes of the weights, or of their archive once it is unpacked. */
 typedef struct tosaspv_blob {
     uint64_t offset;
     uint64_t size;
+    bool is_archived;
 } tosaspv_blob;
 
 /* Bytes of a buffer. Each `tosaspv_kind` numbers its own buffers. */
@@ -78,8 +79,8 @@ typedef struct tosaspv_state {
     tosaspv_blob first;
 } tosaspv_state;
 
-/* A compute shader whose entry point is `main`. The runtime leaves out those of its float controls
-   for f32 that the device lacks. */
+/* A compute shader whose entry point is `main`, in compact form. The runtime leaves out those of
+   its float controls for f32 that the device lacks. */
 typedef struct tosaspv_kernel {
     const char *name;
     tosaspv_blob code;
@@ -203,7 +204,7 @@ typedef struct tosaspv_tosa_rules {
     uint32_t quality;
 } tosaspv_tosa_rules;
 
-/* A TOSA module, with the profiles, the extensions and the limits that it needs. */
+/* A TOSA module in compact form, and the profiles, extensions and limits that it needs. */
 typedef struct tosaspv_graph {
     tosaspv_blob code;
     const char *entry_point;
@@ -234,7 +235,7 @@ typedef struct tosaspv_plan {
 
 /* A plan for each of the model's variants, and the buffers that they share. It has `compute`, or
    else a graph for each plan. The constant buffers after the first `lasting_buffer_count` serve
-   only preparations. */
+   only preparations. Of the archive it uses only the first `archive_bytes`. */
 typedef struct tosaspv_program {
     uint32_t constant_buffer_count;
     const uint64_t *constant_sizes;
@@ -252,6 +253,7 @@ typedef struct tosaspv_program {
     const tosaspv_compute *compute;
     uint32_t graph_count;
     const tosaspv_graph *graphs;
+    uint64_t archive_bytes;
 } tosaspv_program;
 
 #endif

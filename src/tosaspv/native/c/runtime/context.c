@@ -1,6 +1,20 @@
 #include "context.h"
 
+#include "archive.h"
 #include "support.h"
+
+static tosaspv_status take_weights(const tosaspv_create_info *info, context *on) {
+    const size_t start = (size_t)info->model->archive_offset;
+    const size_t count = (size_t)info->route->program->archive_bytes;
+    on->weights = (const uint8_t *)info->weights;
+    ALLOCATE(on->archive, uint8_t, count);
+    return tosaspv_unpack(on->weights + start, info->weights_bytes - start, on->archive, count);
+}
+
+void tosaspv_drop_weights(context *on) {
+    free(on->archive);
+    on->weights = on->archive = NULL;
+}
 
 tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on) {
     on->gpu = info->gpu;
@@ -9,7 +23,6 @@ tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on
     on->allocator = info->allocator;
     on->buffer_usage = info->route->buffer_usage;
     on->controls = tosaspv_float_controls(info->route, &info->gpu);
-    on->weights = (const char *)info->weights;
     INSTANCE_FUNCTION(&on->gpu, vkGetPhysicalDeviceMemoryProperties)
     (on->gpu.physical_device, &on->memory_types);
 
@@ -32,5 +45,5 @@ tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on
     if (missing) {
         return lacking("the device was created without what the route needs", missing);
     }
-    return success();
+    return take_weights(info, on);
 }

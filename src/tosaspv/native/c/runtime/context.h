@@ -38,10 +38,12 @@ typedef struct context {
     VkPhysicalDeviceMemoryProperties memory_types;
     float_controls controls;
     device_functions vk;
-    const char *weights; /* NULL once the session is made. */
+    const uint8_t *weights; /* These two are NULL once the session is made. */
+    uint8_t *archive;
 } context;
 
 tosaspv_status tosaspv_open_context(const tosaspv_create_info *info, context *on);
+void tosaspv_drop_weights(context *on);
 
 /* These return from the function on failure. A failed call leaves its handle undefined. */
 #define CALL(on, name, ...) TRY(called((on)->vk.name((on)->device, __VA_ARGS__), "vk" #name))
@@ -66,7 +68,7 @@ static inline bool uses_addresses(const context *on) {
 }
 
 static inline const void *data_of(const context *on, tosaspv_blob blob) {
-    return on->weights + blob.offset;
+    return (blob.is_archived ? on->archive : on->weights) + blob.offset;
 }
 
 #endif

@@ -39,20 +39,18 @@ static bool stays(const uint32_t *instruction, size_t length, float_controls off
     return !control_of(instruction) || !is_lacking(instruction, offered);
 }
 
-size_t tosaspv_with_controls(const uint32_t *words, size_t count, float_controls offered,
-                             uint32_t *copy) {
+size_t tosaspv_with_controls(uint32_t *words, size_t count, float_controls offered) {
     uint32_t kept = 0;
     for (size_t at = HEADER_WORDS; length_at(words, count, at); at += length_at(words, count, at)) {
         if (control_of(words + at) && !is_lacking(words + at, offered)) {
             kept |= control_of(words + at);
         }
     }
-    memcpy(copy, words, HEADER_WORDS * sizeof *words);
     size_t copied = HEADER_WORDS;
-    for (size_t at = HEADER_WORDS; length_at(words, count, at); at += length_at(words, count, at)) {
-        const size_t length = length_at(words, count, at);
+    for (size_t at = HEADER_WORDS, length = 0; length_at(words, count, at); at += length) {
+        length = length_at(words, count, at);
         if (stays(words + at, length, offered, kept)) {
-            memcpy(copy + copied, words + at, length * sizeof *words);
+            memmove(words + copied, words + at, length * sizeof *words);
             copied += length;
         }
     }

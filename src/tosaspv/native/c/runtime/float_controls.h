@@ -9,8 +9,7 @@ typedef struct float_controls {
     bool preserves_specials, rounds_to_nearest;
 } float_controls;
 
-/* Copies a module of `count` words, less the controls that are not `offered`. Gives its length. */
-size_t tosaspv_with_controls(const uint32_t *words, size_t count, float_controls offered,
-                             uint32_t *copy);
+/* Takes the controls that are not `offered` out of a module of `count` words. Gives its length. */
+size_t tosaspv_with_controls(uint32_t *words, size_t count, float_controls offered);
 
 #endif

@@ -67,7 +67,7 @@ static tosaspv_status read_file(const uint8_t *bytes, size_t size, tosaspv_file 
         tosaspv_check_weights(&file->model, file->weights, file->weights_bytes).result) {
         return damaged("weights");
     }
-    const char *faulty = tosaspv_faulty_table(&file->model, file->weights);
+    const char *faulty = tosaspv_faulty_table(&file->model);
     return faulty ? damaged(faulty) : success();
 }
 

@@ -1,5 +1,7 @@
 #include "pipelines.h"
 
+#include "compact_code.h"
+
 tosaspv_status tosaspv_create_layouts(const context *on, VkDescriptorType type,
                                       uint32_t binding_count, pipeline *layouts) {
     const bool is_kernel = type == VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
@@ -37,20 +39,25 @@ void tosaspv_release_pipeline(const context *on, pipeline *made) {
     RELEASE(on, DestroyDescriptorSetLayout, made->set_layout);
 }
 
-tosaspv_status tosaspv_create_module(const context *on, tosaspv_blob code, VkShaderModule *module) {
-    const size_t count = (size_t)code.size / sizeof(uint32_t);
-    uint32_t *words = NULL;
-    ALLOCATE(words, uint32_t, count);
+static tosaspv_status create_from_words(const context *on, uint32_t *words, size_t count,
+                                        VkShaderModule *module) {
     STRUCTURE(VkShaderModuleCreateInfo, info, SHADER_MODULE_CREATE_INFO);
-    info.codeSize = sizeof *words * tosaspv_with_controls((const uint32_t *)data_of(on, code),
-                                                          count, on->controls, words);
+    info.codeSize = sizeof *words * tosaspv_with_controls(words, count, on->controls);
     info.pCode = words;
-    VkShaderModule made = VK_NULL_HANDLE;
-    const VkResult result = on->vk.CreateShaderModule(on->device, &info, on->allocator, &made);
-    free(words);
-    TRY(called(result, "vkCreateShaderModule"));
-    *module = made;
+    CREATE(on, ShaderModule, &info, *module);
     return success();
+}
+
+tosaspv_status tosaspv_create_module(const context *on, tosaspv_blob code, VkShaderModule *module) {
+    uint32_t *words = NULL;
+    size_t count = 0;
+    tosaspv_status status =
+        tosaspv_restore_code((const uint8_t *)data_of(on, code), (size_t)code.size, &words, &count);
+    if (status.result == VK_SUCCESS) {
+        status = create_from_words(on, words, count, module);
+    }
+    free(words);
+    return status;
 }
 
 tosaspv_status tosaspv_compiled(VkResult result, const char *function, const char *kernel,

@@ -62,7 +62,7 @@ static tosaspv_status create_for_route(const tosaspv_create_info *info, tosaspv_
     tosaspv_session *made = NULL;
     ALLOCATE(made, tosaspv_session, 1);
     const tosaspv_status status = fill(made, info);
-    made->on.weights = NULL;
+    tosaspv_drop_weights(&made->on);
     if (status.result == VK_SUCCESS) {
         *session = made;
     } else {

@@ -9,6 +9,7 @@
 static void read_blob(reader *from, tosaspv_blob *made) {
     read_uint64_t(from, &made->offset);
     read_uint64_t(from, &made->size);
+    read_bool(from, &made->is_archived);
 }
 
 static void read_region(reader *from, tosaspv_region *made) {
@@ -162,6 +163,7 @@ static void read_program(reader *from, tosaspv_program *made) {
     READ_LIST(tosaspv_plan, read_plan, made->plan_count, made->plans);
     READ_POINTER(tosaspv_compute, read_compute, made->compute);
     READ_LIST(tosaspv_graph, read_graph, made->graph_count, made->graphs);
+    read_uint64_t(from, &made->archive_bytes);
 }
 
 static void read_tensor(reader *from, tosaspv_tensor *made) {
@@ -216,6 +218,7 @@ static void read_model(reader *from, tosaspv_model *made) {
     read_uint32_t(from, &made->weights_checksum);
     READ_LIST(tosaspv_variant, read_variant, made->variant_count, made->variants);
     READ_LIST(tosaspv_fault, read_fault, made->fault_count, made->faults);
+    read_uint64_t(from, &made->archive_offset);
 }
 
 #endif

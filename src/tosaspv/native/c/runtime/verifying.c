@@ -2,7 +2,7 @@
 
 /* The first two keep the count of descriptors within 32 bits. */
 enum { MOST_DISPATCHES = 1 << 19, MOST_GRAPH_BINDINGS = 1 << 12, MOST_FEATURES = 64 };
-enum { WORD_BYTES = 4, VECTOR_BYTES = 16, SPIRV_MAGIC = 0x07230203, SPIRV_HEADER_BYTES = 20 };
+enum { WORD_BYTES = 4, VECTOR_BYTES = 16, MOST_ARCHIVE_BYTES = INT32_MAX };
 
 /* Returns the name of a table from the function, unless the condition holds. */
 #define REQUIRE(condition, table)                                                                  \
@@ -20,7 +20,6 @@ enum { WORD_BYTES = 4, VECTOR_BYTES = 16, SPIRV_MAGIC = 0x07230203, SPIRV_HEADER
 
 typedef struct scope {
     const tosaspv_model *model;
-    const char *weights;
     const tosaspv_route *route;
     const tosaspv_variant *variant; /* NULL where there are no inputs and outputs. */
 } scope;
@@ -30,14 +29,8 @@ static bool fits(uint64_t offset, uint64_t size, uint64_t room) {
 }
 
 static bool is_blob(const scope *in, tosaspv_blob blob) {
-    return fits(blob.offset, blob.size, in->model->weights_bytes);
-}
-
-static bool is_code(const scope *in, tosaspv_blob code) {
-    const uint32_t magic = SPIRV_MAGIC;
-    return is_blob(in, code) && code.size >= SPIRV_HEADER_BYTES &&
-           (code.offset | code.size) % WORD_BYTES == 0 &&
-           memcmp(in->weights + code.offset, &magic, sizeof magic) == 0;
+    return fits(blob.offset, blob.size,
+                blob.is_archived ? in->route->program->archive_bytes : in->model->archive_offset);
 }
 
 /* 0 if a dimension is not positive, or if the product is too large. */
@@ -171,7 +164,7 @@ static const char *verify_compute(const scope *in, const tosaspv_compute *comput
     REQUIRE(compute->family_rule_count, "family rules");
     REQUIRE(compute->dispatch_count <= MOST_DISPATCHES, "dispatches");
     for (uint32_t i = 0; i < compute->kernel_count; i++) {
-        REQUIRE(is_code(in, compute->kernels[i].code), "kernels");
+        REQUIRE(is_blob(in, compute->kernels[i].code), "kernels");
         REQUIRE(compute->kernels[i].binding_count <= TOSASPV_MOST_BINDINGS, "kernels");
     }
     return verify_dispatches(in, 0, compute->preparation_count);
@@ -184,7 +177,7 @@ static uint64_t bytes_of_tensor(const tosaspv_graph_tensor *tensor) {
 static const char *verify_graph(const scope *in, const tosaspv_graph *graph) {
     const tosaspv_program *program = in->route->program;
     const uint64_t buffers = (uint64_t)program->state_buffer_count + program->scratch_buffer_count;
-    REQUIRE(is_code(in, graph->code) && program->plan_count == program->graph_count, "graph");
+    REQUIRE(is_blob(in, graph->code) && program->plan_count == program->graph_count, "graph");
     REQUIRE(!program->constant_buffer_count && graph->binding_count == buffers, "bindings");
     REQUIRE(graph->binding_count <= MOST_GRAPH_BINDINGS, "bindings");
     for (uint32_t i = 0; i < graph->binding_count; i++) {
@@ -242,6 +235,7 @@ static const char *verify_features(const tosaspv_route *route) {
 static const char *verify_route(const scope *in) {
     const tosaspv_program *program = in->route->program;
     REQUIRE(program && !program->compute != !program->graph_count, "routes");
+    REQUIRE(program->archive_bytes <= MOST_ARCHIVE_BYTES, "archive");
     VERIFY(verify_features(in->route));
     VERIFY(verify_buffers(in));
     VERIFY(verify_states(in));
@@ -262,7 +256,8 @@ static bool have_same_sizes(const tosaspv_tensor *left, const tosaspv_tensor *ri
     return true;
 }
 
-const char *tosaspv_faulty_table(const tosaspv_model *model, const void *weights) {
+const char *tosaspv_faulty_table(const tosaspv_model *model) {
+    REQUIRE(model->archive_offset <= model->weights_bytes, "archive");
     VERIFY(verify_tensors(model->inputs, model->input_count));
     VERIFY(verify_tensors(model->outputs, model->output_count));
     VERIFY(verify_tensors(model->states, model->state_count));
@@ -278,7 +273,7 @@ const char *tosaspv_faulty_table(const tosaspv_model *model, const void *weights
                 have_same_sizes(model->outputs, model->variants->outputs, model->output_count),
             "variants");
     for (uint32_t i = 0; i < model->route_count; i++) {
-        const scope in = {model, (const char *)weights, &model->routes[i], NULL};
+        const scope in = {model, &model->routes[i], NULL};
         VERIFY(verify_route(&in));
     }
     return NULL;

@@ -5,7 +5,7 @@
 
 #include "calls.h"
 
-/* The name of the first table that does not, or NULL. The weights have the model's size. */
-const char *tosaspv_faulty_table(const tosaspv_model *model, const void *weights);
+/* The name of the first table that does not, or NULL. */
+const char *tosaspv_faulty_table(const tosaspv_model *model);
 
 #endif

@@ -35,8 +35,6 @@ tosaspv_status tosaspv_check_weights(const tosaspv_model *model, const void *wei
     if (size != model->weights_bytes) {
         return failure(TOSASPV_BAD_WEIGHTS, "the weights are cut short, or another model's", "");
     }
-    if (tosaspv_checksum(weights, size) != model->weights_checksum) {
-        return failure(TOSASPV_BAD_WEIGHTS, "the weights are damaged, or another model's", "");
-    }
-    return success();
+    return tosaspv_checksum(weights, size) == model->weights_checksum ? success()
+                                                                      : damaged_weights();
 }
