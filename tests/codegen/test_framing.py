@@ -171,3 +171,13 @@ def test_parts_of_whole_vectors_need_no_whole_vector_in_a_row(draft, family, dty
     heads = [layer(draft, draft.input((2, side, 4, 16), dtype), 12) for side in (4, 8)]
     boxes = ops.concat([ops.reshape(head, (2, head.type.size // 6, 3)) for head in heads], 1)
     assert others_than_products(draft.check(boxes, family)) == []
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f16", "f32"])
+@pytest.mark.parametrize("shape", [(2, 8, 10, 5, 11), (3, 4, 12, 7), (2, 3, 4, 6, 5, 2)])
+def test_only_several_axes_of_a_part_together_are_whole_vectors(draft, family, dtype, shape):
+    x = draft.input(shape, dtype)
+    parts = [ops.reverse(x, 1), draft.const(shape, dtype), ops.clamp(x, -1, 2)]
+    joined = ops.concat(parts, 1)
+    plan = draft.check([joined, ops.reverse(parts[0], 2)], family)
+    assert not any("CONCAT" in each for each in others_than_products(plan))

@@ -92,6 +92,7 @@ class _Framer:
         earliest = min(writers, key=lambda writer: self._order.get(writer, len(self._order)))
         for part, writer, is_made in zip(parts, writers, made, strict=True):
             frame = Frame(part.value.shape, outer.whole, _plus(outer.start, part.start))
+            frame = _in_rows_of_vectors(frame, root.dtype.numpy.itemsize)
             if is_made and (repeat := _repeat_behind(group, part.value)):
                 frame = frame._replace(
                     shape=repeat.inputs[0].shape, repeats=repeat.attributes["counts"]
@@ -128,6 +129,15 @@ class _Framer:
 
 def _plus(start: Ints, distance: ArrayLike) -> Ints:
     return tuple(np.add(start, distance).tolist())
+
+
+def _in_rows_of_vectors(frame: Frame, itemsize: int) -> Frame:
+    """Its last axes as one, or a kernel could not tell that its stores stay aligned."""
+    shape, whole, start, _ = frame
+    while shape[-1] * itemsize % VECTOR_BYTES:
+        length = whole[-1]
+        shape, whole, start = ((*x[:-2], x[-2] * length) for x in (shape, whole, start))
+    return Frame(shape, whole, start)
 
 
 def _copier(group: Fused, value: Value) -> Fused:
