@@ -12,6 +12,7 @@ from tosaspv.codegen.problem import Fusing
 from tosaspv.codegen.shader import Index, Variables, Vector, grid, select, unravel
 from tosaspv.codegen.shader.buffers import SharedArray
 from tosaspv.codegen.step_builder import Builder
+from tosaspv.codegen.steps import sum_of_parts
 from tosaspv.codegen.strategies.pointwise import with_packing
 from tosaspv.codegen.strategies.products.examples import EVERY_KIND
 from tosaspv.codegen.strategies.products.factors import (
@@ -316,27 +317,36 @@ class Tile:
     def store(self) -> None:
         """Rows go together, which share a column's bias and scale.
 
-        A large tile is finished in a loop, so that its followers are compiled few times.
+        A large tile is finished in a loop, so that its followers are compiled few times. If they
+        add another product's splits, it goes row by row, or their loads would spill registers.
         """
         sums = [whole_sum(total) for total in self.sums.get()]
         if self.tiling.team > 1:
             self._store_as_a_team(sums)
             return
         rows, columns, run = self.tiling.rows, self.tiling.columns, self.run
+        adds_splits = any(node.op is sum_of_parts for node in self.kernel.group.nodes)
+        height = 1 if adds_splits else rows
         strips = [
-            [sums[row * columns + first + place] for row, place in grid((rows, run))]
+            [sums[(top + row) * columns + first + place] for row, place in grid((height, run))]
+            for top in range(0, rows, height)
             for first in range(0, columns, run)
         ]
+
+        def store_strip(number: Index, strip: Sequence[Element]) -> None:
+            top, across = divmod(number, columns // run)
+            self._store_strip(self.first_column + across * run, strip, top)
+
         if len(strips) <= _MOST_STRIPS_UNROLLED:
             for number, strip in enumerate(strips):
-                self._store_strip(self.first_column + number * run, strip)
+                store_strip(Index(self.shader, number), strip)
             return
         with self.shader.loop(len(strips)) as turn:
             chosen = strips[0]
             for number, strip in enumerate(strips[1:], 1):
                 pairs = zip(strip, chosen, strict=True)
                 chosen = [select(turn.value.equals(number), new, old) for new, old in pairs]
-            self._store_strip(self.first_column + turn * run, chosen)
+            store_strip(turn, chosen)
 
     def _store_as_a_team(self, own: Sequence[Element]) -> None:
         """Each member adds up and finishes its share of the tile's runs."""
