@@ -302,6 +302,21 @@ def test_attention():
 
 
 @pytest.mark.parametrize(
+    "results",
+    [
+        lambda x: torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(x, x, x),
+        lambda x: torch.embedding_bag(x[0, 0], torch.tensor([1, 0, 3]), torch.tensor([0, 2])),
+        lambda x: torch.embedding_bag(x[0, 0], torch.tensor([1]), torch.tensor([0])),
+    ],
+)
+def test_a_result_for_training_is_refused_only_where_it_is_used(results):
+    x = normal(1, 2, 4, 8)
+    assert_agrees(lambda x: results(x)[0], x)
+    with pytest.raises(tosaspv.UnsupportedError, match="only the first result of"):
+        tosaspv.from_torch(Function(lambda x: results(x)[1].sum() + x), (x,))
+
+
+@pytest.mark.parametrize(
     "layer",
     [
         lambda: nn.LSTM(4, 6, 2, proj_size=3, bidirectional=True),

@@ -16,6 +16,7 @@ from torch.nn import functional
 from tosaspv.decompose.math.scans import doublings
 from tosaspv.importers.pytorch import aten as _translators  # noqa: F401  (They fill `WHOLE`.)
 from tosaspv.importers.pytorch.aten_table import WHOLE, F, names_of
+from tosaspv.importers.pytorch.training_results import training_result
 
 Tensor: TypeAlias = Any
 aten = torch.ops.aten
@@ -354,7 +355,7 @@ def _embedding_bag(
     has_last_offset: bool = False,
     padding: int = -1,
 ) -> Sequence[Tensor]:
-    """Its other results serve training alone. Padding goes to one more bag, which is dropped."""
+    """Padding goes to one more bag, which is dropped."""
     count = offsets.shape[0] - has_last_offset
     bags = _search(offsets, torch.arange(indices.shape[0]), right=True) - 1
     bags = torch.where(indices == padding, count, bags)
@@ -365,4 +366,16 @@ def _embedding_bag(
     reduced = empty.scatter_reduce(
         0, bags[:, None].expand(rows.shape), rows, reduce, include_self=reduce == "sum"
     )
-    return reduced[:count], bags, offsets, offsets
+    others = (training_result(like, "embedding_bag") for like in (bags, offsets, offsets))
+    return reduced[:count], *others
+
+
+_FLASH_ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
+
+
+@_composes(_FLASH_ATTENTION)
+def _flash_attention(*operands: Any, **options: Any) -> tuple[Tensor, Tensor]:
+    """PyTorch's decomposition gives the weights in place of each row's log-sum-exp."""
+    decomposed = get_decompositions([_FLASH_ATTENTION])[_FLASH_ATTENTION]
+    attended, weights = decomposed(*operands, **options)
+    return attended, training_result(weights[..., 0], "flash attention")
